@@ -1,0 +1,9 @@
+workspace(name = "clusterjit")
+
+load("//third_party:offline.bzl", "offline_defaults")
+
+offline_defaults()
+
+load("//third_party:sdk.bzl", "sdk_repository")
+
+sdk_repository(name = "sdk")

@@ -1,0 +1,54 @@
+#ifndef CLUSTERJIT_FRONTEND_MODEL_H_
+#define CLUSTERJIT_FRONTEND_MODEL_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "frontend/ops/op_table.h"
+#include "ir/graph.h"
+
+namespace clusterjit {
+
+class WeightStore;
+
+struct Model {
+  // Sorted, with local functions, and standard ones that the table lacks, inlined. Constant nodes
+  // have become constants. An unknown op stays as a node.
+  Graph graph;
+  int64_t file_node_count = 0;  // Subgraphs included.
+  uint64_t fingerprint = 0;     // Of the structure and names; weights' values are not read.
+  int64_t ir_version = 0;
+  int64_t model_version = 0;
+  std::map<std::string, int> opsets;
+  std::string producer, domain, description, graph_description;
+  std::map<std::string, std::string> metadata;
+  std::vector<std::string> warnings;  // Such as an opset newer than we know.
+  std::shared_ptr<const WeightStore> weights;
+};
+
+// The files that a model's weights are mapped from.
+class WeightStore {
+ public:
+  virtual ~WeightStore() = default;
+  // Drops the resident pages of `weight` if it is mapped. It stays readable.
+  virtual void ReleasePages(const Tensor& weight) const = 0;
+};
+
+// Errors name the file and the cause.
+absl::StatusOr<Model> LoadModelFile(const std::string& path, const OpTable& table);
+absl::StatusOr<Model> LoadModelBytes(std::string bytes, const OpTable& table);
+
+// One error that lists every op that `table` lacks, with its nodes, subgraphs included.
+absl::Status CheckOpsSupported(const Graph& graph, const OpTable& table);
+
+// ONNX's serialized TensorProto, as in its test data.
+absl::StatusOr<Tensor> ParseTensorProto(const std::string& bytes, std::string* name = nullptr);
+std::string SerializeTensorProto(const Tensor& tensor, const std::string& name);
+
+}  // namespace clusterjit
+
+#endif  // CLUSTERJIT_FRONTEND_MODEL_H_

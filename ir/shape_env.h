@@ -1,0 +1,52 @@
+#ifndef CLUSTERJIT_IR_SHAPE_ENV_H_
+#define CLUSTERJIT_IR_SHAPE_ENV_H_
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "ir/dim.h"
+
+namespace clusterjit {
+
+// A condition on symbols that a program was built under.
+struct Guard {
+  enum class Relation : uint8_t { kZero, kNonZero, kNonNegative };
+  Dim expression;
+  Relation relation;
+
+  bool Holds(absl::Span<const int64_t> values) const;
+  friend bool operator==(const Guard&, const Guard&) = default;
+};
+
+// Answers questions about symbolic dimensions while a program is built. What cannot be proved is
+// decided by the symbols' example values, those of the run that asked for the program, and the
+// answer is recorded as a guard. Ask only what changes the program: each guard narrows the shapes
+// that it can serve.
+class ShapeEnv {
+ public:
+  // Symbols are numbered from 0. Inference on a graph's declared types has no examples: there a
+  // question is answered as for large, equal extents, and guessed() becomes true.
+  Dim AddSymbol(std::optional<int64_t> example, bool nonnegative = true);
+
+  bool Equal(const Dim& a, const Dim& b);
+  bool AtMost(const Dim& a, const Dim& b);
+  bool Less(const Dim& a, const Dim& b) { return !AtMost(b, a); }
+  // Pins `dim` to its example value. Null if there is none.
+  std::optional<int64_t> Specialize(const Dim& dim);
+  // The example value, without a guard: for choosing among programs that are all correct.
+  std::optional<int64_t> Example(const Dim& dim) const;
+
+  int num_symbols() const;
+  const std::vector<Guard>& guards() const { return guards_; }
+  bool guessed() const { return guessed_; }
+
+ private:
+  std::vector<std::optional<int64_t>> examples_;
+  std::vector<Guard> guards_;
+  bool guessed_ = false;
+};
+
+}  // namespace clusterjit
+
+#endif  // CLUSTERJIT_IR_SHAPE_ENV_H_
