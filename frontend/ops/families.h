@@ -1,0 +1,16 @@
+#ifndef CLUSTERJIT_FRONTEND_OPS_FAMILIES_H_
+#define CLUSTERJIT_FRONTEND_OPS_FAMILIES_H_
+
+#include "frontend/ops/op_table.h"
+
+// One function for each file of related ops. OpTable::Builtin() calls them all.
+namespace clusterjit {
+
+// Arithmetic.
+void AddUnaryOps(OpTable& table);
+
+// Data movement and host kernels.
+
+}  // namespace clusterjit
+
+#endif  // CLUSTERJIT_FRONTEND_OPS_FAMILIES_H_

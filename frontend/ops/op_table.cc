@@ -1,0 +1,42 @@
+#include "frontend/ops/op_table.h"
+
+#include "frontend/ops/families.h"
+
+namespace clusterjit {
+namespace {
+
+OpTable MakeBuiltin() {
+  OpTable table;
+  // Arithmetic.
+  AddUnaryOps(table);
+
+  // Data movement and host kernels.
+
+  return table;
+}
+
+}  // namespace
+
+const OpTable& OpTable::Builtin() {
+  static const OpTable* const table = new OpTable(MakeBuiltin());
+  return *table;
+}
+
+void OpTable::Add(OpDefinition definition) {
+  std::pair key(definition.domain, definition.name);
+  definitions_.insert_or_assign(std::move(key), std::move(definition));
+}
+
+const OpDefinition* OpTable::Find(std::string_view domain, std::string_view name) const {
+  const auto found = definitions_.find({std::string(domain), std::string(name)});
+  return found == definitions_.end() ? nullptr : &found->second;
+}
+
+std::vector<const OpDefinition*> OpTable::All() const {
+  std::vector<const OpDefinition*> all;
+  all.reserve(definitions_.size());
+  for (const auto& [key, definition] : definitions_) all.push_back(&definition);
+  return all;
+}
+
+}  // namespace clusterjit
