@@ -124,6 +124,7 @@ constexpr bool IsElementwise(Op op) { return op >= Op::kNeg && op <= Op::kCheckI
 
 // kReplace, for kScatter only, keeps the last update.
 enum class Reducer : uint8_t { kSum, kProduct, kMax, kMin, kReplace };
+std::string_view ReducerName(Reducer reducer);
 
 struct Type {
   DType dtype = DType::kUnknown;

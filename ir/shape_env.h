@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "ir/dim.h"
@@ -16,6 +17,8 @@ struct Guard {
   Relation relation;
 
   bool Holds(absl::Span<const int64_t> values) const;
+  // For example "s0 - 1 != 0".
+  std::string ToString() const;
   friend bool operator==(const Guard&, const Guard&) = default;
 };
 
@@ -30,6 +33,8 @@ class ShapeEnv {
   Dim AddSymbol(std::optional<int64_t> example, bool nonnegative = true);
 
   bool Equal(const Dim& a, const Dim& b);
+  // Equal, for extents that a valid model has equal: without examples, they are taken to be.
+  bool ExpectEqual(const Dim& a, const Dim& b);
   bool AtMost(const Dim& a, const Dim& b);
   bool Less(const Dim& a, const Dim& b) { return !AtMost(b, a); }
   // Pins `dim` to its example value. Null if there is none.
@@ -42,7 +47,18 @@ class ShapeEnv {
   bool guessed() const { return guessed_; }
 
  private:
-  std::vector<std::optional<int64_t>> examples_;
+  struct Symbol {
+    bool has_example;
+    bool nonnegative;
+  };
+
+  // The example value, or a guess.
+  int64_t ValueOf(const Dim& dim);
+  bool MayBeHuge(const Dim& dim) const;
+  void Record(Dim expression, Guard::Relation relation);
+
+  std::vector<Symbol> symbols_;
+  std::vector<int64_t> values_;
   std::vector<Guard> guards_;
   bool guessed_ = false;
 };
