@@ -1,0 +1,131 @@
+#ifndef CLUSTERJIT_RUNTIME_SESSION_H_
+#define CLUSTERJIT_RUNTIME_SESSION_H_
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "ir/datum.h"
+#include "ir/graph.h"
+#include "runtime/listener.h"
+#include "runtime/options.h"
+
+namespace clusterjit {
+
+// Defined in proto/report.pb.h.
+class ClusteringReport;
+class SessionStatistics;
+
+// One of a model's inputs or outputs.
+struct ValueSpec {
+  std::string name;
+  ValueType type;
+};
+
+struct ModelMetadata {
+  std::string producer, graph_name, domain, description, graph_description;
+  int64_t model_version = 0;
+  int64_t ir_version = 0;
+  uint64_t fingerprint = 0;
+  std::map<std::string, int> opsets;
+  std::map<std::string, std::string> custom;
+};
+
+// A node of the main graph, before simplification.
+struct NodeSpec {
+  std::string name;
+  std::string op;
+  std::vector<std::string> outputs;
+};
+
+// Code generation for a cluster starts or ends, whether or not it succeeds. Loads from the
+// persistent cache are not reported.
+struct CompileProgress {
+  std::string cluster;
+  int64_t nodes = 0;
+  bool finished = false;
+  bool in_background = false;
+};
+
+struct SessionConfig {
+  Options options;
+  // These hear the clustering event, which is sent before the session is returned.
+  std::vector<std::shared_ptr<XlaActivityListener>> listeners;
+  // Called on the compiling thread. It must not run the session.
+  std::function<void(const CompileProgress&)> on_compile;
+  // Values of the main graph to append to the model's outputs, unless they are among them.
+  std::vector<std::string> extra_outputs;
+};
+
+using Feeds = std::map<std::string, Datum, std::less<>>;
+// Extents for named dimensions.
+using DimValues = std::map<std::string, int64_t, std::less<>>;
+
+// A model that is ready to run. Every method may be called from many threads at once.
+//
+// Inputs are read in place and not kept after a run. Outputs share no memory with inputs, weights
+// or one another, may be written to, and stay valid after the session has closed.
+//
+// Errors of the model, the options or the inputs are InvalidArgument, NotFound, OutOfRange or
+// Unimplemented. A miss under `cache_only` and a failed `check_numerics` are FailedPrecondition.
+class Session {
+ public:
+  static absl::StatusOr<std::unique_ptr<Session>> FromFile(const std::string& path,
+                                                           SessionConfig config = {});
+  static absl::StatusOr<std::unique_ptr<Session>> FromBytes(std::string bytes,
+                                                            SessionConfig config = {});
+
+  // Cancels background compiles, waits for them, and flushes the session's listeners. No run may
+  // be in flight. A host with a global lock that listeners take must release it first.
+  ~Session();
+
+  // The inputs without a default.
+  const std::vector<ValueSpec>& inputs() const;
+  const std::vector<ValueSpec>& overridable_initializers() const;
+  const std::vector<ValueSpec>& outputs() const;
+  const ModelMetadata& metadata() const;
+  const std::vector<NodeSpec>& nodes() const;  // Producers first.
+  const Options& options() const;
+
+  // A position in inputs() followed by overridable_initializers(). The error lists the names.
+  absl::StatusOr<int> FindInput(std::string_view name) const;
+  absl::StatusOr<int> FindOutput(std::string_view name) const;
+
+  // Returns the named outputs, or all of them if none are named.
+  absl::StatusOr<std::vector<Datum>> Run(const Feeds& feeds,
+                                         absl::Span<const std::string> output_names = {}) const;
+  // The cheapest way to run. `inputs` is ordered as by FindInput(); one that is monostate or past
+  // the end is not fed. Returns all outputs.
+  absl::StatusOr<std::vector<Datum>> RunPositional(absl::Span<const Datum> inputs) const;
+
+  // `feeds`, with seeded random tensors for the inputs that it lacks: floats are standard normal,
+  // and integers and bools 0 or 1. A dimension takes its extent from `dims`, else from a fed input
+  // that names it too, else it is 1. Fails on a name in `dims` that no input has.
+  absl::StatusOr<Feeds> CompleteFeeds(Feeds feeds, const DimValues& dims, uint64_t seed = 0) const;
+  // Runs once on CompleteFeeds() and waits for compiles, so that runs of these shapes find their
+  // code and weights ready.
+  absl::Status Warmup(Feeds feeds = {}, const DimValues& dims = {}) const;
+  // Waits until the session has no background compile queued or running.
+  void WaitForCompiles() const;
+
+  ListenerHandle AddListener(std::shared_ptr<XlaActivityListener> listener);
+
+  const ClusteringReport& clustering_report() const;
+  SessionStatistics Statistics() const;
+
+ private:
+  class Impl;
+  explicit Session(std::unique_ptr<Impl> impl);
+
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace clusterjit
+
+#endif  // CLUSTERJIT_RUNTIME_SESSION_H_
