@@ -1,0 +1,20 @@
+#ifndef CLUSTERJIT_COMPILER_EMIT_SCALAR_OPS_H_
+#define CLUSTERJIT_COMPILER_EMIT_SCALAR_OPS_H_
+
+#include "compiler/emit/emitter.h"
+#include "ir/prim.h"
+
+// The elementwise primitives, with the results that ir/prim.h promises for every input.
+namespace clusterjit::emit {
+
+// Any but kCheckIndex. `dtype` is the result's.
+Val Elementwise(prim::Op op, DType dtype, const Vals& operands);
+
+Val Combine(prim::Reducer reducer, Val accumulated, Val next);
+Val Identity(Emitter& emitter, prim::Reducer reducer, DType dtype, int lanes);
+// Combines halves until `lanes` are left.
+Val FoldLanes(prim::Reducer reducer, Val x, int lanes);
+
+}  // namespace clusterjit::emit
+
+#endif  // CLUSTERJIT_COMPILER_EMIT_SCALAR_OPS_H_
