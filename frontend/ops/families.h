@@ -10,6 +10,11 @@ namespace clusterjit {
 void AddUnaryOps(OpTable& table);
 
 // Data movement and host kernels.
+void AddShapeOps(OpTable& table);
+void AddSliceOps(OpTable& table);
+void AddIndexOps(OpTable& table);
+void AddGeneratorOps(OpTable& table);
+void AddSelectionOps(OpTable& table);
 
 }  // namespace clusterjit
 

@@ -11,6 +11,11 @@ OpTable MakeBuiltin() {
   AddUnaryOps(table);
 
   // Data movement and host kernels.
+  AddShapeOps(table);
+  AddSliceOps(table);
+  AddIndexOps(table);
+  AddGeneratorOps(table);
+  AddSelectionOps(table);
 
   return table;
 }
