@@ -7,3 +7,7 @@ offline_defaults()
 load("//third_party:sdk.bzl", "sdk_repository")
 
 sdk_repository(name = "sdk")
+
+load("//third_party:python.bzl", "python_repository")
+
+python_repository(name = "python")

@@ -1,0 +1,88 @@
+"""An auto-clustering JIT compiler for ONNX models on x86-64 CPUs.
+
+session = clusterjit.InferenceSession("model.onnx", listeners=[print])
+outputs = session.run(None, {"x": x})
+"""
+
+import atexit
+import importlib
+from typing import Any, NamedTuple
+
+from clusterjit import _log, _native, listeners
+from clusterjit.errors import (
+    Error,
+    InputError,
+    ModelError,
+    ModelNotFoundError,
+    OptionError,
+    OutOfMemoryError,
+    RunError,
+    UnsupportedError,
+)
+from clusterjit.listeners import ListenerHandle, add_listener, flush_listeners
+from clusterjit.metadata import ModelMetadata, NodeArg
+from clusterjit.ort_compat import (
+    ExecutionMode,
+    GraphOptimizationLevel,
+    RunOptions,
+    SessionOptions,
+    get_available_providers,
+    get_device,
+    set_default_logger_severity,
+)
+from clusterjit.session import CompileProgress, InferenceSession
+
+__all__ = [
+    "CompileProgress",
+    "Error",
+    "ExecutionMode",
+    "GraphOptimizationLevel",
+    "InferenceSession",
+    "InputError",
+    "ListenerHandle",
+    "ModelError",
+    "ModelMetadata",
+    "ModelNotFoundError",
+    "NodeArg",
+    "OptionError",
+    "OutOfMemoryError",
+    "RunError",
+    "RunOptions",
+    "SessionOptions",
+    "SupportedOp",
+    "UnsupportedError",
+    "add_listener",
+    "flush_listeners",
+    "get_available_providers",
+    "get_device",
+    "set_default_logger_severity",
+    "supported_ops",
+]
+__version__ = _native.version()
+
+_EVENTS = ("XlaAutoClusteringActivity", "XlaJitCompilationActivity", "XlaOptimizationRemark")
+
+
+class SupportedOp(NamedTuple):
+    name: str
+    domain: str  # Empty for ONNX's default domain.
+    compiled: bool
+    has_host_kernel: bool
+
+
+def supported_ops() -> list[SupportedOp]:
+    """The op table, ordered by domain and name."""
+    return [SupportedOp(*op) for op in _native.supported_ops()]
+
+
+def __getattr__(name: str) -> Any:
+    """Defers what needs onnx or protobuf, which are slow to import."""
+    if name in _EVENTS:
+        return getattr(importlib.import_module("clusterjit.proto.xla_activity_pb2"), name)
+    if name in ("backend", "check"):
+        return importlib.import_module(f"clusterjit.{name}")
+    raise AttributeError(f"module 'clusterjit' has no attribute '{name}'")
+
+
+_native.set_warning_handler(_log.warn_from_native)
+atexit.register(listeners.shut_down)

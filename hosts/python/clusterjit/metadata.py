@@ -1,0 +1,57 @@
+"""What a session says about its model, in ONNX Runtime's terms."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from clusterjit import _native
+
+_RENAMED_TYPES = {
+    None: "undefined",
+    "float32": "float",
+    "float64": "double",
+    "float8_e8m0fnu": "float8e8m0",
+    "float4_e2m1fn": "float4e2m1",
+}
+
+
+class NodeArg(NamedTuple):
+    """An input or output. An extent is a number, a name, or None if the model gives neither."""
+
+    name: str
+    type: str  # For example "tensor(float)" or "seq(map(int64,tensor(float)))".
+    shape: list[int | str | None]
+
+
+class ModelMetadata(NamedTuple):
+    producer_name: str
+    graph_name: str
+    domain: str
+    description: str
+    graph_description: str
+    version: int
+    custom_metadata_map: dict[str, str]
+
+
+class Node(NamedTuple):
+    """A node of the main graph, before simplification."""
+
+    name: str
+    op: str
+    outputs: list[str]
+
+
+def _onnx_name(dtype: str | None) -> str:
+    return _RENAMED_TYPES.get(dtype) or str(dtype).replace("_", "")
+
+
+def node_arg(description: _native.ValueDescription) -> NodeArg:
+    name, kind, is_optional, dtype, key_dtype, shape = description
+    text = f"tensor({_onnx_name(dtype)})"
+    if key_dtype is not None:
+        text = f"map({_onnx_name(key_dtype)},{text})"
+    if kind == "sequence":
+        text = f"seq({text})"
+    if is_optional:
+        text = f"optional({text})"
+    return NodeArg(name, text, shape if shape and kind == "tensor" else [])

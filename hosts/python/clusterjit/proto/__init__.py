@@ -1,0 +1,1 @@
+"""The protobuf messages, which the build generates from proto/."""

@@ -1,0 +1,23 @@
+import os
+
+import pytest
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+pytest.register_assert_rewrite("helpers")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def isolated_environment(tmp_path_factory):
+    """Keeps fixtures of any scope away from the user's cache and flags."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache_home")))
+        patch.delenv("CLUSTERJIT_FLAGS", raising=False)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def cache_dir(isolated_environment, tmp_path_factory, monkeypatch):
+    """The default cache folder, which is new for each test and inherited by its subprocesses."""
+    home = tmp_path_factory.mktemp("cache_home")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(home))
+    return home / "clusterjit"
