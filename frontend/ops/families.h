@@ -7,6 +7,16 @@
 namespace clusterjit {
 
 // Arithmetic.
+void AddActivationOps(OpTable& table);
+void AddBinaryOps(OpTable& table);
+void AddCastOps(OpTable& table);
+void AddConvolutionOps(OpTable& table);
+void AddDropoutOps(OpTable& table);
+void AddEinsumOps(OpTable& table);
+void AddLinearAlgebraOps(OpTable& table);
+void AddNormalizationOps(OpTable& table);
+void AddPoolingOps(OpTable& table);
+void AddReductionOps(OpTable& table);
 void AddUnaryOps(OpTable& table);
 
 // Data movement and host kernels.

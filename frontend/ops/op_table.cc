@@ -8,6 +8,16 @@ namespace {
 OpTable MakeBuiltin() {
   OpTable table;
   // Arithmetic.
+  AddActivationOps(table);
+  AddBinaryOps(table);
+  AddCastOps(table);
+  AddConvolutionOps(table);
+  AddDropoutOps(table);
+  AddEinsumOps(table);
+  AddLinearAlgebraOps(table);
+  AddNormalizationOps(table);
+  AddPoolingOps(table);
+  AddReductionOps(table);
   AddUnaryOps(table);
 
   // Data movement and host kernels.

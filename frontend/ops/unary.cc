@@ -1,16 +1,14 @@
 // Elementwise functions of one operand.
 
-#include <limits>
-
+#include "frontend/ops/casts.h"
 #include "frontend/ops/families.h"
+#include "frontend/ops/numeric.h"
 #include "frontend/ops/op_context.h"
 
 namespace clusterjit {
 namespace {
 
 using prim::Op;
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // Zeros and NaN are their own sign.
 Value Sign(Value x) {
@@ -20,21 +18,20 @@ Value Sign(Value x) {
 
 absl::Status LowerErf(OpContext& c) {
   const Value x = c.input(0);
-  if (!IsInteger(x.dtype())) return c.Return(Unary(Op::kErf, x));
-  return c.Return(Convert(Unary(Op::kErf, Convert(x, DType::kF64)), x.dtype()));
+  return c.Return(Convert(Unary(Op::kErf, AsReal(x)), x.dtype()));
 }
 
 absl::Status LowerIsInf(OpContext& c) {
-  const Value x = c.input(0);
+  const Value x = Decode(c.input(0));
   const bool positive = c.Int("detect_positive", 1) != 0;
   const bool negative = c.Int("detect_negative", 1) != 0;
   if (positive && negative) return c.Return(Eq(Abs(x), kInfinity));
   if (positive || negative) return c.Return(Eq(x, positive ? kInfinity : -kInfinity));
-  return c.Return(BroadcastTo(c.builder().IntScalar(DType::kBool, 0), x.shape()));
+  return c.Return(Filled(c.builder(), DType::kBool, x.shape(), 0));
 }
 
 absl::Status LowerIsNaN(OpContext& c) {
-  const Value x = c.input(0);
+  const Value x = Decode(c.input(0));
   return c.Return(Ne(x, x));
 }
 
