@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from clusterjit import _native
 
@@ -55,3 +55,13 @@ def node_arg(description: _native.ValueDescription) -> NodeArg:
     if is_optional:
         text = f"optional({text})"
     return NodeArg(name, text, shape if shape and kind == "tensor" else [])
+
+
+def describe_value(value: Any) -> str:
+    """The type of an input's or output's value, such as "float32[2,3]" or "sequence of 4"."""
+    if value is None:
+        return "none"
+    if isinstance(value, list | dict):
+        return f"{'sequence' if isinstance(value, list) else 'map'} of {len(value)}"
+    dtype = "string" if value.dtype.kind in "OUS" else value.dtype.name
+    return f"{dtype}[{','.join(map(str, value.shape))}]"

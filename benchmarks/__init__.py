@@ -1,0 +1,1 @@
+"""Times clusterjit beside its peers. Run it as `./dev bench`."""

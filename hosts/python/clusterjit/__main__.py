@@ -1,0 +1,5 @@
+import sys
+
+from clusterjit.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""The `clusterjit` command. Each subcommand is a module with `add_arguments` and `main`."""

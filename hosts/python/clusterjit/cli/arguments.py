@@ -1,0 +1,68 @@
+"""The arguments that all commands on a model share."""
+
+import argparse
+import pathlib
+from typing import Any
+
+import clusterjit
+from clusterjit import _native
+from clusterjit.cli import tensor_files
+
+_OPTION_PREFIX = "option:"
+
+
+def _input(text: str) -> tuple[str, pathlib.Path]:
+    name, equals, file = text.partition("=")
+    if not equals or not file:
+        raise argparse.ArgumentTypeError(f"'{text}' is not NAME=FILE")
+    return name, pathlib.Path(file)
+
+
+def _dim(text: str) -> tuple[str, int]:
+    name, _, extent = text.rpartition("=")
+    if not name or not extent.isdecimal():
+        raise argparse.ArgumentTypeError(f"'{text}' is not NAME=N")
+    return name, int(extent)
+
+
+def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="an ONNX file")
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+
+    inputs = parser.add_argument_group("inputs", "Those that are not given are drawn at random.")
+    add = inputs.add_argument
+    add("--input", type=_input, action="append", metavar="NAME=FILE", help="a .npy or .pb file")
+    add("--inputs", type=pathlib.Path, metavar="FILE.npz", help="several inputs, by name")
+    add("--dim", type=_dim, action="append", metavar="NAME=N", help="a named extent (default: 1)")
+    add("--seed", type=int, default=0, metavar="N", help="of the random inputs (default: 0)")
+
+    groups = {}
+    for name, group, is_flag, choices, default, text in _native.describe_options():
+        if group not in groups:
+            groups[group] = parser.add_argument_group(group.lower())
+        kind: dict[str, Any] = (
+            {"action": argparse.BooleanOptionalAction}
+            if is_flag
+            else {"metavar": "|".join(choices) or "VALUE"}
+        )
+        text = f"{text} (default: {default or 'none'})".replace("%", "%%")
+        flag = "--" + name.replace("_", "-")
+        groups[group].add_argument(flag, dest=_OPTION_PREFIX + name, help=text, **kind)
+
+
+def options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The session options that were given."""
+    return {
+        name.removeprefix(_OPTION_PREFIX): value
+        for name, value in vars(arguments).items()
+        if name.startswith(_OPTION_PREFIX) and value is not None
+    }
+
+
+def inputs(arguments: argparse.Namespace, session: clusterjit.InferenceSession) -> dict[str, Any]:
+    """Every input of `session`, from its file or else drawn at random."""
+    types = {value[0]: value for value in session._inputs() + session._overridable_initializers()}
+    given = tensor_files.read_archive(arguments.inputs, types) if arguments.inputs else {}
+    for name, path in arguments.input or []:
+        given[name] = tensor_files.read_value(path, types.get(name))
+    return session.complete_inputs(given, dict(arguments.dim or []), arguments.seed)

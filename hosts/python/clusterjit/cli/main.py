@@ -1,0 +1,63 @@
+"""Parses the command line, and turns errors into one message and an exit status."""
+
+import argparse
+import logging
+import os
+import signal
+import sys
+
+import clusterjit
+from clusterjit import _native
+from clusterjit.cli import check, display, run
+
+COMMANDS = {"run": run, "check": check}
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="clusterjit", description="An auto-clustering JIT compiler for ONNX models on CPUs."
+    )
+    version = (
+        f"clusterjit {clusterjit.__version__} "
+        f"(compiler {_native.compiler_identity()}, CPU {_native.host_cpu_level()})"
+    )
+    parser.add_argument("--version", action="version", version=version)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, module in COMMANDS.items():
+        module.add_arguments(
+            commands.add_parser(
+                name,
+                help=module.__doc__,
+                description=module.__doc__,
+                usage="%(prog)s MODEL [OPTION...]",
+                allow_abbrev=False,
+            )
+        )
+    return parser
+
+
+def fail(message: object, status: int) -> int:
+    print(f"clusterjit: error: {display.printable(str(message))}", file=sys.stderr)
+    return status
+
+
+def main() -> int:
+    # Python's own handler would wait for a compile or a run to return.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    logging.basicConfig(format="clusterjit: warning: %(message)s")
+    arguments, unknown = make_parser().parse_known_args()
+    try:
+        if unknown:
+            if unknown[0].startswith("--"):  # The option table suggests the nearest name.
+                _native.Options.from_environment().get(unknown[0][2:].partition("=")[0])
+            return fail(f"unexpected argument '{unknown[0]}'", 2)
+        status: int = COMMANDS[arguments.command].main(arguments)
+        sys.stdout.flush()
+        return status
+    except clusterjit.OptionError as error:
+        return fail(error, 2)
+    except clusterjit.Error as error:
+        return fail(error, 1)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
