@@ -197,10 +197,10 @@ absl::Status CheckIndices(const View& indices, int64_t extent) {
     for (int64_t i = 0; i < rows.length(); ++i) {
       const auto index = Load<int64_t>(rows[0].at(i));
       if (index >= 0 && index < extent) continue;
-      // The builder has added the extent to a negative index; show the model's own.
+      // A negative index is no longer the model's own: the extent may have been added to it.
+      const std::string what = index < 0 ? "a negative index" : absl::StrCat("index ", index);
       return absl::InvalidArgumentError(
-          absl::StrCat("index ", index < 0 ? Subtract(index, extent) : index,
-                       " is out of range for an axis of length ", extent));
+          absl::StrCat(what, " is out of range for an axis of length ", extent));
     }
   }
   return absl::OkStatus();
