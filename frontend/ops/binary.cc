@@ -105,7 +105,7 @@ absl::Status LowerClip(OpContext& c) {
   for (const auto& [position, name, op] : {std::tuple(1, "min", Op::kMax), {2, "max", Op::kMin}}) {
     if (c.Has(name)) x = Binary(op, x, c.Float(name, 0));
     if (!c.input(position)) continue;
-    ABSL_ASSIGN_OR_RETURN(const Value bound, OnlyElement(c.input(position), name));
+    ABSL_ASSIGN_OR_RETURN(const Value bound, ReadScalar(c.input(position), name));
     x = Binary(op, x, bound);
   }
   return c.Return(x);

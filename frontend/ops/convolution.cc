@@ -46,13 +46,6 @@ absl::StatusOr<Crop> ReadCrop(const OpContext& c, const WindowAttributes& window
   return crop;
 }
 
-Value ResizeLastAxis(Value x, const Dim& extent) {
-  const Shape none(x.rank(), 0);
-  Shape after = none;
-  after.back() = extent - x.dim(-1);
-  return Pad(x, x.builder().Scalar(x.dtype(), 0), none, after);
-}
-
 // Moves the first spatial axis of `filter`, which follows three others, to the end as two axes:
 // [taps, phases]. Phase p holds, last first, the weights at offsets p, p + stride, and so on.
 Value SplitPhases(Value filter, int64_t stride, int64_t dilation, int64_t taps) {
@@ -60,10 +53,10 @@ Value SplitPhases(Value filter, int64_t stride, int64_t dilation, int64_t taps) 
   filter = Transpose(filter, Joined(Joined(AxisRange(0, 3), AxisRange(4, rank)), {3}));
   const Shape others = DimRange(filter, 0, rank - 1);
   if (dilation > 1) {
-    const Value spread = ResizeLastAxis(AlignAt(filter, 0, rank + 1), dilation);
+    const Value spread = ResizeAxis(AlignAt(filter, 0, rank + 1), rank, dilation);
     filter = Reshape(spread, Joined(others, {filter.dim(-1) * dilation}));
   }
-  filter = Reshape(ResizeLastAxis(filter, taps * stride), Joined(others, {taps, stride}));
+  filter = Reshape(ResizeAxis(filter, rank - 1, taps * stride), Joined(others, {taps, stride}));
   return Reverse(filter, rank - 1);
 }
 

@@ -41,7 +41,7 @@ absl::StatusOr<double> ScalarInput(const HostContext& c, Builder& builder, int p
                                    std::string_view name, double fallback) {
   if (position >= c.num_inputs() || c.node().inputs[position] == kNoValue) return fallback;
   ABSL_ASSIGN_OR_RETURN(Tensor tensor, c.TensorInput(position));
-  ABSL_ASSIGN_OR_RETURN(const Value scalar, OnlyElement(builder.Constant(tensor), name));
+  ABSL_ASSIGN_OR_RETURN(const Value scalar, ReadScalar(builder.Constant(tensor), name));
   const Value number = CastTo(scalar, DType::kF64);
   ABSL_RETURN_IF_ERROR(builder.status());
   ABSL_ASSIGN_OR_RETURN(tensor, builder.AsTensor(number));

@@ -17,6 +17,12 @@ void AddLinearAlgebraOps(OpTable& table);
 void AddNormalizationOps(OpTable& table);
 void AddPoolingOps(OpTable& table);
 void AddReductionOps(OpTable& table);
+void AddAttentionOps(OpTable& table);
+void AddDeformConvOps(OpTable& table);
+void AddLossOps(OpTable& table);
+void AddQuantizationOps(OpTable& table);
+void AddRecurrentOps(OpTable& table);
+void AddSignalOps(OpTable& table);
 void AddUnaryOps(OpTable& table);
 
 // Data movement and host kernels.

@@ -32,11 +32,6 @@ Value AlignAt(Value x, int64_t axis, int64_t rank) {
   return Reshape(x, Joined(x.shape(), Shape(ones, 1)));
 }
 
-Value Pick(Value x, int64_t axis, const Dim& index) {
-  return Reshape(SliceAxis(x, axis, index, 1),
-                 Joined(DimRange(x, 0, axis), DimRange(x, axis + 1, x.rank())));
-}
-
 Value Reverse(Value x, int64_t axis) {
   return SliceAxis(x, axis, x.dim(axis) - 1, x.dim(axis), -1);
 }
@@ -47,6 +42,14 @@ Value AsReal(Value x) { return IsInteger(x.dtype()) ? Convert(x, DType::kF64) : 
 
 Value Scaled(Value x, double factor) {
   return factor == 1 ? x : Convert(AsReal(x) * factor, x.dtype());
+}
+
+Value ResizeAxis(Value x, int64_t axis, const Dim& extent, double fill) {
+  if (!x.builder().status().ok()) return x;
+  const Shape none(x.rank(), 0);
+  Shape after = none;
+  after[axis] = extent - x.dim(axis);
+  return Pad(x, x.builder().Scalar(x.dtype(), fill), none, after);
 }
 
 Value SumOver(Value x, const Axes& axes) { return Reduce(x, Reducer::kSum, axes, true); }
@@ -104,15 +107,9 @@ absl::Status RequireShape(Value x, const Shape& shape, std::string_view name) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Value> OnlyElement(Value x, std::string_view name) {
-  CLUSTERJIT_REQUIRE(x.builder().env().Equal(Product(x.shape()), 1), name,
-                     " must hold one element, but has shape ", ToString(x.shape()));
-  return Reshape(x, {});
-}
-
 absl::StatusOr<Dim> OnlyDim(Value x, std::string_view name) {
   CLUSTERJIT_REQUIRE(IsInteger(x.dtype()), name, " must be an integer, not ", DTypeName(x.dtype()));
-  ABSL_RETURN_IF_ERROR(OnlyElement(x, name).status());
+  ABSL_RETURN_IF_ERROR(ReadScalar(x, name).status());
   ABSL_ASSIGN_OR_RETURN(const std::vector<Dim> dims, x.builder().AsDims(x));
   return dims.at(0);
 }

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "frontend/ops/extents.h"
 #include "frontend/ops/op_context.h"
 
 // Small pieces of arithmetic, and checks, that many ops share.
@@ -29,8 +30,6 @@ Value Filled(Builder& builder, DType dtype, const Shape& shape, double value);
 Value DimLike(Value like, const Dim& dim);
 // Appends axes of extent 1, so that `x` broadcasts along `axis` onwards of a tensor of `rank`.
 Value AlignAt(Value x, int64_t axis, int64_t rank);
-// Drops `axis`, keeping position `index`.
-Value Pick(Value x, int64_t axis, const Dim& index);
 Value Reverse(Value x, int64_t axis);
 
 // Float32 for a 16-bit float; anything else, an absent value included, as it is.
@@ -42,6 +41,9 @@ Value Scaled(Value x, double factor);
 
 inline Value Tanh(Value x) { return Unary(prim::Op::kTanh, x); }
 inline Value Logistic(Value x) { return Unary(prim::Op::kLogistic, x); }
+
+// Cuts `axis` to `extent`, or pads its end with `fill`.
+Value ResizeAxis(Value x, int64_t axis, const Dim& extent, double fill = 0);
 
 // These keep the reduced axes, which are ascending.
 Value SumOver(Value x, const Axes& axes);
@@ -59,9 +61,7 @@ absl::Status RequireFloat(Value x, std::string_view name);
 absl::Status RequireRank(Value x, int rank, std::string_view name);
 absl::Status RequireMinRank(Value x, int rank, std::string_view name);
 absl::Status RequireShape(Value x, const Shape& shape, std::string_view name);
-// The only element of `x`, which must be present, as a scalar.
-absl::StatusOr<Value> OnlyElement(Value x, std::string_view name);
-// The same for one of the op's `constant_inputs`.
+// The only element of one of the op's `constant_inputs`.
 absl::StatusOr<int64_t> OnlyInt(Value x, std::string_view name);
 absl::StatusOr<Dim> OnlyDim(Value x, std::string_view name);
 // The value of an extent that decides the program's structure.

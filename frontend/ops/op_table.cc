@@ -18,6 +18,12 @@ OpTable MakeBuiltin() {
   AddNormalizationOps(table);
   AddPoolingOps(table);
   AddReductionOps(table);
+  AddAttentionOps(table);
+  AddDeformConvOps(table);
+  AddLossOps(table);
+  AddQuantizationOps(table);
+  AddRecurrentOps(table);
+  AddSignalOps(table);
   AddUnaryOps(table);
 
   // Data movement and host kernels.
