@@ -39,7 +39,7 @@ absl::StatusOr<Axes> ReadIntsOrAttribute(const OpContext& c, int input, std::str
 }
 
 absl::StatusOr<Value> ReadScalar(Value value, std::string_view what) {
-  CLUSTERJIT_REQUIRE(value.builder().env().Equal(Product(value.shape()), 1), "'", what,
+  CLUSTERJIT_REQUIRE(value.builder().env().ExpectEqual(Product(value.shape()), 1), "'", what,
                      "' must have one element, but is ", value.type().ToString());
   return Reshape(value, {});
 }

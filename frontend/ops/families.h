@@ -31,6 +31,18 @@ void AddSliceOps(OpTable& table);
 void AddIndexOps(OpTable& table);
 void AddGeneratorOps(OpTable& table);
 void AddSelectionOps(OpTable& table);
+void AddResizeOps(OpTable& table);
+void AddGridSamplingOps(OpTable& table);
+void AddRegionPoolingOps(OpTable& table);
+void AddRandomOps(OpTable& table);
+void AddContainerOps(OpTable& table);
+void AddControlFlowOps(OpTable& table);
+void AddStringOps(OpTable& table);
+void AddNgramOps(OpTable& table);
+void AddLinearModelOps(OpTable& table);
+void AddTreeEnsembleOps(OpTable& table);
+void AddPreprocessingOps(OpTable& table);
+void AddEncoderOps(OpTable& table);
 
 }  // namespace clusterjit
 

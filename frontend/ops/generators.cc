@@ -95,7 +95,7 @@ absl::Status LowerOneHot(OpContext& c) {
   const Value values = c.input(2);
   const int rank = c.input(0).rank() + 1;
   ABSL_ASSIGN_OR_RETURN(const int64_t axis, NormalizeAxis(c.Int("axis", -1), rank));
-  CLUSTERJIT_REQUIRE(values.rank() == 1 && c.env().Equal(values.dim(0), 2),
+  CLUSTERJIT_REQUIRE(values.rank() == 1 && c.env().ExpectEqual(values.dim(0), 2),
                      "'values' must be [off, on], but is ", values.type().ToString());
   ABSL_ASSIGN_OR_RETURN(const Value depth_input, ReadScalar(c.input(1), "depth"));
   ABSL_ASSIGN_OR_RETURN(const Shape depth, ReadDims(Convert(depth_input, DType::kI64), "depth"));

@@ -51,9 +51,9 @@ inline Datum MakeSequence(std::vector<Datum> elements) {
 absl::Status SetTensorOutput(HostContext& c, int i, absl::StatusOr<Tensor> tensor);
 
 // What `make` derives from the node's attributes, built once per session.
-template <typename T>
+template <typename T, typename View>
 absl::StatusOr<std::shared_ptr<T>> NodeState(
-    HostContext& c, absl::StatusOr<std::unique_ptr<T>> (*make)(const NodeView&)) {
+    HostContext& c, absl::StatusOr<std::unique_ptr<T>> (*make)(const View&)) {
   ABSL_ASSIGN_OR_RETURN(std::shared_ptr<void> state,
                         c.State([&]() -> absl::StatusOr<std::shared_ptr<void>> {
                           ABSL_ASSIGN_OR_RETURN(std::shared_ptr<T> made, make(c));

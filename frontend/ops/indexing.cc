@@ -22,7 +22,8 @@ absl::Status CheckIndexType(Value indices) {
 }
 
 bool SameShape(ShapeEnv& env, const Shape& a, const Shape& b) {
-  return std::ranges::equal(a, b, [&](const Dim& x, const Dim& y) { return env.Equal(x, y); });
+  return std::ranges::equal(a, b,
+                            [&](const Dim& x, const Dim& y) { return env.ExpectEqual(x, y); });
 }
 
 absl::Status LowerGather(OpContext& c) {
@@ -129,7 +130,7 @@ absl::Status LowerTensorScatter(OpContext& c) {
   bool fits = update.rank() == rank && update.dtype() == cache.dtype();
   for (int i = 0; fits && i < rank; ++i) {
     fits = i == axis ? c.env().AtMost(update.dim(i), cache.dim(i))
-                     : c.env().Equal(update.dim(i), cache.dim(i));
+                     : c.env().ExpectEqual(update.dim(i), cache.dim(i));
   }
   CLUSTERJIT_REQUIRE(fits, "the update ", update.type().ToString(), " does not fit the cache ",
                      cache.type().ToString());
@@ -204,9 +205,10 @@ absl::Status LowerCol2Im(OpContext& c) {
     at.indices.push_back(offsets(block[i], 2 + i, dilations[i]) +
                          offsets(counts[i], 2 + n + i, strides[i]));
   }
-  CLUSTERJIT_REQUIRE(
-      env.Equal(outer[1] * Product(block), x.dim(1)) && env.Equal(Product(counts), x.dim(2)),
-      x.type().ToString(), " does not hold ", ToString(counts), " blocks of ", ToString(block));
+  CLUSTERJIT_REQUIRE(env.ExpectEqual(outer[1] * Product(block), x.dim(1)) &&
+                         env.ExpectEqual(Product(counts), x.dim(2)),
+                     x.type().ToString(), " does not hold ", ToString(counts), " blocks of ",
+                     ToString(block));
   const Value sum =
       Scatter(BroadcastTo(ZeroOf(c.builder(), x.dtype()), padded),
               Reshape(x, JoinShapes(JoinShapes(outer, block), counts)), at.axes, at.indices,

@@ -32,6 +32,18 @@ OpTable MakeBuiltin() {
   AddIndexOps(table);
   AddGeneratorOps(table);
   AddSelectionOps(table);
+  AddResizeOps(table);
+  AddGridSamplingOps(table);
+  AddRegionPoolingOps(table);
+  AddRandomOps(table);
+  AddContainerOps(table);
+  AddControlFlowOps(table);
+  AddStringOps(table);
+  AddNgramOps(table);
+  AddLinearModelOps(table);
+  AddTreeEnsembleOps(table);
+  AddPreprocessingOps(table);
+  AddEncoderOps(table);
 
   return table;
 }

@@ -58,7 +58,8 @@ absl::Status LowerReshape(OpContext& c) {
       inferred = i;
       shape[i] = 1;
     } else {
-      CLUSTERJIT_REQUIRE(env.Equal(shape[i], 0), "shape ", ToString(requested), " is negative");
+      CLUSTERJIT_REQUIRE(env.ExpectEqual(shape[i], 0), "shape ", ToString(requested),
+                         " is negative");
       CLUSTERJIT_REQUIRE(copied, "shape ", ToString(requested), " copies axis ", i, ", which ",
                          x.type().ToString(), " lacks");
       shape[i] = *copied;
@@ -66,7 +67,7 @@ absl::Status LowerReshape(OpContext& c) {
   }
   ABSL_RETURN_IF_ERROR(CheckExtents(env, shape));
   if (inferred) shape[*inferred] = InferExtent(env, x.shape(), shape);
-  CLUSTERJIT_REQUIRE(env.Equal(Product(shape), Product(x.shape())), "cannot reshape ",
+  CLUSTERJIT_REQUIRE(env.ExpectEqual(Product(shape), Product(x.shape())), "cannot reshape ",
                      x.type().ToString(), " to ", ToString(requested));
   return c.Return(Reshape(x, shape));
 }
@@ -89,7 +90,7 @@ absl::Status LowerSqueeze(OpContext& c) {
   Shape shape;
   for (int i = 0; i < x.rank(); ++i) {
     if (std::ranges::count(axes, i) > 0) {
-      CLUSTERJIT_REQUIRE(c.env().Equal(x.dim(i), 1), "cannot squeeze axis ", i, " of ",
+      CLUSTERJIT_REQUIRE(c.env().ExpectEqual(x.dim(i), 1), "cannot squeeze axis ", i, " of ",
                          x.type().ToString());
     } else if (!all_ones || !c.env().Equal(x.dim(i), 1)) {
       shape.push_back(x.dim(i));
@@ -170,7 +171,7 @@ absl::Status LowerDepthToSpace(OpContext& c) {
   const std::string mode = c.String("mode", "DCR");
   CLUSTERJIT_REQUIRE(mode == "DCR" || mode == "CRD", "unknown mode '", mode, "'");
   const Dim depth = FloorDiv(x.dim(1), block * block);
-  CLUSTERJIT_REQUIRE(c.env().Equal(depth * block * block, x.dim(1)), "the channels of ",
+  CLUSTERJIT_REQUIRE(c.env().ExpectEqual(depth * block * block, x.dim(1)), "the channels of ",
                      x.type().ToString(), " do not fill blocks of ", block, " by ", block);
   const Value blocks =
       mode == "DCR" ? Transpose(Reshape(x, {x.dim(0), block, block, depth, x.dim(2), x.dim(3)}),
@@ -186,7 +187,7 @@ absl::Status LowerSpaceToDepth(OpContext& c) {
   const Dim height = FloorDiv(x.dim(2), block);
   const Dim width = FloorDiv(x.dim(3), block);
   CLUSTERJIT_REQUIRE(
-      c.env().Equal(height * block, x.dim(2)) && c.env().Equal(width * block, x.dim(3)),
+      c.env().ExpectEqual(height * block, x.dim(2)) && c.env().ExpectEqual(width * block, x.dim(3)),
       x.type().ToString(), " does not divide into blocks of ", block, " by ", block);
   const Value blocks =
       Transpose(Reshape(x, {x.dim(0), x.dim(1), height, block, width, block}), {0, 3, 5, 1, 2, 4});

@@ -53,8 +53,8 @@ absl::Status LowerSplit(OpContext& c) {
     fits = fits && (is_extent || (env.AtMost(0, size) && env.AtMost(size, x.dim(axis))));
     offsets.push_back(offsets.back() + size);
   }
-  CLUSTERJIT_REQUIRE(fits && env.Equal(offsets.back(), x.dim(axis)), "cannot split axis ", axis,
-                     " of ", x.type().ToString(), " into ", ToString(sizes));
+  CLUSTERJIT_REQUIRE(fits && env.ExpectEqual(offsets.back(), x.dim(axis)), "cannot split axis ",
+                     axis, " of ", x.type().ToString(), " into ", ToString(sizes));
   for (int i = 0; i < std::ssize(sizes); ++i) {
     c.SetOutput(i, SliceAxis(x, axis, offsets[i], sizes[i]));
   }
