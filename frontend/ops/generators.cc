@@ -5,6 +5,7 @@
 
 #include "frontend/ops/extents.h"
 #include "frontend/ops/families.h"
+#include "frontend/ops/numeric.h"
 #include "frontend/ops/op_context.h"
 #include "frontend/ops/op_table.h"
 
@@ -71,7 +72,7 @@ Value Diagonals(Builder& builder, const Dim& rows, const Dim& columns) {
 
 absl::Status LowerTrilu(OpContext& c) {
   const Value x = c.input(0);
-  CLUSTERJIT_REQUIRE(x.rank() >= 2, "the input needs two axes, but is ", x.type().ToString());
+  ABSL_RETURN_IF_ERROR(RequireMinRank(x, 2, "the input"));
   Value k = c.builder().DimValue(0);
   if (c.input(1)) {
     ABSL_ASSIGN_OR_RETURN(k, ReadScalar(c.input(1), "k"));
@@ -83,7 +84,7 @@ absl::Status LowerTrilu(OpContext& c) {
 
 absl::Status LowerEyeLike(OpContext& c) {
   const Value x = c.input(0);
-  CLUSTERJIT_REQUIRE(x.rank() == 2, "the input must be a matrix, not ", x.type().ToString());
+  ABSL_RETURN_IF_ERROR(RequireRank(x, 2, "the input"));
   const int64_t number = c.Int("dtype", static_cast<int64_t>(x.dtype()));
   const std::optional<DType> dtype = DTypeFromOnnx(number);
   CLUSTERJIT_REQUIRE(dtype, "unsupported dtype ", number);

@@ -2,6 +2,7 @@
 
 #include "frontend/ops/extents.h"
 #include "frontend/ops/families.h"
+#include "frontend/ops/numeric.h"
 #include "frontend/ops/op_context.h"
 #include "frontend/ops/op_table.h"
 
@@ -70,16 +71,16 @@ absl::StatusOr<Addressing> AddressSlices(const OpContext& c) {
   CLUSTERJIT_REQUIRE(batch >= 0 && batch <= last && batch <= x.rank(), "indices of shape ",
                      ToString(indices.shape()), " cannot address ", x.type().ToString(),
                      " with batch_dims ", batch);
-  const std::optional<int64_t> depth = c.env().Specialize(indices.dim(last));
-  if (!depth) return absl::FailedPreconditionError("the number of coordinates is not known");
+  ABSL_ASSIGN_OR_RETURN(const int64_t depth,
+                        FixedExtent(c.env(), indices.dim(last), "the number of coordinates"));
   CLUSTERJIT_REQUIRE(
-      *depth <= x.rank() - batch &&
+      depth <= x.rank() - batch &&
           SameShape(c.env(), SubShape(x.shape(), 0, batch), SubShape(indices.shape(), 0, batch)),
       "indices of shape ", ToString(indices.shape()), " do not fit ", x.type().ToString());
   const Shape outer = SubShape(indices.shape(), 0, last);
-  const Shape inner = SubShape(x.shape(), batch + *depth, x.rank());
+  const Shape inner = SubShape(x.shape(), batch + depth, x.rank());
   Addressing result{JoinShapes(outer, inner), FirstAxes(batch), {}};
-  for (int64_t i = 0; i < *depth; ++i) {
+  for (int64_t i = 0; i < depth; ++i) {
     const Value coordinate = CheckIndex(ElementAt(indices, last, i), x.dim(batch + i));
     result.axes.push_back(-1);
     result.indices.push_back(Reshape(coordinate, JoinShapes(outer, Shape(inner.size(), 1))));
@@ -156,7 +157,7 @@ absl::Status LowerReverseSequence(OpContext& c) {
   const int64_t time = c.Int("time_axis", 0);
   CLUSTERJIT_REQUIRE((batch == 0 && time == 1) || (batch == 1 && time == 0),
                      "batch_axis and time_axis must be 0 and 1, in either order");
-  CLUSTERJIT_REQUIRE(x.rank() >= 2, "the input needs two axes, but is ", x.type().ToString());
+  ABSL_RETURN_IF_ERROR(RequireMinRank(x, 2, "the input"));
   ABSL_RETURN_IF_ERROR(CheckIndexType(c.input(1)));
   CLUSTERJIT_REQUIRE(SameShape(c.env(), c.input(1).shape(), {x.dim(batch)}),
                      "sequence_lens must have one element for each sample");
@@ -179,7 +180,7 @@ absl::Status LowerCol2Im(OpContext& c) {
   const Axes strides = c.Ints("strides", Axes(n, 1));
   const Axes dilations = c.Ints("dilations", Axes(n, 1));
   const Axes pads = c.Ints("pads", Axes(2 * n, 0));
-  CLUSTERJIT_REQUIRE(x.rank() == 3, "the input must have rank 3, but is ", x.type().ToString());
+  ABSL_RETURN_IF_ERROR(RequireRank(x, 3, "the input"));
   CLUSTERJIT_REQUIRE(std::ssize(block) == n && std::ssize(strides) == n &&
                          std::ssize(dilations) == n && std::ssize(pads) == 2 * n,
                      "block_shape, strides, dilations and pads must each cover ", n, " axes");

@@ -8,6 +8,7 @@
 #include "frontend/ops/extents.h"
 #include "frontend/ops/families.h"
 #include "frontend/ops/interpolation.h"
+#include "frontend/ops/numeric.h"
 #include "frontend/ops/op_context.h"
 #include "frontend/ops/op_table.h"
 
@@ -59,11 +60,6 @@ absl::StatusOr<Method> ReadMethod(const NodeView& c) {
   return method;
 }
 
-absl::StatusOr<int64_t> Pin(ShapeEnv& env, const Dim& extent) {
-  if (const std::optional<int64_t> value = env.Specialize(extent)) return *value;
-  return absl::FailedPreconditionError("the output's size depends on an unknown extent");
-}
-
 // floor(extent * scale). It stays symbolic for whole scales, halves, quarters and so on.
 absl::StatusOr<Dim> ScaleExtent(ShapeEnv& env, const Dim& extent, float scale) {
   constexpr int kDenominator = 64;
@@ -75,7 +71,7 @@ absl::StatusOr<Dim> ScaleExtent(ShapeEnv& env, const Dim& extent, float scale) {
     if (numerator != std::floor(numerator)) continue;
     return FloorDiv(extent * static_cast<int64_t>(numerator), denominator);
   }
-  ABSL_ASSIGN_OR_RETURN(const int64_t pinned, Pin(env, extent));
+  ABSL_ASSIGN_OR_RETURN(const int64_t pinned, FixedExtent(env, extent, "a resized extent"));
   // In float32, as ONNX's shape inference has it, so that 10 * 0.7 is 7.
   return Dim(static_cast<int64_t>(static_cast<float>(pinned) * scale));
 }
@@ -100,8 +96,8 @@ absl::StatusOr<std::vector<float>> ReadScales(const OpContext& c) {
 absl::Status KeepAspectRatio(ShapeEnv& env, bool least, std::vector<AxisResize>& axes) {
   double scale = least ? INFINITY : 0;
   for (AxisResize& r : axes) {
-    ABSL_ASSIGN_OR_RETURN(r.input, Pin(env, r.input));
-    ABSL_ASSIGN_OR_RETURN(const int64_t output, Pin(env, r.output));
+    ABSL_ASSIGN_OR_RETURN(r.input, FixedExtent(env, r.input, "a resized extent"));
+    ABSL_ASSIGN_OR_RETURN(const int64_t output, FixedExtent(env, r.output, "a resized extent"));
     CLUSTERJIT_REQUIRE(r.input != 0, "an empty input has no aspect ratio");
     const double ratio = static_cast<double>(output) / static_cast<double>(r.input.constant());
     scale = least ? std::min(scale, ratio) : std::max(scale, ratio);

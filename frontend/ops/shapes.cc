@@ -5,6 +5,7 @@
 #include "absl/strings/str_join.h"
 #include "frontend/ops/extents.h"
 #include "frontend/ops/families.h"
+#include "frontend/ops/numeric.h"
 #include "frontend/ops/op_context.h"
 #include "frontend/ops/op_table.h"
 
@@ -158,8 +159,7 @@ absl::Status LowerTile(OpContext& c) {
 }
 
 absl::StatusOr<int64_t> ReadBlockSize(const OpContext& c) {
-  CLUSTERJIT_REQUIRE(c.input(0).rank() == 4, "the input must have rank 4, but is ",
-                     c.input(0).type().ToString());
+  ABSL_RETURN_IF_ERROR(RequireRank(c.input(0), 4, "the input"));
   const int64_t block = c.Int("blocksize", 0);
   CLUSTERJIT_REQUIRE(block > 0 && block <= INT32_MAX, "blocksize ", block, " is out of range");
   return block;
