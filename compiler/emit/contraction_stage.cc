@@ -1,0 +1,312 @@
+#include <algorithm>
+#include <bit>
+
+#include "compiler/emit/stages.h"
+#include "compiler/tune.h"
+
+namespace clusterjit::emit {
+namespace {
+
+using compiler::Contraction;
+using compiler::Expr;
+using compiler::ExtentsOf;
+using compiler::Stage;
+using compiler::Var;
+
+constexpr int64_t kCacheLine = 64;
+
+// Sums the products of adjacent int16, which are given as the int32 that they fill.
+Val MultiplyPairs(Val a, Val b) {
+  Emitter& e = *a.emitter;
+  const int native = e.target().has_avx512() ? 16 : e.target().has_fma() ? 8 : 4;
+  const int lanes = std::min(b.lanes, native);
+  const char* name = lanes == 16  ? "llvm.x86.avx512.pmaddw.d.512"
+                     : lanes == 8 ? "llvm.x86.avx2.pmadd.wd"
+                                  : "llvm.x86.sse2.pmadd.wd";
+  Vals parts;
+  for (int first = 0; first < b.lanes; first += lanes) {
+    parts.push_back(e.CallIntrinsic(name, DType::kI32, lanes,
+                                    {e.Bitcast(e.Splat(a, lanes), DType::kI16),
+                                     e.Bitcast(e.Slice(b, first, lanes), DType::kI16)}));
+  }
+  return e.Concat(parts);
+}
+
+// For each block of the sum, each strip of columns and each group of rows, the micro-kernel leaves
+// its sums in the workspace. The epilogue reads them back, row by row, from the L1 cache, which
+// keeps one copy of its code however many register tiles there are.
+class ContractionEmitter {
+ public:
+  ContractionEmitter(Frame& frame, const Stage& stage, Point batch)
+      : frame_(frame),
+        e_(frame.emitter),
+        stage_(stage),
+        c_(*stage.contraction),
+        lhs_(stage.exprs[c_.lhs]),
+        rhs_(stage.exprs[c_.rhs]),
+        sum_type_(stage.exprs[stage.reduced_value].dtype),
+        columns_(*stage.FindVar(c_.column)),
+        rows_(c_.row < 0 ? Var{-1, 1} : *stage.FindVar(c_.row)),
+        batch_(std::move(batch)),
+        blocks_(c_.block == 0 ? 1 : Max(CeilDiv(stage.reduced[0].extent, c_.block), 1)) {}
+
+  void Emit() {
+    const int panel = c_.panel();
+    const Dim panels = FloorDiv(columns_.extent, panel);
+    const Dim rest = Mod(columns_.extent, panel);
+    frame_.Loop(blocks_, [&](const Dim& block) {
+      block_ = block;
+      frame_.Loop(panels, [&](const Dim& i) { EmitStrip({i * panel, c_.vectors}); });
+      if (const auto remainders = PossibleRemainders(columns_, panel)) {
+        for (int64_t width : *remainders) {
+          const int vectors = static_cast<int>(CeilDiv(width, c_.lanes).constant());
+          frame_.IfEqual(rest, width, [&] {
+            EmitStrip({panels * panel, vectors,
+                       frame_.Mask(width - int64_t{vectors - 1} * c_.lanes, c_.lanes)});
+          });
+        }
+        return;
+      }
+      e_.For(e_.Int(0), frame_.Value(CeilDiv(rest, c_.lanes)), 1, [&](Val vector) {
+        const Dim skipped = frame_.Name(vector, c_.vectors) * c_.lanes;
+        EmitStrip({panels * panel + skipped, 1, frame_.Mask(rest - skipped, c_.lanes)});
+      });
+    });
+  }
+
+ private:
+  // Adjacent columns within one panel. Only the last vector can have a mask.
+  struct Strip {
+    Dim column;
+    int vectors;
+    Val mask;
+  };
+
+  int64_t Width(const Strip& strip) const { return int64_t{strip.vectors} * c_.lanes; }
+
+  // Where the strip's sums for `row` lie; `first` is the first row of its group.
+  Val Sums(const Strip& strip, const Dim& first, const Dim& row, int vector) {
+    const Dim offset = c_.block == 0 ? (row - first) * Width(strip)
+                                     : strip.column * rows_.extent + row * Width(strip);
+    return frame_.Address(frame_.Address(frame_.scratch, stage_.workspace, DType::kU8),
+                          offset + int64_t{vector} * c_.lanes, sum_type_);
+  }
+
+  void EmitStrip(const Strip& strip) {
+    const Dim groups = CeilDiv(rows_.extent, c_.rows);
+    if (c_.prefetches) PlanPrefetch(strip, groups);
+    const std::optional<std::vector<int64_t>> remainders = PossibleRemainders(rows_, c_.rows);
+    const Vals cursor = c_.prefetches ? Vals{next_block_} : Vals();
+    frame_.Loop(groups, cursor, [&](const Dim& group, const Vals& ahead) {
+      const Dim first = group * c_.rows;
+      const Dim count =
+          remainders && remainders->empty() ? Dim(c_.rows) : Min(rows_.extent - first, c_.rows);
+      const auto multiply = [&](const Dim& row, int rows) {
+        MicroKernel(strip, first, row, rows, ahead);
+      };
+      if (!ProvablyAtMost(rows_.extent, c_.rows - 1))
+        frame_.IfEqual(count, c_.rows, [&] { multiply(first, c_.rows); });
+      if (remainders) {
+        for (int64_t rows : *remainders)
+          frame_.IfEqual(count, rows, [&] { multiply(first, static_cast<int>(rows)); });
+      } else {
+        // Any other number of rows is a sum of powers of two.
+        const Val left = frame_.Value(count);
+        for (int rows = static_cast<int>(std::bit_floor<unsigned>(c_.rows - 1)); rows > 0;
+             rows /= 2) {
+          e_.If((left < c_.rows) & Ne(left & rows, 0),
+                [&] { multiply(first + frame_.Name(left & (-2 * rows)), rows); });
+        }
+      }
+      frame_.IfEqual(block_, blocks_ - 1, [&] {
+        frame_.Loop(count, [&](const Dim& i) { Epilogue(strip, first, first + i); });
+      });
+      return ahead.empty() ? Vals()
+                           : Vals{e_.Advance(ahead[0], prefetch_step_ * frame_.Value(BlockSteps()),
+                                             DType::kU8)};
+    });
+  }
+
+  Dim Extent(size_t level) const {
+    const Dim& extent = stage_.reduced[level].extent;
+    if (level > 0 || c_.block == 0) return extent;
+    return extent.is_constant() && Mod(extent, c_.block) == 0
+               ? Dim(c_.block)
+               : Min(c_.block, extent - block_ * c_.block);
+  }
+  Dim BlockSteps() const {
+    return Extent(0) * Product(ExtentsOf({stage_.reduced.begin() + 1, stage_.reduced.end()}));
+  }
+
+  Point AtStart(Point point, const Dim& block) const {
+    for (const Var& var : stage_.reduced)
+      point = point.At(var.id, var.id == stage_.reduced[0].id ? block * c_.block : 0);
+    return point;
+  }
+
+  // While the rows pass over one block of the rhs, the next is drawn into the L2 cache at an even
+  // pace.
+  void PlanPrefetch(const Strip& strip, const Dim& groups) {
+    const auto start = [&](const Dim& column, const Dim& block) {
+      return AtStart(batch_.At(c_.column, column), block).Address(rhs_.access, rhs_.dtype);
+    };
+    const auto pick = [&](Val condition, Val a, Val b) {
+      return e_.If(condition, [&] { return Vals{a}; }, [&] { return Vals{b}; })[0];
+    };
+    next_block_ = start(strip.column + c_.panel(), block_);
+    if (c_.block != 0) {
+      const Val next_tile = pick(frame_.Value(block_ + 1) < frame_.Value(blocks_),
+                                 start(0, block_ + 1), start(strip.column + c_.panel(), 0));
+      next_block_ = pick(frame_.Value(strip.column + c_.panel()) < frame_.Value(columns_.extent),
+                         next_block_, next_tile);
+    }
+    const int64_t step_bytes = int64_t{c_.panel()} * ByteSize(sum_type_);
+    prefetch_step_ = frame_.Value(CeilDiv(step_bytes, groups));
+    const int64_t likely_groups = groups.is_constant() ? groups.constant()
+                                  : rows_.possible_extents.empty()
+                                      ? 2
+                                      : CeilDiv(rows_.possible_extents.back(), c_.rows).constant();
+    prefetch_lines_ =
+        CeilDiv(step_bytes, kCacheLine * std::max<int64_t>(likely_groups, 1)).constant();
+  }
+
+  // An operand's address as the sum advances. Where it can be, the part that depends on the row or
+  // column is computed ahead of the loop.
+  std::function<Val(Point&)> Cursor(const Expr& load, int var, const Dim& position) {
+    const Dim& offset = load.access.index[0];
+    Dim moving = offset;
+    Dim start = offset;
+    for (const Var& reduced : stage_.reduced) start = start.Substitute(reduced.id, 0);
+    moving = moving - start;
+    if (moving.Mentions(var)) {
+      return [&load, var, position](Point& step) {
+        return step.At(var, position).Address(load.access, load.dtype);
+      };
+    }
+    const Val base = frame_.Address(frame_.buffers[load.access.buffer],
+                                    batch_.At(var, position).Resolve(start), load.dtype);
+    return [this, &load, base, moving](Point& step) {
+      return frame_.Address(base, step.Resolve(moving), load.dtype);
+    };
+  }
+
+  void MicroKernel(const Strip& strip, const Dim& first, const Dim& row, int rows,
+                   const Vals& ahead) {
+    std::vector<std::function<Val(Point&)>> lhs;
+    std::vector<std::function<Val(Point&)>> rhs;
+    for (int i = 0; i < rows; ++i) lhs.push_back(Cursor(lhs_, c_.row, row + i));
+    for (int j = 0; j < strip.vectors; ++j)
+      rhs.push_back(Cursor(rhs_, c_.column, strip.column + int64_t{j} * c_.lanes));
+
+    const auto step = [&](Point point, Vals sums) {
+      const DType loaded = c_.in_pairs ? sum_type_ : rhs_.dtype;
+      Vals columns;
+      for (int j = 0; j < strip.vectors; ++j) {
+        const Val address = rhs[j](point);
+        columns.push_back(
+            e_.Cast(e_.Load(address, loaded, c_.lanes, j + 1 == strip.vectors ? strip.mask : Val()),
+                    sum_type_));
+        if (const int64_t distance = Tune("PF1", 0);
+            distance > 0 && c_.is_packed && j * c_.lanes * ByteSize(sum_type_) % kCacheLine == 0) {
+          e_.Prefetch(frame_.Address(address, distance, DType::kU8), 1);
+        }
+      }
+      for (int i = 0; i < rows; ++i) {
+        const Val scalar = e_.Cast(e_.Load(lhs[i](point), loaded), sum_type_);
+        const Val repeated = c_.in_pairs ? scalar : e_.Splat(scalar, c_.lanes);
+        for (int j = 0; j < strip.vectors; ++j) {
+          Val& sum = sums[i * strip.vectors + j];
+          sum = c_.in_pairs ? sum + MultiplyPairs(repeated, columns[j])
+                            : e_.Fma(repeated, columns[j], sum);
+        }
+      }
+      if (!ahead.empty()) {
+        for (int64_t line = 0; line < prefetch_lines_ && Tune("PF2", 1); ++line)
+          e_.Prefetch(frame_.Address(sums.back(), line * kCacheLine, DType::kU8), 2);
+        sums.back() = e_.Advance(sums.back(), prefetch_step_, DType::kU8);
+      }
+      return sums;
+    };
+    Vals sums(static_cast<size_t>(rows) * strip.vectors, e_.Constant(sum_type_, 0, c_.lanes));
+    sums.insert(sums.end(), ahead.begin(), ahead.end());
+    const bool is_main = rows == c_.rows && strip.vectors == c_.vectors;
+    sums = SumOver(batch_, 0, is_main ? static_cast<int>(Tune("KU", 2)) : 1, sums, step);
+    sums.resize(sums.size() - ahead.size());
+
+    const auto place = [&](size_t k) {
+      return Sums(strip, first, row + static_cast<int64_t>(k / strip.vectors),
+                  static_cast<int>(k % strip.vectors));
+    };
+    if (c_.block != 0) {
+      const auto add_earlier_blocks = [&] {
+        Vals totals;
+        for (size_t k = 0; k < sums.size(); ++k)
+          totals.push_back(sums[k] + e_.Load(place(k), sum_type_, c_.lanes));
+        return totals;
+      };
+      sums = e_.If(frame_.Value(block_) > 0, add_earlier_blocks, [&] { return sums; });
+    }
+    for (size_t k = 0; k < sums.size(); ++k) e_.Store(place(k), sums[k]);
+  }
+
+  Vals SumOver(const Point& point, size_t level, int unroll, const Vals& sums,
+               const std::function<Vals(Point, Vals)>& step) {
+    const Var& var = stage_.reduced[level];
+    const Dim origin = level == 0 ? block_ * c_.block : 0;
+    if (level + 1 < stage_.reduced.size()) {
+      return frame_.Loop(Extent(level), sums, [&](const Dim& i, const Vals& values) {
+        return SumOver(point.At(var.id, origin + i), level + 1, unroll, values, step);
+      });
+    }
+    while (Mod(var.extent, unroll) != 0) unroll /= 2;
+    return frame_.Loop(FloorDiv(Extent(level), unroll), sums, [&](const Dim& i, Vals values) {
+      for (int k = 0; k < unroll; ++k)
+        values = step(point.At(var.id, origin + i * unroll + k), std::move(values));
+      return values;
+    });
+  }
+
+  void Epilogue(const Strip& strip, const Dim& first, const Dim& row) {
+    const int whole = strip.vectors - (strip.mask ? 1 : 0);
+    for (int done = 0; done < strip.vectors;) {
+      const int vectors =
+          done < whole ? static_cast<int>(std::bit_floor<unsigned>(whole - done)) : 1;
+      const int lanes = vectors * c_.lanes;
+      Point point = batch_.At(c_.row, row)
+                        .AtLanes(c_.column, strip.column + int64_t{done} * c_.lanes, lanes,
+                                 done < whole ? Val() : strip.mask);
+      point.SetReduced(e_.Load(Sums(strip, first, row, done), sum_type_, lanes));
+      for (const compiler::Store& store : stage_.stores) point.Store(store);
+      done += vectors;
+    }
+  }
+
+  Frame& frame_;
+  Emitter& e_;
+  const Stage& stage_;
+  const Contraction& c_;
+  const Expr& lhs_;
+  const Expr& rhs_;
+  const DType sum_type_;
+  const Var columns_;
+  const Var rows_;
+  const Point batch_;
+  const Dim blocks_;
+  Dim block_;
+  Val next_block_;
+  Val prefetch_step_;  // Bytes for each step of the sum.
+  int64_t prefetch_lines_ = 0;
+};
+
+}  // namespace
+
+void EmitContractionStage(Frame& frame, const Stage& stage) {
+  std::vector<Var> batch = stage.parallel;
+  std::erase_if(batch, [&](const Var& var) {
+    return var.id == stage.contraction->row || var.id == stage.contraction->column;
+  });
+  ForEachPoint(frame, Point(frame, stage), batch,
+               [&](Point point) { ContractionEmitter(frame, stage, std::move(point)).Emit(); });
+}
+
+}  // namespace clusterjit::emit

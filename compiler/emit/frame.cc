@@ -1,0 +1,108 @@
+#include "compiler/emit/frame.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "absl/log/check.h"
+
+namespace clusterjit::emit {
+
+Dim Frame::Name(Val value, std::optional<Dim> bound) {
+  symbols_.push_back(value);
+  const int id = static_cast<int>(symbols_.size()) - 1;
+  return bound ? Dim::Bounded(id, *bound) : Dim::Symbol(id);
+}
+
+Val Frame::AtomValue(const Atom& atom) {
+  if (atom.kind == Atom::Kind::kSymbol) {
+    CHECK(symbols_[atom.id]) << "unbound symbol " << atom.id;
+    return symbols_[atom.id];
+  }
+  const Val a = Value(atom.left);
+  const Val b = Value(atom.right);
+  if (atom.kind == Atom::Kind::kMin) return Least(a, b);
+  if (atom.kind == Atom::Kind::kMax) return Greatest(a, b);
+  if (atom.nonnegative) {
+    const Val divisor = atom.right.is_constant() ? b : Greatest(b, 1);
+    const Val quotient = emitter.Bitcast(
+        emitter.Bitcast(a, DType::kU64) / emitter.Bitcast(divisor, DType::kU64), DType::kI64);
+    return atom.right.is_constant() ? quotient : emitter.Select(Eq(b, 0), 0, quotient);
+  }
+  const Val special = Eq(b, 0) | Eq(b, -1);
+  const Val divisor = emitter.Select(special, 1, b);
+  const Val rounds_up = Ne(a % divisor, 0) & ((a ^ divisor) < 0);
+  return emitter.Select(special, a * b, a / divisor - emitter.Cast(rounds_up, DType::kI64));
+}
+
+Val Frame::Value(const Dim& dim) {
+  Val sum;
+  for (const Term& term : dim.terms()) {
+    Val product = term.coefficient == 1 ? Val() : emitter.Int(term.coefficient);
+    for (const AtomPtr& atom : term.atoms)
+      product = product ? product * AtomValue(*atom) : AtomValue(*atom);
+    sum = sum ? sum + product : product;
+  }
+  if (!sum) return emitter.Int(dim.constant());
+  return dim.constant() == 0 ? sum : sum + emitter.Int(dim.constant());
+}
+
+Val Frame::Address(Val base, const Dim& offset, DType dtype) {
+  if (!offset.is_constant()) base = emitter.Advance(base, Value(offset - offset.constant()), dtype);
+  return offset.constant() == 0 ? base
+                                : emitter.Advance(base, emitter.Int(offset.constant()), dtype);
+}
+
+Val Frame::Lanes(DType dtype, int lanes) {
+  std::vector<double> positions(lanes);
+  std::iota(positions.begin(), positions.end(), 0);
+  return emitter.VectorConstant(dtype, positions);
+}
+
+Val Frame::Mask(const Dim& count, int lanes) {
+  if (ProvablyAtMost(lanes, count)) return {};
+  return Lanes(DType::kI32, lanes) < emitter.Cast(Value(Min(count, lanes)), DType::kI32);
+}
+
+Vals Frame::Loop(const Dim& count, const Vals& carried,
+                 const std::function<Vals(const Dim&, const Vals&)>& body) {
+  if (count == 0) return carried;
+  if (count == 1) return body(0, carried);
+  return emitter.For(
+      emitter.Int(0), Value(count), emitter.Int(1), carried, [&](Val position, const Vals& values) {
+        return body(Name(position, count.is_constant() ? std::optional(count) : std::nullopt),
+                    values);
+      });
+}
+
+void Frame::Loop(const Dim& count, const std::function<void(const Dim&)>& body) {
+  Loop(count, {}, [&](const Dim& position, const Vals&) {
+    body(position);
+    return Vals();
+  });
+}
+
+void Frame::IfEqual(const Dim& a, const Dim& b, const std::function<void()>& then) {
+  if (a == b) {
+    then();
+  } else if (!(a - b).is_constant()) {
+    emitter.If(Eq(Value(a), Value(b)), then);
+  }
+}
+
+void Frame::FailIf(Val failed, int check) {
+  emitter.If(emitter.Any(failed), [&] { emitter.Store(status, emitter.Int(check + 1)); });
+}
+
+std::optional<std::vector<int64_t>> PossibleRemainders(const compiler::Var& var, int64_t step) {
+  std::vector<int64_t> remainders = var.possible_extents;
+  if (const Dim remainder = Mod(var.extent, step); remainder.is_constant())
+    remainders = {remainder.constant()};
+  if (remainders.empty()) return std::nullopt;
+  for (int64_t& remainder : remainders) remainder %= step;
+  std::erase(remainders, 0);
+  std::ranges::sort(remainders);
+  remainders.erase(std::unique(remainders.begin(), remainders.end()), remainders.end());
+  return remainders;
+}
+
+}  // namespace clusterjit::emit

@@ -1,0 +1,56 @@
+#include "compiler/emit/kernel.h"
+
+#include "compiler/emit/frame.h"
+#include "compiler/emit/stages.h"
+
+namespace clusterjit::emit {
+namespace {
+
+void EmitTask(Frame& frame, const compiler::TiledKernel& kernel, Val task) {
+  Dim rest = frame.Name(task);
+  for (size_t i = kernel.tiles.size(); i-- > 0;) {
+    const compiler::Var& tile = kernel.tiles[i];
+    const Dim outer = i == 0 ? 0 : frame.Name(frame.Value(FloorDiv(rest, tile.extent)));
+    frame.Bind(tile.id, frame.Value(rest - outer * tile.extent));
+    rest = outer;
+  }
+  for (const compiler::Stage& stage : kernel.stages) {
+    if (stage.contraction) {
+      EmitContractionStage(frame, stage);
+    } else if (stage.kind == compiler::Stage::Kind::kSort) {
+      EmitSortStage(frame, stage);
+    } else {
+      EmitLoopStage(frame, stage);
+    }
+  }
+}
+
+}  // namespace
+
+void EmitKernel(Emitter& e, const compiler::TiledKernel& kernel, const std::string& name) {
+  const int num_buffers = static_cast<int>(kernel.buffers.size());
+  e.DefineKernel(name, num_buffers, [&](const Vals& arguments) {
+    Frame frame(e, kernel.end_variable);
+    frame.buffers.assign(arguments.begin(), arguments.begin() + num_buffers);
+    const Val symbols = arguments[num_buffers];
+    frame.scratch = arguments[num_buffers + 1];
+    frame.status = arguments[num_buffers + 2];
+    for (int id = 0; id < kernel.first_variable; ++id)
+      frame.Bind(id, e.Load(e.Advance(symbols, e.Int(id), DType::kI64), DType::kI64));
+    for (const Dim& offset : kernel.scratch_offsets)
+      frame.buffers.push_back(frame.Address(frame.scratch, offset, DType::kU8));
+
+    const Val begin = arguments[num_buffers + 3];
+    Val end = arguments[num_buffers + 4];
+    for (const compiler::Stage& stage : kernel.stages) {
+      for (const compiler::Requirement& requirement : stage.requirements) {
+        const Val unmet = frame.Value(requirement.slack) < 0;
+        frame.FailIf(unmet, requirement.origin);
+        end = e.Select(unmet, begin, end);
+      }
+    }
+    e.For(begin, end, 1, [&](Val task) { EmitTask(frame, kernel, task); });
+  });
+}
+
+}  // namespace clusterjit::emit

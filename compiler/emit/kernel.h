@@ -1,0 +1,16 @@
+#ifndef CLUSTERJIT_COMPILER_EMIT_KERNEL_H_
+#define CLUSTERJIT_COMPILER_EMIT_KERNEL_H_
+
+#include <string>
+
+#include "compiler/emit/emitter.h"
+#include "compiler/tiling.h"
+
+namespace clusterjit::emit {
+
+// Defines the KernelFunction `name`.
+void EmitKernel(Emitter& emitter, const compiler::TiledKernel& kernel, const std::string& name);
+
+}  // namespace clusterjit::emit
+
+#endif  // CLUSTERJIT_COMPILER_EMIT_KERNEL_H_

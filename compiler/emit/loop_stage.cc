@@ -1,0 +1,268 @@
+#include <algorithm>
+
+#include "compiler/emit/scalar_ops.h"
+#include "compiler/emit/stages.h"
+
+namespace clusterjit::emit {
+namespace {
+
+using compiler::Expr;
+using compiler::ExtentsOf;
+using compiler::ExprId;
+using compiler::Stage;
+using compiler::Var;
+using prim::Reducer;
+// Neighbours along the jammed variable, which are written out together.
+using Points = std::vector<Point>;
+
+// A float sum starts afresh after this many terms, so that small terms are not lost in a large sum.
+constexpr int64_t kSumBlock = 256;
+// Reduced loops are unrolled whole while that writes the body at most this often.
+constexpr int64_t kMaxCopies = 40;
+constexpr size_t kMaxUnrolledExprs = 6;
+
+// Each round interleaves the rows half the square apart.
+Vals Transposed(Emitter& e, Vals rows) {
+  const int64_t size = static_cast<int64_t>(rows.size());
+  for (int64_t round = 1; round < size; round *= 2) {
+    Vals next;
+    for (int64_t row = 0; row < size; ++row) {
+      std::vector<int64_t> picks;
+      for (int64_t lane = 0; lane < size; ++lane)
+        picks.push_back(lane % 2 * size + row % 2 * size / 2 + lane / 2);
+      next.push_back(e.Shuffle(rows[row / 2], rows[row / 2 + size / 2], picks));
+    }
+    rows = std::move(next);
+  }
+  return rows;
+}
+
+class LoopEmitter {
+ public:
+  LoopEmitter(Frame& frame, const Stage& stage)
+      : frame_(frame),
+        e_(frame.emitter),
+        stage_(stage),
+        inside_(stage.NeededInside()),
+        hoistable_(stage.reduced.empty() ? std::vector<bool>(stage.exprs.size(), true) : inside_),
+        reduces_lanes_(!stage.reduced.empty() && stage.reduced.back().id == stage.vector_var) {}
+
+  void Emit() {
+    std::vector<Var> outer = stage_.parallel;
+    std::erase_if(outer, [&](const Var& var) {
+      return var.id == stage_.vector_var || var.id == stage_.jam_var;
+    });
+    ForEachPoint(frame_, Point(frame_, stage_), outer, [&](const Point& point) {
+      if (stage_.jam > 1) return Jammed(point);
+      if (stage_.vector_var < 0 || reduces_lanes_) return Finish({point});
+      WholeVectors({point}, stage_.unroll);
+      LastVectors(point, stage_.unroll);
+    });
+  }
+
+ private:
+  const Var& vector_var() const { return *stage_.FindVar(stage_.vector_var); }
+
+  void Jammed(const Point& point) {
+    const Var& var = *stage_.FindVar(stage_.jam_var);
+    const Dim groups = FloorDiv(var.extent, stage_.jam);
+    frame_.Loop(groups, [&](const Dim& group) {
+      Points points;
+      for (int i = 0; i < stage_.jam; ++i)
+        points.push_back(point.At(var.id, group * stage_.jam + i));
+      WholeVectors(points, stage_.unroll);
+    });
+    if (PossibleRemainders(var, stage_.jam) != std::vector<int64_t>()) {
+      frame_.Loop(Mod(var.extent, stage_.jam), [&](const Dim& i) {
+        WholeVectors({point.At(var.id, groups * stage_.jam + i)}, stage_.unroll);
+      });
+    }
+    if (PossibleRemainders(vector_var(), int64_t{stage_.lanes} * stage_.unroll) !=
+        std::vector<int64_t>()) {
+      frame_.Loop(var.extent,
+                  [&](const Dim& i) { LastVectors(point.At(var.id, i), stage_.unroll); });
+    }
+  }
+
+  void WholeVectors(Points points, int unroll) {
+    const int step = stage_.lanes * unroll;
+    for (Point& point : points) point.Hoist(hoistable_);
+    frame_.Loop(FloorDiv(vector_var().extent, step), [&](const Dim& i) {
+      Points vectors;
+      for (const Point& point : points)
+        vectors.push_back(point.AtLanes(stage_.vector_var, i * step, step));
+      if (stage_.reduced.empty() && points.size() > 1) LoadSquares(points[0], i * step, vectors);
+      Finish(std::move(vectors));
+    });
+  }
+
+  // Runs over what unrolled steps leave of the vector axis, a register at a time.
+  Vals OverRest(const Point& point, int unroll, const Vals& carried,
+                const std::function<Vals(Point, const Vals&)>& body) {
+    const Var& var = vector_var();
+    const int step = stage_.lanes * unroll;
+    if (PossibleRemainders(var, step) == std::vector<int64_t>()) return carried;
+    const bool is_ragged = PossibleRemainders(var, stage_.lanes) != std::vector<int64_t>();
+    const Dim rest = Mod(var.extent, step);
+    return frame_.Loop(CeilDiv(rest, stage_.lanes), carried, [&](const Dim& i, const Vals& values) {
+      const Val mask = is_ragged ? frame_.Mask(rest - i * stage_.lanes, stage_.lanes) : Val();
+      return body(point.AtLanes(var.id, var.extent - rest + i * stage_.lanes, stage_.lanes, mask),
+                  values);
+    });
+  }
+
+  void LastVectors(const Point& point, int unroll) {
+    OverRest(point, unroll, {}, [&](Point vector, const Vals&) {
+      Finish({std::move(vector)});
+      return Vals();
+    });
+  }
+
+  // Loads that are contiguous along the jammed variable are read that way, and transposed.
+  void LoadSquares(const Point& corner, const Dim& position, Points& vectors) {
+    const compiler::Dependence along_vector(stage_, stage_.vector_var);
+    const compiler::Dependence along_jam(stage_, stage_.jam_var);
+    for (size_t id = 0; id < stage_.exprs.size(); ++id) {
+      const Expr& load = stage_.exprs[id];
+      if (load.kind != Expr::Kind::kLoad || along_jam.Stride(load.access.index[0]) != 1 ||
+          !along_vector.Varies(load.access.index[0]) ||
+          along_vector.Stride(load.access.index[0]) == 1) {
+        continue;
+      }
+      Vals rows;
+      for (int lane = 0; lane < stage_.lanes; ++lane) {
+        rows.push_back(
+            e_.Load(corner.At(stage_.vector_var, position + lane).Address(load.access, load.dtype),
+                    load.dtype, stage_.lanes));
+      }
+      const Vals columns = Transposed(e_, std::move(rows));
+      for (size_t i = 0; i < vectors.size(); ++i)
+        vectors[i].Provide(static_cast<ExprId>(id), columns[i]);
+    }
+  }
+
+  // With every parallel variable placed: reduces, then stores.
+  void Finish(Points points) {
+    if (!stage_.reduced.empty()) {
+      const Vals sums = Reduce(points, 0, Identities(points));
+      if (reduces_lanes_) {
+        const Val narrow =
+            Combine(stage_.reducer, FoldLanes(stage_.reducer, sums[0], stage_.lanes), sums[1]);
+        points[0].SetReduced(FoldLanes(stage_.reducer, narrow, 1));
+      }
+      for (size_t i = 0; i < sums.size() && !reduces_lanes_; ++i) points[i].SetReduced(sums[i]);
+    }
+    StoreAll(points, stage_.stores);
+  }
+
+  // All loads come first, so that no store can stand between two equal ones.
+  static void StoreAll(absl::Span<Point> points, const std::vector<compiler::Store>& stores) {
+    for (Point& point : points) {
+      for (const compiler::Store& store : stores) point.Evaluate(store.value);
+    }
+    for (Point& point : points) {
+      for (const compiler::Store& store : stores) point.Store(store);
+    }
+  }
+  static void StoreAll(Points& points, const std::vector<compiler::Store>& stores) {
+    StoreAll(absl::MakeSpan(points), stores);
+  }
+
+  // One for each point; or, along lanes, one for the unrolled steps and one for the rest.
+  Vals Identities(const Points& points) {
+    if (stage_.reduced_value < 0) return {};
+    const auto identity = [&](int lanes) {
+      return Identity(e_, stage_.reducer, stage_.exprs[stage_.reduced_value].dtype, lanes);
+    };
+    if (reduces_lanes_) return {identity(stage_.lanes * stage_.unroll), identity(stage_.lanes)};
+    return Vals(points.size(), identity(points[0].lanes()));
+  }
+
+  Val Accumulate(Point& point, Val sum) {
+    const bool adds = stage_.reducer == Reducer::kSum && sum.dtype != DType::kBool;
+    const Val next = adds ? point.AddTo(sum, stage_.reduced_value)
+                          : Combine(stage_.reducer, sum, point.Evaluate(stage_.reduced_value));
+    if (stage_.is_ordered) point.SetReduced(next);
+    return reduces_lanes_ && point.mask() ? e_.Select(point.mask(), next, sum) : next;
+  }
+
+  Vals Reduce(Points points, size_t level, Vals sums) {
+    if (level == stage_.reduced.size()) {
+      for (size_t i = 0; i < sums.size(); ++i) sums[i] = Accumulate(points[i], sums[i]);
+      StoreAll(points, stage_.inner_stores);
+      return sums;
+    }
+    for (Point& point : points) point.Hoist(inside_);
+    const Var& var = stage_.reduced[level];
+    if (var.id == stage_.vector_var) return ReduceLanes(points[0], sums);
+    const auto step = [&](const Dim& position, const Vals& values) {
+      Points inner;
+      for (const Point& point : points) inner.push_back(point.At(var.id, position));
+      return Reduce(std::move(inner), level + 1, values);
+    };
+    const Dim copies = Product(ExtentsOf({stage_.reduced.begin() + static_cast<ptrdiff_t>(level),
+                                          stage_.reduced.end()})) *
+                       static_cast<int64_t>(points.size());
+    const bool is_simple =
+        static_cast<size_t>(std::ranges::count(inside_, true)) <= kMaxUnrolledExprs;
+    if (reduces_lanes_ || !is_simple || !ProvablyAtMost(copies * stage_.unroll, kMaxCopies))
+      return BlockedLoop(var.extent, sums, step);
+    for (int64_t position = 0; position < var.extent.constant(); ++position)
+      sums = step(position, sums);
+    return sums;
+  }
+
+  Vals ReduceLanes(const Point& point, const Vals& sums) {
+    const auto visit = [&](Point vector, const Vals& sum) {
+      const Val next = Accumulate(vector, sum[0]);
+      StoreAll({&vector, 1}, stage_.inner_stores);
+      return Vals{next};
+    };
+    const int step = stage_.lanes * stage_.unroll;
+    const Vals wide = BlockedLoop(
+        FloorDiv(vector_var().extent, step), {sums[0]}, [&](const Dim& i, const Vals& sum) {
+          return visit(point.AtLanes(stage_.vector_var, i * step, step), sum);
+        });
+    return {wide[0], OverRest(point, stage_.unroll, {sums[1]}, visit)[0]};
+  }
+
+  Vals BlockedLoop(const Dim& count, const Vals& sums,
+                   const std::function<Vals(const Dim&, const Vals&)>& body) {
+    const bool is_float_sum = !sums.empty() && stage_.reducer == Reducer::kSum &&
+                              IsFloat(sums[0].dtype) && !stage_.is_ordered;
+    if (!is_float_sum || ProvablyAtMost(Product(ExtentsOf(stage_.reduced)), kSumBlock) ||
+        (stage_.reduced.size() == 1 && ProvablyAtMost(count, kSumBlock))) {
+      return frame_.Loop(count, sums, body);
+    }
+    return frame_.Loop(CeilDiv(count, kSumBlock), sums, [&](const Dim& block, Vals totals) {
+      Vals zeros;
+      for (const Val& total : totals) zeros.push_back(e_.Constant(total.dtype, 0, total.lanes));
+      const Vals parts = frame_.Loop(
+          Min(kSumBlock, count - block * kSumBlock), zeros,
+          [&](const Dim& i, const Vals& values) { return body(block * kSumBlock + i, values); });
+      for (size_t i = 0; i < totals.size(); ++i) totals[i] = totals[i] + parts[i];
+      return totals;
+    });
+  }
+
+  Frame& frame_;
+  Emitter& e_;
+  const Stage& stage_;
+  const std::vector<bool> inside_;
+  const std::vector<bool> hoistable_;
+  const bool reduces_lanes_;
+};
+
+}  // namespace
+
+void ForEachPoint(Frame& frame, const Point& start, absl::Span<const Var> vars,
+                  const std::function<void(Point)>& body) {
+  if (vars.empty()) return body(start);
+  frame.Loop(vars[0].extent, [&](const Dim& position) {
+    ForEachPoint(frame, start.At(vars[0].id, position), vars.subspan(1), body);
+  });
+}
+
+void EmitLoopStage(Frame& frame, const Stage& stage) { LoopEmitter(frame, stage).Emit(); }
+
+}  // namespace clusterjit::emit

@@ -1,0 +1,41 @@
+#ifndef CLUSTERJIT_COMPILER_FUSION_PLAN_H_
+#define CLUSTERJIT_COMPILER_FUSION_PLAN_H_
+
+#include <vector>
+
+#include "compiler/context.h"
+#include "ir/prim.h"
+
+namespace clusterjit::compiler {
+
+// How one value of a program is computed.
+struct ValuePlan {
+  std::vector<prim::Id> users;
+  bool is_result = false;
+  // It gets a buffer. Any other value is computed inside each stage that needs it.
+  bool is_stored = false;
+  bool is_constant = false;  // Depends only on weights and literals.
+  bool may_fuse = false;     // See Expr::may_fuse.
+  // For a stored value that is a reduction or the epilogue of one: that reduction, and the
+  // transposes and reshapes on the way from it.
+  prim::Id reduction = -1;
+  std::vector<prim::Id> epilogue_views;
+};
+
+using FusionPlan = std::vector<ValuePlan>;
+
+// Decides between storing and recomputing, for each instruction.
+FusionPlan PlanFusion(const prim::Program& program, const Context& context);
+
+// Ops that only change how their first operand is indexed.
+constexpr bool IsView(prim::Op op) { return op >= prim::Op::kBroadcast && op <= prim::Op::kSlice; }
+constexpr bool IsWindowed(prim::Op op) {
+  return op == prim::Op::kConvolution || op == prim::Op::kReduceWindow;
+}
+
+// Roughly the vector instructions that an elementwise op takes.
+int OpCost(prim::Op op);
+
+}  // namespace clusterjit::compiler
+
+#endif  // CLUSTERJIT_COMPILER_FUSION_PLAN_H_

@@ -1,0 +1,15 @@
+#ifndef CLUSTERJIT_COMPILER_REWRITES_H_
+#define CLUSTERJIT_COMPILER_REWRITES_H_
+
+#include "compiler/context.h"
+#include "ir/prim.h"
+
+namespace clusterjit::compiler {
+
+// Cheaper forms of a program's arithmetic. Only one changes rounding: dividing a row by its own
+// sum or deviation becomes multiplying by the reciprocal.
+prim::Program Rewrite(const prim::Program& program, const Context& context);
+
+}  // namespace clusterjit::compiler
+
+#endif  // CLUSTERJIT_COMPILER_REWRITES_H_

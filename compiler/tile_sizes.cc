@@ -1,0 +1,126 @@
+#include "compiler/tile_sizes.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "compiler/access_patterns.h"
+#include "compiler/stage_schedule.h"
+#include "compiler/tune.h"
+
+namespace clusterjit::compiler {
+namespace {
+
+// The instructions of one task, as if unvectorised: enough to dwarf the cost of starting it.
+constexpr double kTaskCost = 65536;
+constexpr int64_t kMinTasks = 8;
+
+int64_t RoundUp(int64_t value, int64_t multiple) {
+  return (value + multiple - 1) / multiple * multiple;
+}
+
+// A multiple of `multiple` near `wanted` that cuts `extent` evenly, or all of it.
+int64_t Balance(const Dim& extent, int64_t wanted, int64_t multiple) {
+  wanted = RoundUp(std::max<int64_t>(wanted, 1), multiple);
+  if (!extent.is_constant()) return wanted;
+  const int64_t total = extent.constant();
+  if (total * 4 <= wanted * 5) return total;
+  return RoundUp(CeilDiv(total, CeilDiv(total, wanted)).constant(), multiple);
+}
+
+// A block of the lhs stays in the L2 cache while the panels of the rhs stream past it.
+std::vector<int64_t> ForContraction(Kernel& kernel, const Context& context) {
+  Stage& stage = kernel.stages[0];
+  const Contraction& contraction = *stage.contraction;
+  const int64_t l2 = context.tiling().l2_bytes;
+  const int64_t element = ByteSize(stage.exprs[stage.reduced_value].dtype);
+  const int64_t block_bytes = std::max<int64_t>(ChooseBlock(stage, context) * element, 1);
+  const auto row_bytes = static_cast<int64_t>(context.Estimate(stage.reduced)) * element;
+  const Dim& columns = stage.FindVar(contraction.column)->extent;
+  const int64_t panels = context.Estimate(CeilDiv(columns, contraction.panel()));
+
+  int64_t rows = 1;
+  int64_t row_tiles = 1;
+  if (const Var* row = stage.FindVar(contraction.row)) {
+    const bool rhs_stays_in_cache = row_bytes * context.Estimate(columns) <= l2 / 2;
+    const int64_t wanted =
+        rhs_stays_in_cache
+            ? std::clamp<int64_t>(l2 / 4 / block_bytes, 12, Tune("MCS", 48))
+            : std::clamp<int64_t>(l2 / Tune("MCD", 2) / block_bytes, 12, Tune("MC", 256));
+    rows = Balance(row->extent, wanted, contraction.rows);
+    row_tiles = context.Estimate(CeilDiv(row->extent, rows));
+    rows = row->extent.is_constant() ? rows : RoundUp(rows, contraction.rows);
+  }
+  // When the rows of a tile outgrow the cache, several panels must share each block of them.
+  int64_t tile_panels = 1;
+  if (contraction.block != 0 && rows * row_bytes > l2 * 5 / 8) {
+    const int64_t room = l2 / 4 / (rows * contraction.panel() * element);
+    tile_panels =
+        std::max<int64_t>(std::min(room, panels * row_tiles / Tune("TASKS", kMinTasks / 2)), 1);
+  }
+  std::vector<int64_t> sizes;
+  for (const Var& var : kernel.shared) {
+    sizes.push_back(var.id == contraction.row ? rows
+                    : var.id == contraction.column
+                        ? Balance(columns, tile_panels * contraction.panel(), contraction.panel())
+                        : 1);
+  }
+  return sizes;
+}
+
+}  // namespace
+
+std::vector<int64_t> ChooseTileSizes(Kernel& kernel, const Context& context) {
+  if (kernel.stages.size() == 1 && kernel.stages[0].contraction)
+    return ForContraction(kernel, context);
+
+  std::map<int, int64_t> multiple;
+  for (const Var& var : kernel.shared) multiple[var.id] = 1;
+  std::map<BufferId, double> bytes;
+  double cost = 0;
+  int64_t register_rows = 0;
+  for (Stage& stage : kernel.stages) {
+    cost += static_cast<double>(PointCost(stage)) * context.Estimate(stage.AllVars()) /
+            std::max(context.Estimate(kernel.shared), 1.0);
+    stage.ForEachAccess([&](Access& access, bool is_store) {
+      if (is_store || !VarsOf(access, kernel.shared, stage, context).empty()) {
+        bytes[access.buffer] =
+            std::max(bytes[access.buffer], BytesPerPoint(access, stage, kernel.shared, context));
+      }
+    });
+    if (stage.contraction) {
+      ChooseBlock(stage, context);
+      register_rows =
+          std::lcm<int64_t>(std::max<int64_t>(register_rows, 1), stage.contraction->rows);
+    }
+    multiple[stage.vector_var] =
+        std::max<int64_t>(multiple[stage.vector_var], int64_t{stage.lanes} * stage.unroll);
+    multiple[stage.jam_var] = std::max<int64_t>(multiple[stage.jam_var], stage.jam);
+  }
+  double points = kTaskCost / std::max(cost, 1.0);
+  double footprint = 1;
+  for (const auto& [buffer, size] : bytes) footprint += size;
+  if (register_rows > 0) {
+    points = std::min<double>(Tune("FR", 48), static_cast<double>(context.tiling().l2_bytes) / 4 / footprint);
+  } else if (kernel.stages.size() > 1) {
+    points = std::min(points, static_cast<double>(context.tiling().l1_bytes) / footprint);
+  }
+
+  std::vector<int64_t> sizes(kernel.shared.size());
+  for (size_t i = sizes.size(); i-- > 0;) {
+    const Var& var = kernel.shared[i];
+    const int64_t estimate = std::max<int64_t>(context.Estimate(var.extent), 1);
+    const bool is_inner = i + 1 == sizes.size();
+    const auto wanted = static_cast<int64_t>(std::min(points, 4.0 * static_cast<double>(estimate)));
+    sizes[i] = Balance(var.extent, wanted,
+                       is_inner && register_rows > 0 ? std::lcm(register_rows, multiple[var.id])
+                                                     : multiple[var.id]);
+    // Outer variables get a tile only if it holds whole rows of the inner ones.
+    const bool is_whole = var.extent.is_constant() ? sizes[i] == estimate
+                                                   : sizes[i] >= estimate && register_rows == 0;
+    points = is_whole ? points / static_cast<double>(estimate) : 1;
+  }
+  return sizes;
+}
+
+}  // namespace clusterjit::compiler
