@@ -128,6 +128,13 @@ TEST_F(BuilderTest, OnlyTheElementsThatNeedItArePinned) {
   EXPECT_TRUE(absl::IsFailedPrecondition(builder_.AsDims(Vector<int64_t>({1})).status()));
 }
 
+TEST_F(BuilderTest, ExpressionsThatKeepGrowingArePinned) {
+  Value x = builder_.DimValue(env_.AddSymbol(1));
+  for (int i = 0; i < 100; ++i) x = x * x;
+  EXPECT_EQ(Dims(x), "[1]");
+  EXPECT_FALSE(env_.guards().at(0).Holds({2}));
+}
+
 TEST_F(BuilderTest, GuardsOnElementsDoNotWrap) {
   const Dim element = env_.AddSymbol(9, /*nonnegative=*/false), extent = env_.AddSymbol(4);
   ASSERT_TRUE(env_.AtMost(extent, element));

@@ -1,5 +1,6 @@
 """Builds models from ONNX's text syntax, runs them and compares their results."""
 
+import pathlib
 import subprocess
 import sys
 
@@ -9,6 +10,14 @@ import onnx.parser
 from onnx import numpy_helper
 
 import clusterjit
+
+_CPU_FLAGS = set(pathlib.Path("/proc/cpuinfo").read_text().split())
+# The values of the `cpu` option that this machine can run.
+HOST_CPU_LEVELS = [
+    level
+    for level, flag in {"x86-64-v2": "sse4_2", "x86-64-v3": "avx2", "x86-64-v4": "avx512vl"}.items()
+    if flag in _CPU_FLAGS
+]
 
 
 def parse(graph, opset=21, weights=None, domains=None):

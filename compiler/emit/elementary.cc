@@ -33,7 +33,10 @@ constexpr double kHighestExponent = 90;
 // exp(r) * 2^n * last.
 Val ScaledExp(Val r, Val scale, Val last) {
   Emitter& e = *r.emitter;
-  return e.Fma(e.Fma(Polynomial(r, polynomials::kExp), r, 1), r, 1) * scale * last;
+  const Val tail = Polynomial(r, polynomials::kExp);
+  // Horner's rule is shorter, but without FMA it rounds too often for Logistic.
+  const Val near = e.target().has_fma() ? e.Fma(e.Fma(tail, r, 1), r, 1) : r * r * tail + r + 1;
+  return near * scale * last;
 }
 
 // exp(x) * factor, for a power of two.

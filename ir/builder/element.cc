@@ -17,6 +17,9 @@ namespace {
 
 using prim::Op;
 
+// Larger expressions are pinned, since repeated arithmetic can make them grow exponentially.
+constexpr int64_t kMaxComplexity = 128;
+
 // Up to here integers are exact, and a rounded quotient of two never reaches the next integer.
 // The 16-bit floats have no room to speak of, so they stay opaque.
 int64_t ExactLimit(DType dtype) {
@@ -197,10 +200,10 @@ Element ElementAt(const Tensor& tensor, int64_t i) {
 absl::StatusOr<Element> ApplyToElements(ShapeEnv& env, Op op, DType from, DType to,
                                         absl::Span<const Element> operands) {
   if (op == Op::kSelect) return operands[operands[0].numerator != 0 ? 1 : 2];
-  const bool symbolic = std::ranges::any_of(operands, [](const Element& x) {
-    return !x.numerator.is_constant() || !x.denominator.is_constant();
-  });
-  if (symbolic) {
+  int64_t complexity = 0;
+  for (const Element& x : operands)
+    complexity += Complexity(x.numerator) + Complexity(x.denominator);
+  if (complexity > 0 && complexity <= kMaxComplexity) {
     std::optional<Element> result =
         SymbolicResult(env, op, from, to, operands.front(), operands.back());
     if (result) return *std::move(result);

@@ -7,7 +7,6 @@
 #include "absl/strings/str_join.h"
 
 namespace clusterjit::build {
-namespace {
 
 int64_t Complexity(const Dim& dim) {
   int64_t count = 0;
@@ -20,8 +19,6 @@ int64_t Complexity(const Dim& dim) {
   }
   return count;
 }
-
-}  // namespace
 
 Value Invalid(Builder& builder, prim::Type type, const std::string& message) {
   builder.Fail(message);

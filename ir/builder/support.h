@@ -37,6 +37,8 @@ prim::Reducer ReducerFor(prim::Reducer reducer, DType dtype);
 bool ExpectAtMost(ShapeEnv& env, const Dim& a, const Dim& b);
 bool ExpectEqualShapes(ShapeEnv& env, const Shape& a, const Shape& b);
 
+// The size of an expression; 0 for a constant.
+int64_t Complexity(const Dim& dim);
 // Of two equal extents, the one that tells the compiler more.
 const Dim& Simpler(const Dim& a, const Dim& b);
 
