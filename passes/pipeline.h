@@ -25,12 +25,15 @@ struct ClusteringOptions {
   std::string dump_dir;  // If set, the IR is written here after each pass.
 };
 
+// The net change that a pass made. Clusters do not count as nodes; the nodes in them do.
 struct PassRecord {
   std::string pass;
   int64_t added = 0;
   int64_t removed = 0;
   int64_t nodes_after = 0;
   double seconds = 0;
+  int64_t constants_added = 0;
+  int64_t constants_removed = 0;
 };
 
 struct NodeRef {
@@ -50,7 +53,7 @@ struct UnclusteredNode {
   bool uncompilable = false;
 };
 
-// An edge between two clusters that was not contracted.
+// An edge between two clusters that was not contracted, by the names of its nodes.
 struct RefusedMerge {
   std::string producer;
   std::string consumer;

@@ -1,0 +1,370 @@
+#include "frontend/importer.h"
+
+#include <algorithm>
+#include <limits>
+#include <tuple>
+#include <utility>
+
+#include "absl/status/status_macros.h"
+#include "frontend/errors.h"
+#include "frontend/node_order.h"
+#include "frontend/schemas.h"
+#include "frontend/scope.h"
+#include "ir/value_types.h"
+#include "onnx/onnx_pb.h"
+
+namespace clusterjit {
+namespace {
+
+using onnx::AttributeProto;
+
+// Functions that call each other can expand a small file without bound.
+constexpr int kMaxNesting = 128;
+constexpr int64_t kMaxInlinedNodes = 1'000'000;
+
+constexpr int64_t kFirstIrWithOpsets = 3;
+constexpr int64_t kFirstIrWithDefaults = 4;
+
+std::string CanonicalDomain(const std::string& domain) { return domain == "ai.onnx" ? "" : domain; }
+
+template <typename Proto>
+void ReadOpsets(const Proto& proto, std::map<std::string, int>& opsets) {
+  for (const auto& opset : proto.opset_import()) {
+    opsets[CanonicalDomain(opset.domain())] =
+        static_cast<int>(std::clamp<int64_t>(opset.version(), 0, std::numeric_limits<int>::max()));
+  }
+}
+
+int64_t CountNodes(const onnx::GraphProto& graph) {
+  int64_t count = graph.node_size();
+  for (const onnx::NodeProto& node : graph.node()) {
+    for (const AttributeProto& attribute : node.attribute()) count += CountNodes(attribute.g());
+  }
+  return count;
+}
+
+// Resolves references to the attributes of the enclosing function.
+absl::StatusOr<BoundAttributes> BindAttributes(const onnx::NodeProto& node, const Scope& scope) {
+  BoundAttributes attributes;
+  for (const AttributeProto& attribute : node.attribute()) {
+    if (attribute.name().starts_with("__")) continue;  // Private to the tool that wrote the model.
+    BoundAttribute bound{&attribute, &scope};
+    if (!attribute.ref_attr_name().empty()) {
+      const auto argument = scope.arguments.find(attribute.ref_attr_name());
+      if (argument == scope.arguments.end()) continue;
+      bound = argument->second;
+    }
+    if (!attributes.emplace(attribute.name(), bound).second) {
+      return InvalidModel("attribute '", attribute.name(), "' is given more than once");
+    }
+  }
+  return attributes;
+}
+
+std::vector<ValueType> InputTypes(const Node& node, const Graph& graph) {
+  std::vector<ValueType> types;
+  types.reserve(node.inputs.size());
+  for (const ValueId id : node.inputs) {
+    types.push_back(id == kNoValue ? ValueType() : graph.values[id].type);
+  }
+  return types;
+}
+
+// The value of a Constant node, whichever attribute holds it.
+struct AsTensor {
+  Tensor operator()(const Tensor& tensor) const { return tensor; }
+  Tensor operator()(const ValueType&) const { return {}; }
+  template <typename T>
+  Tensor operator()(const std::vector<T>& list) const {
+    return Tensor::Of({static_cast<int64_t>(list.size())}, list);
+  }
+  template <typename T>
+  Tensor operator()(const T& scalar) const {
+    return Tensor::Of<T>({}, {scalar});
+  }
+};
+
+class Importer {
+ public:
+  Importer(const onnx::ModelProto& model, const OpTable& table, TensorReader& tensors)
+      : model_(model), table_(table), tensors_(tensors) {
+    for (const onnx::FunctionProto& function : model.functions()) {
+      functions_[{CanonicalDomain(function.domain()), function.name(), function.overload()}] =
+          &function;
+    }
+  }
+
+  absl::Status AddGraph(const onnx::GraphProto& proto, Scope& scope) {
+    Graph& graph = scope.target.graph;
+    graph.name = proto.name();
+    for (const auto* infos : {&proto.input(), &proto.output(), &proto.value_info()}) {
+      for (const auto& info : *infos) {
+        scope.declared_types.try_emplace(info.name(), TypeFromProto(info.type()));
+      }
+    }
+    for (const auto& tensor : proto.initializer()) {
+      ABSL_RETURN_IF_ERROR(AddInitializer(tensor.name(), tensors_.Read(tensor), scope));
+    }
+    for (const auto& sparse : proto.sparse_initializer()) {
+      ABSL_RETURN_IF_ERROR(AddInitializer(sparse.values().name(), tensors_.Read(sparse), scope));
+    }
+    for (const auto& input : proto.input()) ABSL_RETURN_IF_ERROR(AddInput(input, scope));
+    ABSL_RETURN_IF_ERROR(AddNodes(proto.node(), scope));
+    for (const auto& output : proto.output()) {
+      const absl::StatusOr<ValueId> id = scope.Find(output.name());
+      ABSL_RETURN_IF_ERROR(Within(id.status(), "the graph's output"));
+      if (*id == kNoValue) return InvalidModel("the graph's output '", output.name(), "' is empty");
+      graph.outputs.push_back(*id);
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  static absl::Status AddInitializer(const std::string& name, absl::StatusOr<Tensor> tensor,
+                                     Scope& scope) {
+    ABSL_RETURN_IF_ERROR(Within(tensor.status(), "initializer '", name, "'"));
+    return scope.Define(name, scope.target.AddConstant(scope.prefix + name, *std::move(tensor)));
+  }
+
+  absl::Status AddInput(const onnx::ValueInfoProto& input, Scope& scope) {
+    const std::string& name = input.name();
+    OpenGraph& target = scope.target;
+    if (name.empty()) return InvalidModel("an input of the graph has no name");
+    const ValueType& type = scope.declared_types[name];
+    if (target.outer == nullptr &&
+        (input.type().has_sparse_tensor_type() ||
+         (type.dtype == DType::kUnknown && input.type().tensor_type().elem_type() != 0))) {
+      return InvalidModel("input '", name, "' has a type that is not supported");
+    }
+    const auto initializer = scope.values.find(name);
+    if (initializer == scope.values.end() || !target.constants.contains(initializer->second)) {
+      target.graph.inputs.push_back(scope.AddValue(name));
+      return scope.Define(name, target.graph.inputs.back());
+    }
+    if (model_.ir_version() < kFirstIrWithDefaults) return absl::OkStatus();
+    target.constants.erase(initializer->second);
+    target.graph.inputs.push_back(initializer->second);
+    ValueInfo& value = target.graph.values[initializer->second];
+    if (!Fits(value.constant, type)) {
+      return InvalidModel("the default of input '", name, "', ", value.constant.TypeString(),
+                          ", does not have the input's type and shape");
+    }
+    value.type = type;
+    FillIn(value.type, {.kind = ValueType::Kind::kTensor, .dtype = value.constant.dtype()});
+    if (target.outer != nullptr) value.constant = {};  // A body is always given its inputs.
+    return absl::OkStatus();
+  }
+
+  static bool Fits(const Tensor& tensor, const ValueType& type) {
+    if (type.dtype != DType::kUnknown && type.dtype != tensor.dtype()) return false;
+    return !type.shape ||
+           std::ranges::equal(*type.shape, tensor.shape(), [](const DeclaredDim& dim, int64_t n) {
+             return dim.extent < 0 || dim.extent == n;
+           });
+  }
+
+  absl::Status AddNodes(const NodeProtos& nodes, Scope& scope) {
+    if (++nesting_ > kMaxNesting) return InvalidModel("functions and subgraphs nest too deeply");
+    ABSL_ASSIGN_OR_RETURN(const std::vector<const onnx::NodeProto*> order, SortNodes(nodes));
+    for (const onnx::NodeProto* proto : order) {
+      if (!calls_.empty() && ++inlined_nodes_ > kMaxInlinedNodes) {
+        return InvalidModel("functions expand to more than ", kMaxInlinedNodes, " nodes");
+      }
+      const std::string name =
+          proto->name().empty() ? absl::StrCat(proto->op_type(), "_", nodes_seen_) : proto->name();
+      ++nodes_seen_;
+      ABSL_RETURN_IF_ERROR(
+          Within(AddNode(*proto, name, scope), "node '", name, "' (", proto->op_type(), ")"));
+    }
+    --nesting_;
+    return absl::OkStatus();
+  }
+
+  absl::Status AddNode(const onnx::NodeProto& proto, const std::string& name, Scope& scope) {
+    if (proto.op_type().empty()) return InvalidModel("it has no op type");
+    Node node{.op = proto.op_type(),
+              .domain = CanonicalDomain(proto.domain()),
+              .name = scope.prefix + name};
+    if (const auto opset = scope.opsets.find(node.domain); opset != scope.opsets.end()) {
+      node.opset = opset->second;
+    }
+    for (const std::string& input : proto.input()) {
+      ABSL_ASSIGN_OR_RETURN(node.inputs.emplace_back(), scope.Find(input));
+    }
+    // Until the node is known to stay, only whether an output is present matters.
+    for (const std::string& output : proto.output()) {
+      node.outputs.push_back(output.empty() ? kNoValue : 0);
+    }
+    ABSL_ASSIGN_OR_RETURN(BoundAttributes attributes, BindAttributes(proto, scope));
+
+    const bool in_table = table_.Find(node) != nullptr;
+    const auto local = functions_.find({node.domain, node.op, proto.overload()});
+    if (local != functions_.end() && !in_table) {
+      return Inline(*local->second, proto, node, std::move(attributes), nullptr, scope);
+    }
+    AttributeProtos protos;
+    for (const auto& [key, attribute] : attributes) protos[key] = attribute.proto;
+    ABSL_RETURN_IF_ERROR(CheckAgainstSchema(node, protos));
+    if (node.op == "Constant" && node.domain.empty()) {
+      return AddConstant(proto.output(0), protos, scope);
+    }
+    const std::vector<ValueType> input_types = InputTypes(node, scope.target.graph);
+    if (onnx::FunctionProto function;
+        !in_table && BuildStandardFunction(node, protos, input_types, function)) {
+      // The body may hold a copy of a graph attribute, which uses the caller's names.
+      return Inline(function, proto, node, std::move(attributes), &scope, scope);
+    }
+
+    ABSL_RETURN_IF_ERROR(AddAttributes(attributes, scope.target, node));
+    const std::vector<ValueType> output_types = TypesFromSchema(node, input_types);
+    for (int i = 0; i < proto.output_size(); ++i) {
+      const ValueId id = node.outputs[i] = scope.AddValue(proto.output(i));
+      if (id != kNoValue) FillIn(scope.target.graph.values[id].type, output_types[i]);
+      ABSL_RETURN_IF_ERROR(scope.Define(proto.output(i), id));
+    }
+    scope.target.graph.nodes.push_back(std::move(node));
+    return absl::OkStatus();
+  }
+
+  absl::Status AddConstant(const std::string& name, const AttributeProtos& protos, Scope& scope) {
+    if (protos.size() != 1) return InvalidModel("it needs exactly one attribute");
+    ABSL_ASSIGN_OR_RETURN(const Attribute value, ReadAttribute(*protos.begin()->second));
+    return scope.Define(
+        name, scope.target.AddConstant(scope.prefix + name, std::visit(AsTensor(), value)));
+  }
+
+  absl::Status AddAttributes(const BoundAttributes& attributes, OpenGraph& target, Node& node) {
+    std::map<std::string, OpenGraph> bodies;
+    for (const auto& [name, attribute] : attributes) {
+      if (attribute.proto->type() == AttributeProto::GRAPH) {
+        const Scope& outer = *attribute.scope;
+        Scope scope{bodies[name] = {&target}, &outer, outer.opsets, outer.arguments, outer.prefix};
+        ABSL_RETURN_IF_ERROR(Within(AddGraph(attribute.proto->g(), scope), name));
+        continue;
+      }
+      absl::StatusOr<Attribute> value = ReadAttribute(*attribute.proto);
+      // The attributes of an unknown op may be of any type, and the op is refused as a whole.
+      if (!value.ok() && table_.Find(node) == nullptr) continue;
+      ABSL_RETURN_IF_ERROR(Within(value.status(), "attribute '", name, "'"));
+      node.attributes.emplace(name, *std::move(value));
+    }
+    CloseBodies(bodies, node);
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Attribute> ReadAttribute(const AttributeProto& proto) {
+    switch (proto.type()) {
+      case AttributeProto::INT:
+        return Attribute(proto.i());
+      case AttributeProto::FLOAT:
+        return Attribute(proto.f());
+      case AttributeProto::STRING:
+        return Attribute(proto.s());
+      case AttributeProto::INTS:
+        return Attribute(std::vector<int64_t>(proto.ints().begin(), proto.ints().end()));
+      case AttributeProto::FLOATS:
+        return Attribute(std::vector<float>(proto.floats().begin(), proto.floats().end()));
+      case AttributeProto::STRINGS:
+        return Attribute(std::vector<std::string>(proto.strings().begin(), proto.strings().end()));
+      case AttributeProto::TYPE_PROTO:
+        return Attribute(TypeFromProto(proto.tp()));
+      case AttributeProto::TENSOR:
+      case AttributeProto::SPARSE_TENSOR: {
+        ABSL_ASSIGN_OR_RETURN(Tensor tensor, proto.type() == AttributeProto::TENSOR
+                                                 ? tensors_.Read(proto.t())
+                                                 : tensors_.Read(proto.sparse_tensor()));
+        return Attribute(std::move(tensor));
+      }
+      default:
+        return InvalidModel("its type is not supported");
+    }
+  }
+
+  absl::Status Inline(const onnx::FunctionProto& function, const onnx::NodeProto& proto,
+                      const Node& call, BoundAttributes arguments, const Scope* outer,
+                      Scope& caller) {
+    if (std::ranges::count(calls_, &function) > 0) {
+      return InvalidModel("function '", function.name(), "' calls itself");
+    }
+    if (proto.input_size() > function.input_size() ||
+        proto.output_size() > function.output_size()) {
+      return InvalidModel("it has more inputs or outputs than function '", function.name(), "'");
+    }
+    std::map<std::string, int> opsets = caller.opsets;
+    ReadOpsets(function, opsets);
+    Scope scope{caller.target, outer, opsets, arguments, call.name + "/"};
+    for (const AttributeProto& fallback : function.attribute_proto()) {
+      arguments.try_emplace(fallback.name(), BoundAttribute{&fallback, &scope});
+    }
+    for (const auto& info : function.value_info()) {
+      scope.declared_types.try_emplace(info.name(), TypeFromProto(info.type()));
+    }
+    for (int i = 0; i < function.input_size(); ++i) {
+      const ValueId id = i < proto.input_size() ? call.inputs[i] : kNoValue;
+      ABSL_RETURN_IF_ERROR(scope.Define(function.input(i), id));
+    }
+    Graph& graph = caller.target.graph;
+    const ValueId first_inner = static_cast<ValueId>(graph.values.size());
+    calls_.push_back(&function);
+    ABSL_RETURN_IF_ERROR(AddNodes(function.node(), scope));
+    calls_.pop_back();
+
+    absl::flat_hash_set<ValueId> renamed;
+    for (int i = 0; i < proto.output_size(); ++i) {
+      const std::string& name = proto.output(i);
+      if (name.empty()) continue;
+      ABSL_ASSIGN_OR_RETURN(ValueId id, scope.Find(function.output(i)));
+      if (id == kNoValue) return InvalidModel("its output '", name, "' is an omitted input");
+      if (id < first_inner || !renamed.insert(id).second) {
+        // The value has another name already.
+        const ValueId copy = caller.target.Add({.type = graph.values[id].type});
+        graph.nodes.push_back({.op = "Identity",
+                               .opset = std::max(opsets[""], 1),
+                               .name = scope.prefix + name,
+                               .inputs = {id},
+                               .outputs = {copy}});
+        id = copy;
+      }
+      graph.values[id].name = caller.prefix + name;
+      if (const auto type = caller.declared_types.find(name); type != caller.declared_types.end()) {
+        FillIn(graph.values[id].type, type->second);
+      }
+      ABSL_RETURN_IF_ERROR(caller.Define(name, id));
+    }
+    return absl::OkStatus();
+  }
+
+  const onnx::ModelProto& model_;
+  const OpTable& table_;
+  TensorReader& tensors_;
+  // By domain, name and overload.
+  std::map<std::tuple<std::string, std::string, std::string>, const onnx::FunctionProto*>
+      functions_;
+  std::vector<const onnx::FunctionProto*> calls_;
+  int nesting_ = 0;
+  int64_t nodes_seen_ = 0;
+  int64_t inlined_nodes_ = 0;
+};
+
+}  // namespace
+
+absl::Status ImportGraph(const onnx::ModelProto& proto, const OpTable& table, TensorReader& tensors,
+                         Model& model) {
+  ReadOpsets(proto, model.opsets);
+  if (model.opsets.empty()) {
+    // The opsets follow the graph in a file, so one that was cut between them looks like this.
+    if (proto.ir_version() >= kFirstIrWithOpsets) {
+      return InvalidModel("it imports no opset; the file may be truncated");
+    }
+    model.opsets[""] = 1;
+  }
+  OpenGraph top;
+  const BoundAttributes no_arguments;
+  Scope scope{top, nullptr, model.opsets, no_arguments};
+  ABSL_RETURN_IF_ERROR(Importer(proto, table, tensors).AddGraph(proto.graph(), scope));
+  model.graph = std::move(top.graph);
+  model.file_node_count = CountNodes(proto.graph());
+  return absl::OkStatus();
+}
+
+}  // namespace clusterjit

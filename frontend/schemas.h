@@ -1,0 +1,44 @@
+#ifndef CLUSTERJIT_FRONTEND_SCHEMAS_H_
+#define CLUSTERJIT_FRONTEND_SCHEMAS_H_
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "ir/graph.h"
+
+namespace onnx {
+class AttributeProto;
+class FunctionProto;
+class TypeProto;
+}  // namespace onnx
+
+// What the ONNX standard says about ops and types.
+namespace clusterjit {
+
+using AttributeProtos = std::map<std::string, const onnx::AttributeProto*>;
+
+// Null for a domain outside the standard.
+std::optional<int> NewestKnownOpset(const std::string& domain);
+bool IsStandardOp(const std::string& domain, const std::string& op);
+
+// Checks the node's inputs and outputs, and the names and types of `attributes`, against its
+// schema. An op outside the standard passes.
+absl::Status CheckAgainstSchema(const Node& node, const AttributeProtos& attributes);
+
+// The types of the node's outputs, without shapes, as far as its schema settles them.
+std::vector<ValueType> TypesFromSchema(const Node& node, const std::vector<ValueType>& inputs);
+
+// Sets `function` to the standard's definition of the node in terms of other ops, with the
+// attributes' defaults. False if there is none, or it depends on a type that is unknown.
+bool BuildStandardFunction(const Node& node, const AttributeProtos& attributes,
+                           const std::vector<ValueType>& inputs, onnx::FunctionProto& function);
+
+// What ValueType cannot express is unknown in the result.
+ValueType TypeFromProto(const onnx::TypeProto& proto);
+
+}  // namespace clusterjit
+
+#endif  // CLUSTERJIT_FRONTEND_SCHEMAS_H_

@@ -1,0 +1,40 @@
+#include "passes/dim_names.h"
+
+#include <optional>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+
+namespace clusterjit::passes {
+namespace {
+
+constexpr size_t kMaxExpressionLength = 200;
+
+}  // namespace
+
+Dim DimNames::AddSymbol(std::string name) {
+  while (name.empty() || dims_.contains(name)) name = absl::StrCat("?", unnamed_++);
+  Dim symbol = env_.AddSymbol(std::nullopt);
+  symbol_names_.push_back(name);
+  names_[symbol] = name;
+  dims_[name] = symbol;
+  return symbol;
+}
+
+Dim DimNames::ToDim(const DeclaredDim& declared) {
+  if (declared.extent >= 0) return declared.extent;
+  const auto found = dims_.find(declared.name);
+  return found != dims_.end() ? found->second : AddSymbol(declared.name);
+}
+
+DeclaredDim DimNames::ToDeclared(const Dim& dim) {
+  if (dim.is_constant()) return {dim.constant()};
+  if (const auto found = names_.find(dim); found != names_.end()) return {.name = found->second};
+  std::string name = dim.ToString([this](int id) { return symbol_names_[id]; });
+  if (name.size() > kMaxExpressionLength) name = names_[Fresh()];
+  dims_.try_emplace(name, dim);
+  names_[dim] = name;
+  return {.name = std::move(name)};
+}
+
+}  // namespace clusterjit::passes

@@ -1,0 +1,197 @@
+#include <algorithm>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "absl/status/status_macros.h"
+#include "frontend/lower.h"
+#include "frontend/schemas.h"
+#include "ir/graph_dialect/conversion.h"
+#include "ir/value_types.h"
+#include "passes/dim_names.h"
+#include "passes/passes.h"
+#include "passes/queries.h"
+#include "passes/shape_flow.h"
+
+namespace clusterjit::passes {
+
+#define GEN_PASS_DEF_INFERTYPES
+#include "passes/passes.h.inc"
+
+namespace {
+
+// How far an inferred type can be relied on.
+enum class Trust : uint8_t {
+  kAdvice,  // It rests on a guess, or on a declaration that nothing enforces.
+  kSound,
+  kStatic,  // Sound, and no symbol had a part in it.
+};
+
+struct Inferred {
+  Value value;  // Absent unless it is a tensor of known element type and rank.
+  Trust trust = Trust::kAdvice;
+};
+
+class Inference {
+ public:
+  explicit Inference(ModelOp model) : model_(model), flow_(model) {}
+
+  absl::Status Run() {
+    mlir::Block& block = model_.getBody().front();
+    std::map<std::string, int> uses_of_name;
+    for (mlir::Value input : block.getArguments()) {
+      for (const DeclaredDim& dim : DimsOf(input)) ++uses_of_name[dim.name];
+    }
+    for (mlir::Value input : block.getArguments()) {
+      // Runs check fixed extents, but not that dimensions of one name are equal.
+      Trust trust = Trust::kStatic;
+      for (const DeclaredDim& dim : DimsOf(input)) {
+        if (dim.extent >= 0) continue;
+        const bool shared = !dim.name.empty() && uses_of_name[dim.name] > 1;
+        trust = std::min(trust, shared ? Trust::kAdvice : Trust::kSound);
+      }
+      Bind(input, StandIn(graph::TypeOf(input)), trust);
+    }
+    return InferBlock(block);
+  }
+
+ private:
+  static llvm::ArrayRef<DeclaredDim> DimsOf(mlir::Value value) {
+    const ValueType& type = graph::TypeOf(value);
+    return type.shape ? llvm::ArrayRef(*type.shape) : llvm::ArrayRef<DeclaredDim>();
+  }
+
+  absl::Status InferBlock(mlir::Block& block) {
+    for (mlir::Operation& op : block.without_terminator()) {
+      if (auto node = mlir::dyn_cast<NodeOp>(op)) {
+        ABSL_RETURN_IF_ERROR(InferNode(node));
+      } else if (mlir::isa<graph::LiteralOp, graph::WeightOp>(op)) {
+        const mlir::Value constant = op.getResult(0);
+        const bool may_read = mlir::isa<graph::LiteralOp>(op) || flow_.IsReadByLowering(constant);
+        Tensor elements = may_read ? graph::ElementsOf(constant) : Tensor();
+        known_[constant] = {elements.present() ? builder_.Constant(std::move(elements))
+                                               : StandIn(graph::TypeOf(constant)),
+                            Trust::kStatic};
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status InferNode(NodeOp op) {
+    for (mlir::Region& body : op.getBodies()) {
+      for (mlir::Value argument : body.getArguments()) Assume(argument, graph::TypeOf(argument));
+      ABSL_RETURN_IF_ERROR(InferBlock(body.front()));
+    }
+    std::vector<Value> inputs;
+    Trust trust = Trust::kStatic;
+    bool all_known = true;
+    for (mlir::Value input : op.getInputs()) {
+      const Inferred known = known_.lookup(input);
+      inputs.push_back(known.value);
+      if (graph::IsOmitted(input)) continue;
+      all_known &= static_cast<bool>(known.value);
+      trust = std::min(trust, known.trust);
+    }
+    const Node node = graph::DetachedNode(op);
+    if (!all_known || !IsLowered(op)) return AssumeOutputs(op, node);
+
+    builder_.TakeStatus().IgnoreError();
+    const absl::StatusOr<LoweredNode> lowered =
+        LowerNode(*DefinitionOf(op), node, builder_, std::move(inputs));
+    builder_.TakeStatus().IgnoreError();
+    if (trust == Trust::kSound && env_.guessed()) trust = Trust::kAdvice;
+    if (!lowered.ok()) {
+      // A body may be invalid for these shapes and never run with them.
+      const bool always_fails = absl::IsInvalidArgument(lowered.status()) &&
+                                trust != Trust::kAdvice && op->getParentOp() == model_;
+      return always_fails ? lowered.status() : AssumeOutputs(op, node);
+    }
+    op.setStaticInputs(trust == Trust::kStatic);
+    for (const auto [output, value] : llvm::zip_equal(op.getOutputs(), lowered->outputs)) {
+      if (!graph::IsOmitted(output)) Record(output, value, trust);
+    }
+    return absl::OkStatus();
+  }
+
+  // For a node that cannot be lowered here.
+  absl::Status AssumeOutputs(NodeOp op, const Node& node) {
+    const OpDefinition* definition = DefinitionOf(op);
+    const std::vector<ValueType> inputs = graph::TypesOf(op.getInputs());
+    std::vector<ValueType> types;
+    if (definition != nullptr && definition->host_types)
+      types = definition->host_types(node, inputs);
+    types.resize(op.getNumResults());
+    const std::vector<ValueType> by_schema = TypesFromSchema(node, inputs);
+    for (auto [output, type, fallback] : llvm::zip_equal(op.getOutputs(), types, by_schema)) {
+      if (graph::IsOmitted(output)) continue;
+      FillIn(type, graph::TypeOf(output));
+      FillIn(type, fallback);
+      Assume(output, type);
+    }
+    return absl::OkStatus();
+  }
+
+  void Assume(mlir::Value value, const ValueType& type) {
+    value.setType(graph::ToType(value.getContext(), type));
+    if (const Value stand_in = StandIn(type)) Record(value, stand_in, Trust::kAdvice);
+  }
+
+  Value StandIn(const ValueType& type) {
+    if (type.kind != ValueType::Kind::kTensor || type.is_optional || !type.shape ||
+        type.dtype == DType::kUnknown) {
+      return {};
+    }
+    Shape shape;
+    for (const DeclaredDim& dim : *type.shape) shape.push_back(names_.ToDim(dim));
+    const Value parameter = builder_.Parameter({{type.dtype, std::move(shape)}});
+    return builder_.TakeStatus().ok() ? parameter : Value();
+  }
+
+  // Writes the type of `lowered` on `value`.
+  void Record(mlir::Value value, Value lowered, Trust trust) {
+    std::vector<DeclaredDim> shape;
+    bool abbreviated = false;
+    for (const Dim& dim : lowered.shape()) {
+      shape.push_back(names_.ToDeclared(dim));
+      abbreviated |= !dim.is_constant() && names_.ToDim(shape.back()) != dim;
+    }
+    const ValueType type{
+        .kind = ValueType::Kind::kTensor, .dtype = lowered.dtype(), .shape = std::move(shape)};
+    value.setType(graph::ToType(value.getContext(), type));
+    Bind(value, abbreviated ? StandIn(type) : lowered, abbreviated ? Trust::kAdvice : trust);
+  }
+
+  // Integers that come from data and go on to decide shapes become symbols, so that those shapes
+  // keep their ranks and fixed extents.
+  void Bind(mlir::Value value, Value lowered, Trust trust) {
+    const int64_t size = FixedSize(graph::TypeOf(value)).value_or(INT64_MAX);
+    if (lowered && flow_.DecidesShapes(value) && IsSigned(lowered.dtype()) &&
+        size <= kMaxLiteralElements && !builder_.AsDims(lowered).ok()) {
+      builder_.TakeStatus().IgnoreError();
+      Shape elements(size);
+      for (Dim& element : elements) element = names_.Fresh();
+      lowered = Convert(Reshape(builder_.DimVector(elements), lowered.shape()), lowered.dtype());
+      trust = Trust::kAdvice;
+    }
+    known_[value] = {lowered, trust};
+  }
+
+  ModelOp model_;
+  const ShapeFlow flow_;
+  ShapeEnv env_;
+  Builder builder_{env_};
+  DimNames names_{env_};
+  llvm::DenseMap<mlir::Value, Inferred> known_;
+};
+
+struct InferTypes : impl::InferTypesBase<InferTypes> {
+  void runOnOperation() override {
+    if (const absl::Status status = Inference(getOperation()).Run(); !status.ok()) {
+      mlir::emitError(getOperation().getLoc()) << std::string(status.message());
+      signalPassFailure();
+    }
+  }
+};
+
+}  // namespace
+}  // namespace clusterjit::passes

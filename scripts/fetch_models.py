@@ -1,0 +1,102 @@
+"""Fetches and exports real models into the toolchain's cache folder, and prints their paths.
+
+    ./dev exec python scripts/fetch_models.py minilm resnet50
+
+A model that is already there is left alone. Exporting needs the packages of `./dev peers`.
+A name that ends in `-dynamo` uses PyTorch's torch.export-based exporter, not the TorchScript one.
+"""
+
+import argparse
+import contextlib
+import functools
+import os
+import pathlib
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+
+import torch_models
+
+Maker = Callable[[pathlib.Path], None]
+
+
+def models_folder() -> pathlib.Path:
+    cache = pathlib.Path(os.environ.get("XDG_CACHE_HOME") or pathlib.Path.home() / ".cache")
+    return pathlib.Path(os.environ.get("CLUSTERJIT_TOOLCHAIN", cache / "clusterjit-dev")) / "models"
+
+
+def download(repository: str, file: str, path: pathlib.Path) -> None:
+    import huggingface_hub
+
+    shutil.copyfile(huggingface_hub.hf_hub_download(repository, file), path)
+
+
+def quantize_minilm(path: pathlib.Path) -> None:
+    from onnxruntime import quantization
+
+    # Without reduce_range, ONNX Runtime's own integer products saturate on AVX2.
+    quantization.quantize_dynamic(
+        fetch("minilm"), path, weight_type=quantization.QuantType.QInt8, reduce_range=True
+    )
+
+
+def export_forest(path: pathlib.Path) -> None:
+    import numpy as np
+    import skl2onnx
+    from sklearn import datasets, ensemble, pipeline, preprocessing
+
+    features, labels = datasets.load_wine(return_X_y=True)
+    features = features.astype(np.float32)
+    model = pipeline.make_pipeline(
+        preprocessing.StandardScaler(), ensemble.RandomForestClassifier(50, random_state=0)
+    ).fit(features, labels)
+    path.write_bytes(skl2onnx.to_onnx(model, features[:1]).SerializeToString())
+
+
+PIPER_VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+
+MAKERS: dict[str, Maker] = {
+    "minilm": functools.partial(download, "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
+    "minilm-int8": quantize_minilm,
+    "piper": functools.partial(download, "rhasspy/piper-voices", PIPER_VOICE),
+    "forest": export_forest,
+    **{
+        name + suffix: functools.partial(torch_models.export, name, bool(suffix))
+        for name in torch_models.MODELS
+        for suffix in ("", "-dynamo")
+    },
+}
+
+
+def fetch(name: str) -> pathlib.Path:
+    """The model's file, made first if it is missing."""
+    path = models_folder() / f"{name}.onnx"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+            draft = pathlib.Path(scratch) / path.name
+            with contextlib.redirect_stdout(sys.stderr):
+                MAKERS[name](draft)
+            # External data goes first, so that a model which exists is whole.
+            for file in sorted(draft.parent.iterdir(), key=lambda file: file == draft):
+                file.replace(path.parent / file.name)
+    return path
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("names", nargs="+", choices=MAKERS, metavar="NAME", help=", ".join(MAKERS))
+    for name in parser.parse_args().names:
+        try:
+            print(fetch(name), flush=True)
+        except ModuleNotFoundError as error:
+            print(f"{name} needs the package {error.name}: run ./dev peers", file=sys.stderr)
+            return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
