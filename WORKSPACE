@@ -11,3 +11,7 @@ sdk_repository(name = "sdk")
 load("//third_party:python.bzl", "python_repository")
 
 python_repository(name = "python")
+
+load("//runtime:compiler_identity.bzl", "compiler_identity_repository")
+
+compiler_identity_repository(name = "compiler_identity")

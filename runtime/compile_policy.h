@@ -1,0 +1,84 @@
+#ifndef CLUSTERJIT_RUNTIME_COMPILE_POLICY_H_
+#define CLUSTERJIT_RUNTIME_COMPILE_POLICY_H_
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "absl/status/statusor.h"
+#include "runtime/code_source.h"
+#include "runtime/compile_history.h"
+#include "runtime/environment.h"
+#include "runtime/memory_cache.h"
+#include "runtime/signature.h"
+
+namespace clusterjit {
+
+// Decides, by `compile_mode`, which executables a cluster gets and who waits for them.
+// docs/shapes.md gives the rules. Thread-safe.
+class CompilePolicy {
+ public:
+  // Symbolic executables of one signature. Shapes that none of them covers are specialised.
+  static constexpr int kMaxVariants = 8;
+  // A signature that has run this often on other code is worth its own.
+  static constexpr int64_t kHotRuns = 50;
+
+  // `on_background_compile` is called after each compile that a run asked for and did not wait for.
+  CompilePolicy(const Node& node, Signatures signatures, Environment& environment,
+                std::function<void()> on_background_compile);
+
+  // How to run `arguments`, after loading or compiling if need be. Null while the cluster waits
+  // for a background compile. Callers that need the same executable share one compile.
+  absl::StatusOr<std::shared_ptr<Route>> Choose(Arguments arguments);
+  // The same without loading or compiling: null unless an executable in memory serves them.
+  std::shared_ptr<Route> FindCompiled(Arguments arguments);
+
+  CompileHistory::Totals totals() { return history_.totals(); }
+  int64_t executables() { return memory_.executables(); }
+  int64_t prepared_bytes() { return source_.prepared_bytes(); }
+
+ private:
+  // What to compile, since the disk does not have it.
+  struct Wanted {
+    std::optional<CodeRequest> symbolic;  // If set, it is tried first.
+    CodeRequest specialized;
+    bool looked_for_specialized = false;
+  };
+
+  absl::StatusOr<std::shared_ptr<Route>> Obtain(Arguments arguments);
+  absl::StatusOr<std::shared_ptr<Code>> Search(Arguments arguments, Wanted& wanted, Outbox& outbox);
+  absl::StatusOr<std::shared_ptr<Code>> SearchVariants(Wanted& wanted, Outbox& outbox);
+  // Null if the compiler fails.
+  absl::StatusOr<std::shared_ptr<Code>> Compile(Wanted wanted, Outbox& outbox);
+  bool CompileInBackground(Wanted wanted);
+  void SpecializeIfAllowed(Arguments arguments);
+  bool IsCheapToEvaluate(const CodeRequest& request) const;
+  bool HasFailed(const CodeRequest& request);
+  void RecordFailure(const CodeRequest& request, bool by_compiler);
+  void Remark(RemarkKind kind, std::string message, Outbox& outbox);
+  bool Adapts() const;
+
+  const Node& node_;
+  Environment& environment_;
+  Options::CompileMode mode_;
+  std::function<void()> on_background_compile_;
+  Signatures signatures_;
+  MemoryCache memory_;
+  CompileHistory history_;
+  CodeSource source_;
+
+  std::atomic<int64_t> runs_ = 0;
+  std::atomic<int64_t> hot_shapes_ = 0;
+  // The process in which a run's compile is in the background, or 0. A fork's child starts anew.
+  std::atomic<pid_t> compiling_in_ = 0;
+  std::mutex foreground_mutex_;
+};
+
+}  // namespace clusterjit
+
+#endif  // CLUSTERJIT_RUNTIME_COMPILE_POLICY_H_

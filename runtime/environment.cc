@@ -1,0 +1,85 @@
+#include "runtime/environment.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "compiler/compiler.h"
+#include "runtime/activity_log.h"
+#include "runtime/cores.h"
+#include "runtime/files.h"
+#include "runtime/names.h"
+#include "runtime/session.h"
+#include "runtime/thread_pool.h"
+
+namespace clusterjit {
+namespace {
+
+absl::Status CheckOptimizationNames(const std::vector<std::string>& names) {
+  const std::vector<std::string_view> known = OptimizationNames();
+  for (const std::string& name : names) {
+    if (std::ranges::count(known, name) > 0) continue;
+    return WithContext("option 'disable'",
+                       UnknownName("optimization", name, {known.begin(), known.end()}));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<Target>> ResolveTargets(const std::string& cpu) {
+  ABSL_ASSIGN_OR_RETURN(const Target own, ResolveTarget(cpu));
+  if (!HostCanRun(own)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("option 'cpu': this machine cannot run ", own.level, " code"));
+  }
+  std::vector<Target> targets = {own};
+  if (cpu != "native") return targets;
+  for (Target& level : HostLevels()) {
+    if (level.Description() != own.Description()) targets.push_back(std::move(level));
+  }
+  return targets;
+}
+
+std::unique_ptr<DiskCache> OpenCache(const Options& options) {
+  if (options.cache_dir.empty()) return nullptr;
+  return std::make_unique<DiskCache>(DiskCache::Config{
+      .folder = options.cache_dir,
+      .prefix = options.cache_prefix,
+      .read_only = options.cache_read_only,
+      .max_bytes = options.cache_max_bytes,
+      .is_private = options.cache_dir == DefaultCacheDir(),
+  });
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Environment>> Environment::Create(const SessionConfig& config,
+                                                                 const Model& model,
+                                                                 const OpTable& table) {
+  Options options = config.options;
+  ABSL_RETURN_IF_ERROR(options.Validate());
+  ABSL_RETURN_IF_ERROR(CheckOptimizationNames(options.disable));
+  ABSL_ASSIGN_OR_RETURN(std::vector<Target> targets, ResolveTargets(options.cpu));
+  ABSL_RETURN_IF_ERROR(WithContext("option 'dump_dir'", MakeFolders(options.dump_dir)));
+  if (options.threads == 0) options.threads = UsableCores();
+
+  std::unique_ptr<Environment> environment(new Environment{
+      .options = options,
+      .table = table,
+      .targets = std::move(targets),
+      .weights = model.weights,
+      .on_compile = config.on_compile,
+      .disk = OpenCache(options),
+      .events = EventSender(model.fingerprint),
+      .machine = {.pool = ThreadPool::Shared(static_cast<int>(options.threads))},
+  });
+  if (!options.activity_log.empty()) {
+    ABSL_ASSIGN_OR_RETURN(auto log, OpenActivityLog(options.activity_log));
+    environment->events.listeners().Add(std::move(log));
+  }
+  for (const auto& listener : config.listeners) environment->events.listeners().Add(listener);
+  return environment;
+}
+
+}  // namespace clusterjit

@@ -1,0 +1,73 @@
+#include "runtime/executable.h"
+
+#include <string_view>
+#include <utility>
+
+#include "absl/container/fixed_array.h"
+#include "absl/memory/memory.h"
+#include "absl/status/status_macros.h"
+#include "proto/executable.pb.h"
+#include "runtime/prepared_weights.h"
+
+namespace clusterjit {
+
+absl::StatusOr<std::unique_ptr<Executable>> Executable::Load(ExecutableProto proto,
+                                                             const Graph& cluster) {
+  google::protobuf::RepeatedPtrField<std::string> owned;
+  owned.Swap(proto.mutable_objects());
+  const std::vector<std::string_view> objects(owned.begin(), owned.end());
+  std::vector<std::string_view> symbols;
+  for (const ExecutableProto::Kernel& kernel : proto.kernels()) symbols.push_back(kernel.symbol());
+  ABSL_ASSIGN_OR_RETURN(LoadedObjects code, LoadObjects(objects, symbols));
+  return absl::WrapUnique(new Executable(std::make_unique<ExecutableProto>(std::move(proto)),
+                                         std::move(code), cluster));
+}
+
+Executable::Executable(std::unique_ptr<ExecutableProto> proto, LoadedObjects code,
+                       const Graph& cluster)
+    : proto_(std::move(proto)),
+      code_(std::move(code)),
+      cluster_(cluster),
+      schedule_(*proto_, Schedule::Part::kMain, code_.kernels) {
+  using Buffer = ExecutableProto::Buffer;
+  for (int b = 0; b < proto_->buffers_size(); ++b) {
+    const Buffer& buffer = proto_->buffers(b);
+    if (buffer.kind() == Buffer::PARAMETER) parameters_.push_back({b, buffer.index()});
+    if (buffer.kind() == Buffer::RESULT) results_.push_back({b, buffer.index()});
+    if (buffer.kind() == Buffer::ARENA) slots_.push_back({b, buffer.index()});
+  }
+}
+
+Executable::~Executable() = default;
+
+absl::Status Executable::Prepare(Arguments arguments, PreparedWeights& weights) {
+  const Schedule prologue(*proto_, Schedule::Part::kPrologue, code_.kernels);
+  ABSL_ASSIGN_OR_RETURN(memories_, weights.Prepare(*proto_, prologue, arguments));
+  for (const std::shared_ptr<void>& memory : memories_) pointers_.push_back(memory.get());
+  return absl::OkStatus();
+}
+
+absl::Status Executable::Run(const Binding& binding, Arguments arguments, Machine& machine,
+                             absl::Span<Datum> results) const {
+  for (size_t r = 0; r < binding.results.size(); ++r) {
+    const Binding::Result& result = binding.results[r];
+    ABSL_ASSIGN_OR_RETURN(results[r],
+                          machine.results->Allocate(result.dtype, result.shape, result.bytes));
+  }
+  WorkspacePool::Loan workspace;
+  std::byte* memory = nullptr;
+  if (binding.workspace_bytes > 0) {
+    workspace = machine.workspaces.Borrow();
+    ABSL_RETURN_IF_ERROR(workspace->Reserve(binding.workspace_bytes));
+    memory = workspace->data();
+  }
+
+  absl::FixedArray<void*, 1024> buffers(pointers_.begin(), pointers_.end());
+  for (const auto [b, i] : parameters_) buffers[b] = const_cast<void*>(arguments[i].tensor->data());
+  for (const auto [b, i] : results_) buffers[b] = std::get<Tensor>(results[i]).mutable_data();
+  for (const auto [b, i] : slots_) buffers[b] = memory + binding.slot_offsets[i];
+  return schedule_.Run({cluster_, binding, buffers, memory, machine.pool}, 0,
+                       static_cast<int>(binding.steps.size()));
+}
+
+}  // namespace clusterjit

@@ -1,0 +1,68 @@
+#ifndef CLUSTERJIT_RUNTIME_EXECUTABLE_H_
+#define CLUSTERJIT_RUNTIME_EXECUTABLE_H_
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "ir/datum.h"
+#include "ir/graph.h"
+#include "runtime/argument.h"
+#include "runtime/binding.h"
+#include "runtime/memory.h"
+#include "runtime/object_loader.h"
+#include "runtime/schedule.h"
+
+namespace clusterjit {
+
+class ExecutableProto;
+class PreparedWeights;
+class ThreadPool;
+
+// What the executables of a session run on.
+struct Machine {
+  ThreadPool& pool;
+  WorkspacePool workspaces;
+  std::shared_ptr<ResultPool> results = std::make_shared<ResultPool>();
+};
+
+// A compiled cluster in memory. Once prepared, many threads may run it at once.
+class Executable {
+ public:
+  // Links the code. `cluster` must outlive the executable.
+  static absl::StatusOr<std::unique_ptr<Executable>> Load(ExecutableProto proto,
+                                                          const Graph& cluster);
+  ~Executable();
+
+  // Without its objects.
+  const ExecutableProto& proto() const { return *proto_; }
+
+  // Runs the prologue. Reads only the weights among `arguments`.
+  absl::Status Prepare(Arguments arguments, PreparedWeights& weights);
+
+  absl::Status Run(const Binding& binding, Arguments arguments, Machine& machine,
+                   absl::Span<Datum> results) const;
+
+ private:
+  // A buffer whose address changes from run to run.
+  struct Patch {
+    int buffer;
+    int index;
+  };
+
+  Executable(std::unique_ptr<ExecutableProto> proto, LoadedObjects code, const Graph& cluster);
+
+  std::unique_ptr<ExecutableProto> proto_;
+  LoadedObjects code_;
+  const Graph& cluster_;
+  Schedule schedule_;
+  std::vector<std::shared_ptr<void>> memories_;
+  std::vector<void*> pointers_;  // To `memories_`.
+  std::vector<Patch> parameters_, results_, slots_;
+};
+
+}  // namespace clusterjit
+
+#endif  // CLUSTERJIT_RUNTIME_EXECUTABLE_H_

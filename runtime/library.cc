@@ -1,0 +1,29 @@
+#include "runtime/library.h"
+
+#include "compiler/target.h"
+#include "frontend/ops/op_table.h"
+#include "runtime/background.h"
+#include "runtime/listener.h"
+
+// The build generates CompilerIdentity(): see compiler_identity.bzl.
+namespace clusterjit {
+
+std::string HostCpuLevel() {
+  const std::vector<Target> levels = HostLevels();
+  return levels.empty() ? "x86-64" : levels.front().level;
+}
+
+std::vector<SupportedOp> SupportedOps() {
+  std::vector<SupportedOp> ops;
+  for (const OpDefinition* op : OpTable::Builtin().All()) {
+    ops.push_back({op->name, op->domain, op->lower != nullptr, op->host != nullptr});
+  }
+  return ops;
+}
+
+void Shutdown() {
+  Background::StopAll();
+  FlushListeners();
+}
+
+}  // namespace clusterjit

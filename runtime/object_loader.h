@@ -1,0 +1,27 @@
+#ifndef CLUSTERJIT_RUNTIME_OBJECT_LOADER_H_
+#define CLUSTERJIT_RUNTIME_OBJECT_LOADER_H_
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "compiler/kernel_abi.h"
+
+namespace clusterjit {
+
+struct LoadedObjects {
+  std::vector<KernelFunction> kernels;
+  std::shared_ptr<void> memory;  // The code is unmapped when this is released.
+};
+
+// Links relocatable ELF objects into this process, against libm and libc, and finds the kernels
+// named `symbols` in them. Thread-safe.
+absl::StatusOr<LoadedObjects> LoadObjects(absl::Span<const std::string_view> objects,
+                                          absl::Span<const std::string_view> symbols);
+
+}  // namespace clusterjit
+
+#endif  // CLUSTERJIT_RUNTIME_OBJECT_LOADER_H_

@@ -1,0 +1,324 @@
+#include "runtime/session.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <list>
+#include <new>
+#include <stdexcept>
+#include <thread>
+#include <utility>
+
+#include "absl/container/fixed_array.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/memory/memory.h"
+#include "frontend/model.h"
+#include "passes/pipeline.h"
+#include "runtime/cluster_runner.h"
+#include "runtime/environment.h"
+#include "runtime/feeds.h"
+#include "runtime/library.h"
+#include "runtime/names.h"
+#include "runtime/op_runner.h"
+#include "runtime/plan.h"
+#include "runtime/reports.h"
+#include "runtime/warnings.h"
+
+namespace clusterjit {
+namespace {
+
+// Names and their positions.
+class NameIndex {
+ public:
+  void Add(const std::string& name) {
+    positions_.emplace(name, names_.size());
+    names_.push_back(name);
+  }
+
+  absl::StatusOr<int> Find(std::string_view what, std::string_view name) const {
+    const auto found = positions_.find(name);
+    if (found == positions_.end()) return UnknownName(what, name, names_);
+    return found->second;
+  }
+
+ private:
+  std::vector<std::string> names_;
+  absl::flat_hash_map<std::string, int> positions_;
+};
+
+ClusteringOptions ToClusteringOptions(const Options& options) {
+  return {
+      .auto_jit = options.auto_jit == Options::AutoJit::kOff       ? AutoJit::kOff
+                  : options.auto_jit == Options::AutoJit::kFusible ? AutoJit::kFusible
+                                                                   : AutoJit::kOn,
+      .min_cluster_size = options.min_cluster_size,
+      .max_cluster_size = options.max_cluster_size,
+      .ops_to_cluster = options.ops_to_cluster,
+      .exclude_ops = options.exclude_ops,
+      .exclude_nodes = options.exclude_nodes,
+      .clustering_fuel = options.clustering_fuel,
+      .dump_dir = options.dump_dir,
+  };
+}
+
+absl::Status AddOutputs(Graph& graph, const std::vector<std::string>& names) {
+  if (names.empty()) return absl::OkStatus();
+  NameIndex values;
+  for (const ValueInfo& value : graph.values) values.Add(value.name);
+  for (const std::string& name : names) {
+    ABSL_ASSIGN_OR_RETURN(const ValueId id, values.Find("value", name));
+    if (std::ranges::count(graph.outputs, id) == 0) graph.outputs.push_back(id);
+  }
+  return absl::OkStatus();
+}
+
+// Tensors report a lack of memory as a status, but the standard containers throw.
+template <typename Work>
+auto CatchingOutOfMemory(Work work) -> decltype(work()) {
+  try {
+    return work();
+  } catch (const std::bad_alloc&) {
+    return absl::ResourceExhaustedError("out of memory");
+  } catch (const std::length_error&) {
+    return absl::ResourceExhaustedError("out of memory");
+  }
+}
+
+}  // namespace
+
+class Session::Impl {
+ public:
+  static absl::StatusOr<std::unique_ptr<Session>> Open(absl::StatusOr<Model> model,
+                                                       const SessionConfig& config) {
+    ABSL_RETURN_IF_ERROR(model.status());
+    auto impl = std::make_unique<Impl>();
+    ABSL_RETURN_IF_ERROR(impl->Initialize(*model, config));
+    return absl::WrapUnique(new Session(std::move(impl)));
+  }
+
+  Impl() = default;
+  Impl(const Impl&) = delete;
+  Impl& operator=(const Impl&) = delete;
+  ~Impl() {
+    if (environment_) environment_->background.Stop();
+  }
+
+  // `fed` is ordered as by FindInput(), and null where nothing is fed.
+  absl::StatusOr<std::vector<Datum>> Run(absl::Span<const Datum* const> fed) {
+    absl::FixedArray<const Datum*, 64> inputs(fed.size());
+    std::list<Datum> aligned;
+    for (size_t i = 0; i < fed.size(); ++i) {
+      const Datum* value = fed[i];
+      if (i < inputs_.size()) {
+        ABSL_RETURN_IF_ERROR(CheckInput(inputs_[i], value != nullptr ? *value : nothing_));
+      } else if (value != nullptr) {
+        ABSL_RETURN_IF_ERROR(CheckInput(initializers_[i - inputs_.size()], *value));
+      }
+      if (value != nullptr && !IsAligned(*value)) {
+        ABSL_ASSIGN_OR_RETURN(aligned.emplace_back(), Align(*value));
+        value = &aligned.back();
+      }
+      inputs[graph_positions_[i]] = value;
+    }
+    runs_.fetch_add(1, std::memory_order_relaxed);
+    return CatchingOutOfMemory([&]() -> absl::StatusOr<std::vector<Datum>> {
+      ABSL_ASSIGN_OR_RETURN(std::vector<Datum> outputs, plan_->Run(inputs, control_));
+      for (Datum& output : outputs) ABSL_RETURN_IF_ERROR(MakeUnshared(output));
+      return outputs;
+    });
+  }
+
+ private:
+  friend class Session;
+
+  absl::Status Initialize(Model& model, const SessionConfig& config) {
+    const OpTable& table = OpTable::Builtin();
+    ABSL_ASSIGN_OR_RETURN(environment_, Environment::Create(config, model, table));
+    for (const std::string& warning : model.warnings) Warn(warning);
+    ABSL_RETURN_IF_ERROR(CheckOpsSupported(model.graph, table));
+    ABSL_RETURN_IF_ERROR(AddOutputs(model.graph, config.extra_outputs));
+    const Options& options = environment_->options;
+    ABSL_ASSIGN_OR_RETURN(PipelineResult result,
+                          RunPipeline(model.graph, table, ToClusteringOptions(options)));
+    graph_ = std::move(result.graph);
+    DescribeModel(model);
+    ABSL_ASSIGN_OR_RETURN(plan_, Plan::Create(graph_, std::bind_front(&Impl::MakeRunner, this)));
+    control_.check_numerics = options.check_numerics;
+
+    report_ = MakeClusteringReport(result, model.file_node_count);
+    EventSender& events = environment_->events;
+    events.Send(MakeClusteringActivity(report_, options, environment_->targets[0].level));
+    for (const auto& [node, reason, uncompilable] : result.unclustered) {
+      if (!uncompilable || options.auto_jit == Options::AutoJit::kOff) continue;
+      events.Send(Remark{RemarkKind::kUnimplemented, reason, "", node.name, node.op});
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::unique_ptr<NodeRunner>> MakeRunner(const NodeSite& site) {
+    if (site.node.domain != kClusterDomain) {
+      return MakeOpRunner(site, *environment_, std::bind_front(&Impl::MakeRunner, this));
+    }
+    auto cluster = std::make_unique<ClusterRunner>(site, *environment_);
+    clusters_[cluster->name()] = cluster.get();
+    return cluster;
+  }
+
+  void DescribeModel(const Model& model) {
+    const Graph& graph = model.graph;
+    for (const bool with_default : {false, true}) {
+      for (int position = 0; position < graph.inputs.size(); ++position) {
+        const ValueInfo& input = graph.values[graph.inputs[position]];
+        if (input.constant.present() != with_default) continue;
+        (with_default ? initializers_ : inputs_).push_back({input.name, input.type});
+        input_names_.Add(input.name);
+        graph_positions_.push_back(position);
+      }
+    }
+    for (size_t i = 0; i < graph.outputs.size(); ++i) {
+      const ValueInfo& declared = graph.values[graph.outputs[i]];
+      const bool is_typed = declared.type.kind != ValueType::Kind::kUnknown;
+      outputs_.push_back(
+          {declared.name, is_typed ? declared.type : graph_.values[graph_.outputs[i]].type});
+      output_names_.Add(declared.name);
+    }
+    for (const Node& node : graph.nodes) {
+      NodeSpec& spec = nodes_.emplace_back(node.name, node.op);
+      for (const ValueId id : node.outputs) {
+        if (id != kNoValue) spec.outputs.push_back(graph.values[id].name);
+      }
+    }
+    metadata_ = {.producer = model.producer,
+                 .graph_name = graph.name,
+                 .domain = model.domain,
+                 .description = model.description,
+                 .graph_description = model.graph_description,
+                 .model_version = model.model_version,
+                 .ir_version = model.ir_version,
+                 .fingerprint = model.fingerprint,
+                 .opsets = model.opsets,
+                 .custom = model.metadata};
+  }
+
+  std::vector<ValueSpec> inputs_, initializers_, outputs_;
+  NameIndex input_names_, output_names_;
+  std::vector<int> graph_positions_;  // Of each input and initializer among the graph's inputs.
+  std::vector<NodeSpec> nodes_;
+  ModelMetadata metadata_;
+  ClusteringReport report_;
+
+  std::unique_ptr<Environment> environment_;
+  Graph graph_;
+  std::unique_ptr<Plan> plan_;
+  absl::flat_hash_map<std::string, ClusterRunner*> clusters_;
+  RunControl control_;
+  const Datum nothing_;
+  std::atomic<int64_t> runs_ = 0;
+};
+
+absl::StatusOr<std::unique_ptr<Session>> Session::FromFile(const std::string& path,
+                                                           SessionConfig config) {
+  return CatchingOutOfMemory(
+      [&] { return Impl::Open(LoadModelFile(path, OpTable::Builtin()), config); });
+}
+
+absl::StatusOr<std::unique_ptr<Session>> Session::FromBytes(std::string bytes,
+                                                            SessionConfig config) {
+  return CatchingOutOfMemory(
+      [&] { return Impl::Open(LoadModelBytes(std::move(bytes), OpTable::Builtin()), config); });
+}
+
+Session::Session(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {
+  [[maybe_unused]] static const int registered = std::atexit(Shutdown);
+}
+
+Session::~Session() {
+  // A listener may drop the session during a background job, which cannot wait for itself.
+  if (impl_->environment_->background.IsCurrent()) {
+    std::thread([impl = std::move(impl_)] {}).detach();
+  }
+}
+
+const std::vector<ValueSpec>& Session::inputs() const { return impl_->inputs_; }
+const std::vector<ValueSpec>& Session::overridable_initializers() const {
+  return impl_->initializers_;
+}
+const std::vector<ValueSpec>& Session::outputs() const { return impl_->outputs_; }
+const ModelMetadata& Session::metadata() const { return impl_->metadata_; }
+const std::vector<NodeSpec>& Session::nodes() const { return impl_->nodes_; }
+const Options& Session::options() const { return impl_->environment_->options; }
+const ClusteringReport& Session::clustering_report() const { return impl_->report_; }
+
+absl::StatusOr<int> Session::FindInput(std::string_view name) const {
+  return impl_->input_names_.Find("input", name);
+}
+
+absl::StatusOr<int> Session::FindOutput(std::string_view name) const {
+  return impl_->output_names_.Find("output", name);
+}
+
+absl::StatusOr<std::vector<Datum>> Session::Run(const Feeds& feeds,
+                                                absl::Span<const std::string> output_names) const {
+  std::vector<const Datum*> fed(impl_->graph_positions_.size());
+  for (const auto& [name, value] : feeds) {
+    ABSL_ASSIGN_OR_RETURN(const int position, FindInput(name));
+    if (!std::holds_alternative<std::monostate>(value)) fed[position] = &value;
+  }
+  std::vector<int> positions(output_names.size());
+  for (size_t i = 0; i < positions.size(); ++i) {
+    ABSL_ASSIGN_OR_RETURN(positions[i], FindOutput(output_names[i]));
+  }
+  ABSL_ASSIGN_OR_RETURN(std::vector<Datum> all, impl_->Run(fed));
+  if (positions.empty()) return all;
+  std::vector<Datum> chosen;
+  chosen.reserve(positions.size());
+  for (const int position : positions) chosen.push_back(all[position]);
+  all.clear();
+  for (Datum& output : chosen) ABSL_RETURN_IF_ERROR(MakeUnshared(output));
+  return chosen;
+}
+
+absl::StatusOr<std::vector<Datum>> Session::RunPositional(absl::Span<const Datum> inputs) const {
+  absl::FixedArray<const Datum*, 64> fed(impl_->graph_positions_.size(), nullptr);
+  CLUSTERJIT_REQUIRE(inputs.size() <= fed.size(), "the model takes at most ", fed.size(),
+                     " inputs, got ", inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!std::holds_alternative<std::monostate>(inputs[i])) fed[i] = &inputs[i];
+  }
+  return impl_->Run(fed);
+}
+
+absl::StatusOr<Feeds> Session::CompleteFeeds(Feeds feeds, const DimValues& dims,
+                                             uint64_t seed) const {
+  for (const auto& [name, value] : feeds) ABSL_RETURN_IF_ERROR(FindInput(name).status());
+  return AddRandomFeeds(inputs(), std::move(feeds), dims, seed);
+}
+
+absl::Status Session::Warmup(Feeds feeds, const DimValues& dims) const {
+  ABSL_ASSIGN_OR_RETURN(const Feeds complete, CompleteFeeds(std::move(feeds), dims));
+  ABSL_RETURN_IF_ERROR(Run(complete).status());
+  WaitForCompiles();
+  return absl::OkStatus();
+}
+
+void Session::WaitForCompiles() const { impl_->environment_->background.WaitUntilIdle(); }
+
+ListenerHandle Session::AddListener(std::shared_ptr<XlaActivityListener> listener) {
+  return impl_->environment_->events.listeners().Add(std::move(listener));
+}
+
+SessionStatistics Session::Statistics() const {
+  SessionStatistics statistics;
+  statistics.set_runs(impl_->runs_);
+  statistics.set_evaluated_nodes(impl_->environment_->evaluated_nodes);
+  statistics.set_host_kernel_runs(impl_->environment_->host_kernel_runs);
+  for (const ClusteringReport::Cluster& reported : impl_->report_.clusters()) {
+    SessionStatistics::Cluster& entry = *statistics.add_clusters();
+    entry.set_name(reported.name());
+    const auto found = impl_->clusters_.find(reported.name());
+    if (found != impl_->clusters_.end()) FillStatistics(*found->second, entry);
+  }
+  return statistics;
+}
+
+}  // namespace clusterjit

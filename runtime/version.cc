@@ -1,0 +1,7 @@
+#include "runtime/library.h"
+
+namespace clusterjit {
+
+std::string_view Version() { return "0.1.0"; }
+
+}  // namespace clusterjit

@@ -1,0 +1,11 @@
+import sys
+from pathlib import Path
+
+from helpers import run_command
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def test_the_options_page_is_current():
+    generated = run_command(sys.executable, ROOT / "scripts" / "options_page.py").stdout
+    assert (ROOT / "docs" / "options.md").read_text() == generated
