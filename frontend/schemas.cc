@@ -80,7 +80,14 @@ ValueType OutputType(const Node& node, const onnx::OpSchema& schema,
   }
   const onnx::DataTypeSet& allowed = output.GetTypes();
   if (allowed.size() == 1) {
-    return TypeFromProto(onnx::Utils::DataTypeUtils::ToTypeProto(*allowed.begin()));
+    // libonnx does not export its own parser of these names, such as "tensor(int64)".
+    for (int number = 1; number <= onnx::TensorProto::DataType_MAX; ++number) {
+      const std::string name = absl::AsciiStrToLower(onnx::TensorProto::DataType_Name(number));
+      if (**allowed.begin() == "tensor(" + name + ")") {
+        return {.kind = Kind::kTensor, .dtype = ElementType(number)};
+      }
+    }
+    return {};
   }
   if (!std::ranges::all_of(allowed, [](auto name) { return name->starts_with("tensor"); })) {
     return {};
