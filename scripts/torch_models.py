@@ -90,7 +90,8 @@ def _whisper_decoder() -> Recipe:
     import torch
 
     def forward(module: Any, ids: Any, encoded: Any) -> Any:
-        states = module.model.decoder(ids, encoder_hidden_states=encoded, use_cache=False)
+        mask = torch.ones_like(ids)  # Without one, the decoder uses an op that cannot be exported.
+        states = module.model.decoder(ids, mask, encoder_hidden_states=encoded, use_cache=False)
         return module.proj_out(states.last_hidden_state)
 
     return Recipe(
