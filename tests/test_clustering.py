@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from helpers import assert_close, assert_matches_onnxruntime, parse, random
 
 import clusterjit
+from helpers import assert_close, assert_matches_onnxruntime, parse, random
 
 
 def test_outputs_keep_their_names_and_order():

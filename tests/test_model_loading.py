@@ -6,10 +6,10 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
-from helpers import assert_close, parse, random
 from onnx import helper, numpy_helper
 
 import clusterjit
+from helpers import assert_close, parse, random
 
 X = np.array([1, -2], np.float32)
 
@@ -37,10 +37,8 @@ def with_functions(graph, *functions):
     return model
 
 
-DTYPES = [
-    *"bool uint8 int8 uint16 int16 uint32 int32 uint64 int64 float16 float32 float64".split(),
-    *(getattr(ml_dtypes, n) for n in "bfloat16 float8_e5m2 float4_e2m1fn int4 uint4 int2".split()),
-]
+NARROW = [ml_dtypes.float8_e5m2, ml_dtypes.float4_e2m1fn, ml_dtypes.uint4, ml_dtypes.int2]
+DTYPES = [*"?bBhHiIlLefd", ml_dtypes.bfloat16, *NARROW]
 
 
 @pytest.mark.parametrize("size", [0, 7, 4099])

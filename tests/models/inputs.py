@@ -1,6 +1,7 @@
 """Seeded inputs for the real models."""
 
 import numpy as np
+
 from helpers import random
 
 

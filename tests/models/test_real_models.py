@@ -6,11 +6,11 @@ import inputs
 import numpy as np
 import onnx
 import pytest
-from fetch_models import fetch
-from helpers import assert_close, onnxruntime_session, run_command
 from onnx import numpy_helper
 
 import clusterjit
+from fetch_models import fetch
+from helpers import assert_close, onnxruntime_session, run_command
 
 EXPORTED = {
     "resnet50": (inputs.images, [(1,), (2,)]),
