@@ -6,9 +6,9 @@ import stat
 import numpy as np
 import onnx
 import pytest
-from helpers import Events, assert_close, parse, random, run_python
 
 import clusterjit
+from helpers import Events, assert_close, parse, random, run_python
 
 X = random(3, 20)
 

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import onnx
 import pytest
-from helpers import Events, assert_close, parse, random, run_python
 
 import clusterjit
+from helpers import Events, assert_close, parse, random, run_python
 
 Compilation = clusterjit.XlaJitCompilationActivity
 HOT_RUNS = 50

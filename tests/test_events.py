@@ -6,9 +6,9 @@ import os
 import numpy as np
 import pytest
 from google.protobuf import json_format
-from helpers import Events, assert_close, parse, random
 
 import clusterjit
+from helpers import Events, assert_close, parse, random
 
 Remark = clusterjit.XlaOptimizationRemark
 

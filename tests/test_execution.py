@@ -5,9 +5,9 @@ import itertools
 import numpy as np
 import onnx
 import pytest
-from helpers import Events, assert_close, assert_ran_compiled, parse, random, run_python
 
 import clusterjit
+from helpers import Events, assert_close, assert_ran_compiled, parse, random, run_python
 
 MIXED = parse(
     """(float[N,96] x) => (float[N,200] y, float s) {

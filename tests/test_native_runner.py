@@ -5,8 +5,9 @@ import json
 import numpy as np
 import onnx
 import pytest
-from helpers import assert_close, parse, random, run_command
 from onnx import numpy_helper
+
+from helpers import assert_close, parse, random, run_command
 
 A, B = random(2, 3), random(2, 3, seed=1)
 
