@@ -179,8 +179,9 @@ class Fuser {
           BytesPerPoint(stage.exprs[stage.contraction->rhs].access, stage, kernel.shared, context_);
     }
     if (work <= kSmallWork) return nullptr;
-    if (reread_bytes > l2 * Tune("RR", 60) / 100) return "";
     const double points = context_.Estimate(kernel.shared);
+    // A large rhs is better streamed once, unless what passes between stages would leave the cache.
+    if (reread_bytes > (passed_bytes * points > l2 ? l2 * Tune("RR", 60) / 100 : l2 / 8)) return "";
     if (points < std::min(kMinPoints, context_.Estimate(before.shared)) || kernel.shared.empty())
       return "too few independent tiles would remain";
     if (passed_bytes * (has_contraction ? 12 : 2) > l2)

@@ -179,13 +179,13 @@ void ScheduleLoops(Stage& stage, Context& context) {
   MoveLast(stage.reduced, stage.vector_var);
 }
 
-int64_t ChooseBlock(Stage& stage, const Context& context) {
+void ChooseBlock(Stage& stage, const Context& context) {
   Contraction& contraction = *stage.contraction;
   const int64_t step_bytes =
       int64_t{contraction.panel()} * ByteSize(stage.exprs[stage.reduced_value].dtype);
-  // A block of one panel, and the next one as it is prefetched, take a quarter of the L2 cache.
+  // A block of one panel stays in the L1 cache while the rows pass over it.
   const int64_t steps =
-      std::min<int64_t>(context.tiling().l2_bytes / Tune("KC", 8) / step_bytes, 1024);
+      std::min<int64_t>(context.tiling().l1_bytes * Tune("KC", 3) / 4 / step_bytes, 256);
   const Dim& outer = stage.reduced[0].extent;
   const auto inner = std::max<int64_t>(
       static_cast<int64_t>(context.Estimate({stage.reduced.begin() + 1, stage.reduced.end()})), 1);
@@ -196,8 +196,6 @@ int64_t ChooseBlock(Stage& stage, const Context& context) {
     if (stage.reduced.size() == 1)
       contraction.block = CeilDiv(contraction.block, 16).constant() * 16;
   }
-  const int64_t extent = context.Estimate(outer);
-  return inner * (contraction.block == 0 ? extent : std::min(extent, contraction.block));
 }
 
 }  // namespace clusterjit::compiler

@@ -20,8 +20,8 @@ void FlattenRows(Stage& stage, Context& context);
 // Chooses the loop order, the vector axis and the unrolling of a stage that is no contraction.
 void ScheduleLoops(Stage& stage, Context& context);
 
-// Sets a contraction's `block`, and returns roughly how many steps one block takes.
-int64_t ChooseBlock(Stage& stage, const Context& context);
+// Sets a contraction's `block`.
+void ChooseBlock(Stage& stage, const Context& context);
 
 }  // namespace clusterjit::compiler
 

@@ -34,8 +34,9 @@ std::vector<int64_t> ForContraction(Kernel& kernel, const Context& context) {
   const Contraction& contraction = *stage.contraction;
   const int64_t l2 = context.tiling().l2_bytes;
   const int64_t element = ByteSize(stage.exprs[stage.reduced_value].dtype);
-  const int64_t block_bytes = std::max<int64_t>(ChooseBlock(stage, context) * element, 1);
-  const auto row_bytes = static_cast<int64_t>(context.Estimate(stage.reduced)) * element;
+  ChooseBlock(stage, context);
+  const auto row_bytes =
+      static_cast<int64_t>(std::clamp(context.Estimate(stage.reduced), 1.0, 1e9)) * element;
   const Dim& columns = stage.FindVar(contraction.column)->extent;
   const int64_t panels = context.Estimate(CeilDiv(columns, contraction.panel()));
 
@@ -45,8 +46,8 @@ std::vector<int64_t> ForContraction(Kernel& kernel, const Context& context) {
     const bool rhs_stays_in_cache = row_bytes * context.Estimate(columns) <= l2 / 2;
     const int64_t wanted =
         rhs_stays_in_cache
-            ? std::clamp<int64_t>(l2 / 4 / block_bytes, 12, Tune("MCS", 48))
-            : std::clamp<int64_t>(l2 / Tune("MCD", 2) / block_bytes, 12, Tune("MC", 256));
+            ? Tune("MCS", 48)
+            : std::clamp<int64_t>(l2 / 2 / row_bytes, Tune("MCL", 128), Tune("MC", 256));
     rows = Balance(row->extent, wanted, contraction.rows);
     row_tiles = context.Estimate(CeilDiv(row->extent, rows));
     rows = row->extent.is_constant() ? rows : RoundUp(rows, contraction.rows);
@@ -82,8 +83,10 @@ std::vector<int64_t> ChooseTileSizes(Kernel& kernel, const Context& context) {
   for (Stage& stage : kernel.stages) {
     cost += static_cast<double>(PointCost(stage)) * context.Estimate(stage.AllVars()) /
             std::max(context.Estimate(kernel.shared), 1.0);
-    stage.ForEachAccess([&](Access& access, bool is_store) {
-      if (is_store || !VarsOf(access, kernel.shared, stage, context).empty()) {
+    stage.ForEachAccess([&](Access& access, bool) {
+      // What is the same throughout a tile does not grow with it.
+      if (kernel.shared.empty() ||
+          !VarsOf(access, {kernel.shared.back()}, stage, context).empty()) {
         bytes[access.buffer] =
             std::max(bytes[access.buffer], BytesPerPoint(access, stage, kernel.shared, context));
       }
@@ -101,7 +104,8 @@ std::vector<int64_t> ChooseTileSizes(Kernel& kernel, const Context& context) {
   double footprint = 1;
   for (const auto& [buffer, size] : bytes) footprint += size;
   if (register_rows > 0) {
-    points = std::min<double>(Tune("FR", 48), static_cast<double>(context.tiling().l2_bytes) / 4 / footprint);
+    points = std::min<double>(Tune("FR", 48),
+                              static_cast<double>(context.tiling().l2_bytes) / 4 / footprint);
   } else if (kernel.stages.size() > 1) {
     points = std::min(points, static_cast<double>(context.tiling().l1_bytes) / footprint);
   }

@@ -124,6 +124,13 @@ class Tiler {
     if (kernel_.stages.size() > 1 || !last.contraction) {
       SortByStride(kernel_.shared,
                    (last.stores.empty() ? last.inner_stores : last.stores).back().access, context_);
+      // A tile should be many rows against one rhs.
+      std::ranges::stable_partition(kernel_.shared, [&](const Var& var) {
+        return std::ranges::any_of(kernel_.stages, [&](const Stage& stage) {
+          return stage.contraction &&
+                 stage.exprs[stage.contraction->rhs].access.index[0].Mentions(var.id);
+        });
+      });
       return;
     }
     FlattenRows(last, context_);

@@ -161,13 +161,17 @@ class ContractionEmitter {
                          next_block_, next_tile);
     }
     const int64_t step_bytes = int64_t{c_.panel()} * ByteSize(sum_type_);
-    prefetch_step_ = frame_.Value(CeilDiv(step_bytes, groups));
+
     const int64_t likely_groups = groups.is_constant() ? groups.constant()
                                   : rows_.possible_extents.empty()
                                       ? 2
                                       : CeilDiv(rows_.possible_extents.back(), c_.rows).constant();
-    prefetch_lines_ =
-        CeilDiv(step_bytes, kCacheLine * std::max<int64_t>(likely_groups, 1)).constant();
+    // Several streams in different pages keep more requests in flight than one.
+    prefetch_streams_ = std::max<int64_t>(
+        CeilDiv(step_bytes, kCacheLine * std::max<int64_t>(likely_groups, 1)).constant(),
+        Tune("PL", 1));
+    prefetch_step_ = frame_.Value(CeilDiv(step_bytes, groups * prefetch_streams_));
+    stream_bytes_ = frame_.Value(BlockSteps() * CeilDiv(step_bytes, prefetch_streams_));
   }
 
   // An operand's address as the sum advances. Where it can be, the part that depends on the row or
@@ -206,10 +210,6 @@ class ContractionEmitter {
         columns.push_back(
             e_.Cast(e_.Load(address, loaded, c_.lanes, j + 1 == strip.vectors ? strip.mask : Val()),
                     sum_type_));
-        if (const int64_t distance = Tune("PF1", 0);
-            distance > 0 && c_.is_packed && j * c_.lanes * ByteSize(sum_type_) % kCacheLine == 0) {
-          e_.Prefetch(frame_.Address(address, distance, DType::kU8), 1);
-        }
       }
       for (int i = 0; i < rows; ++i) {
         const Val scalar = e_.Cast(e_.Load(lhs[i](point), loaded), sum_type_);
@@ -221,8 +221,9 @@ class ContractionEmitter {
         }
       }
       if (!ahead.empty()) {
-        for (int64_t line = 0; line < prefetch_lines_ && Tune("PF2", 1); ++line)
-          e_.Prefetch(frame_.Address(sums.back(), line * kCacheLine, DType::kU8), 2);
+        for (int64_t stream = 0; stream < prefetch_streams_; ++stream) {
+          e_.Prefetch(e_.Advance(sums.back(), stream_bytes_ * e_.Int(stream), DType::kU8), 2);
+        }
         sums.back() = e_.Advance(sums.back(), prefetch_step_, DType::kU8);
       }
       return sums;
@@ -230,7 +231,7 @@ class ContractionEmitter {
     Vals sums(static_cast<size_t>(rows) * strip.vectors, e_.Constant(sum_type_, 0, c_.lanes));
     sums.insert(sums.end(), ahead.begin(), ahead.end());
     const bool is_main = rows == c_.rows && strip.vectors == c_.vectors;
-    sums = SumOver(batch_, 0, is_main ? static_cast<int>(Tune("KU", 2)) : 1, sums, step);
+    sums = SumOver(batch_, 0, is_main ? static_cast<int>(Tune("KU", 4)) : 1, sums, step);
     sums.resize(sums.size() - ahead.size());
 
     const auto place = [&](size_t k) {
@@ -295,7 +296,8 @@ class ContractionEmitter {
   Dim block_;
   Val next_block_;
   Val prefetch_step_;  // Bytes for each step of the sum.
-  int64_t prefetch_lines_ = 0;
+  Val stream_bytes_;
+  int64_t prefetch_streams_ = 0;
 };
 
 }  // namespace

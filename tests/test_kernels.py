@@ -1,0 +1,140 @@
+"""The compiler's fast paths: when they apply, and that they agree with ONNX Runtime on odd sizes."""
+
+import re
+
+import numpy as np
+import pytest
+from helpers import assert_close, assert_ran_compiled, onnxruntime_session, parse, random
+
+import clusterjit
+
+OPTIMIZATIONS = (
+    "row_reciprocal,winograd,inlining,epilogues,micro_kernels,repacking,kernel_fusion,loop_fusion,"
+    "vectors,unroll_and_jam"
+).split(",")
+
+
+def case(body, weights=(), outputs="y", **shapes):
+    """A model and its feeds. Every extent of an input is declared dynamic but for the last."""
+    values = {name: random(*shape, seed=i) for i, (name, shape) in enumerate(shapes.items())}
+    feeds = {name: value for name, value in values.items() if name not in weights}
+
+    def declare(name, value):
+        return f"float[{','.join(['?'] * (value.ndim - 1) + [str(value.shape[-1])])}] {name}"
+
+    inputs = ", ".join(declare(*feed) for feed in feeds.items())
+    results = ", ".join(f"float[] {name}" for name in outputs.split())
+    constants = {name: values[name] for name in weights} | {
+        "first": np.array([0]),
+        "last": np.array([-1]),
+    }
+    return parse(f"({inputs}) => ({results}) {{ {body} }}", weights=constants), feeds
+
+
+def dense(m, k, n):
+    body = "p = MatMul(x, w) q = Add(p, b) y = Relu(q)"
+    return case(body, ["w", "b"], x=(m, k), w=(k, n), b=(n,))
+
+
+def conv(channels, filters, height, width, attributes="pads=[1,1,1,1]", size=3, group=1):
+    body = f"c = Conv<group={group}, {attributes}>(x, w, b) y = Relu(c)"
+    filter_shape = (filters, channels // group, size, size)
+    return case(body, ["w", "b"], x=(1, channels, height, width), w=filter_shape, b=(filters,))
+
+
+ATTENTION = "t = Transpose<perm=[0,2,1]>(k) s = MatMul(q, t) p = Softmax(s) y = MatMul(p, v)"
+CASES = {
+    "one row": dense(1, 301, 203),
+    "ragged rows and columns": dense(37, 19, 83),
+    "blocked sum in several tiles": dense(301, 1100, 150),
+    "few columns": dense(29, 70, 5),
+    "one column": dense(29, 70, 1),
+    "rhs packed in each run": case("y = MatMul(a, b)", a=(50, 700), b=(700, 333)),
+    "attention": case(ATTENTION, q=(3, 101, 24), k=(3, 77, 24), v=(3, 77, 40)),
+    "winograd 4": conv(32, 35, 28, 24),
+    "winograd 2": conv(33, 48, 14, 18),
+    "odd image": conv(20, 24, 13, 15),
+    "strided and dilated": conv(3, 18, 23, 19, "strides=[2,3], dilations=[2,1], pads=[2,0,1,3]"),
+    "depthwise": conv(40, 40, 17, 13, group=40),
+    "large depthwise": conv(19, 19, 11, 14, "pads=[2,2,2,2], strides=[2,2]", size=5, group=19),
+    "grouped": conv(12, 24, 9, 10, group=3),
+    "pooling": case("y = MaxPool<kernel_shape=[3,2], pads=[1,0,1,1]>(x)", x=(2, 21, 9, 11)),
+    "rows": case("y = LayerNormalization(x, g)", ["g"], x=(131, 203), g=(203,)),
+    "columns": case("y = Softmax<axis=0>(x)", x=(300, 75)),
+    "transpose": case("t = Transpose(x) y = Neg(t)", x=(67, 53)),
+    "interleaved": case("y = Transpose<perm=[0,2,1]>(x)", x=(2, 101, 3)),
+    "pieces": case(
+        "a, b = Split<axis=1, num_outputs=2>(x) n = Neg(b) c = Concat<axis=1>(n, a) y = Mul(c, x)",
+        x=(45, 38),
+    ),
+    "two outputs": case("y = Exp(x) z = Mul(y, x)", outputs="y z", x=(33, 1001)),
+    "distances": case(
+        "d = Sub(x, c) q = Mul(d, d) y = ReduceSum(q, last)", x=(70, 1, 9), c=(1, 37, 9)
+    ),
+}
+
+
+def check(name, **options):
+    model, feeds = CASES[name]
+    session = clusterjit.InferenceSession(model, cache_dir="", **options)
+    results = session.run(None, feeds)
+    assert_close(results, onnxruntime_session(model).run(None, feeds))
+    assert_ran_compiled(session)
+    return results
+
+
+def steps(name, folder, **options):
+    """The stages of each kernel that a run calls, such as "row_map"."""
+    check(name, dump_dir=str(folder), **options)
+    (dump,) = folder.glob("*.kernels")
+    listing = dump.read_text().split("steps:\n")[1].split("\n\n")[0]
+    return re.findall(r"clusterjit_([a-z_]+)_\d+", listing)
+
+
+@pytest.mark.parametrize("mode", ["strict", "dynamic"])
+@pytest.mark.parametrize("cpu", ["native", "x86-64-v2", "x86-64-v3"])
+@pytest.mark.parametrize("name", CASES)
+def test_matches_onnxruntime(name, cpu, mode):
+    check(name, cpu=cpu, compile_mode=mode)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_gives_the_same_bits_on_any_number_of_threads(name):
+    for alone, shared in zip(check(name, threads=1), check(name, threads=3), strict=True):
+        np.testing.assert_array_equal(alone, shared)
+
+
+@pytest.mark.parametrize("optimization", OPTIMIZATIONS)
+def test_each_optimization_can_be_switched_off(optimization):
+    for name in ("attention", "winograd 2", "depthwise", "rows", "pieces"):
+        check(name, disable=optimization)
+
+
+@pytest.mark.parametrize(
+    ("name", "disabled", "expected"),
+    [
+        ("ragged rows and columns", "", ["contraction"]),
+        ("one column", "", ["row"]),
+        ("rows", "", ["row_row_map"]),
+        ("rows", "kernel_fusion", ["row", "row", "map"]),
+        ("attention", "", ["map", "map", "contraction_row_row_map_contraction"]),
+        ("two outputs", "", ["map"]),
+        ("two outputs", "loop_fusion", ["map_map"]),
+        ("pieces", "", ["map_map"]),
+    ],
+)
+def test_stages_share_a_kernel(name, disabled, expected, tmp_path):
+    assert steps(name, tmp_path, disable=disabled, cpu="x86-64-v3") == expected
+
+
+def test_only_winograd_spreads_an_infinity():
+    model, feeds = CASES["winograd 4"]
+    feeds = {"x": feeds["x"].copy()}
+    feeds["x"][0, 0, 9, 9] = np.inf
+
+    def touched(**options):
+        (y,) = clusterjit.InferenceSession(model, **options).run(None, feeds)
+        return (~np.isfinite(y)).any(axis=1).sum()
+
+    assert touched(disable="winograd") == 9
+    assert touched() > 9
