@@ -17,6 +17,22 @@ absl::Status AtNode(const Node& node, const absl::Status& status) {
           absl::StrCat("node '", node.name, "' (", node.op, "): ", status.message())};
 }
 
+// Whether an op from 64-bit integers to the same type works in floats, which cannot hold them all.
+bool RoundsWideIntegers(const OpContext& context) {
+  const Value input = context.input(0);
+  const Value output = context.outputs().empty() ? Value() : context.outputs().front();
+  if (!input || !output || input.dtype() != output.dtype() || !IsInteger(input.dtype()) ||
+      ByteSize(input.dtype()) < 8) {
+    return false;
+  }
+  // An op that passes on an input, which some Cast made, has rounded nothing.
+  const auto is_output = [&](Value value) { return value && value.id() == output.id(); };
+  if (std::ranges::any_of(context.inputs(), is_output)) return false;
+  const prim::Instruction& last = context.builder().instruction(output.id());
+  return last.op == prim::Op::kConvert && last.operands[0] > input.id() &&
+         IsFloat(context.builder().instruction(last.operands[0]).type.dtype);
+}
+
 absl::StatusOr<LoweredNode> RunLowering(const OpDefinition& definition, const Node& node,
                                         Builder& builder, std::vector<Value> inputs) {
   DType half = DType::kUnknown;
@@ -28,6 +44,10 @@ absl::StatusOr<LoweredNode> RunLowering(const OpDefinition& definition, const No
   OpContext context(node, builder, std::move(inputs));
   ABSL_RETURN_IF_ERROR(definition.lower(context));
   ABSL_RETURN_IF_ERROR(builder.status());
+  if (RoundsWideIntegers(context)) {
+    context.Remark(OpRemark::Kind::kInaccurate,
+                   "64-bit integers are computed in floating point, which rounds those past 2^53");
+  }
 
   LoweredNode lowered{.outputs = context.outputs(), .remarks = context.remarks()};
   for (int i = 0; i < context.num_outputs(); ++i) {

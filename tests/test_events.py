@@ -112,7 +112,9 @@ def test_slow_once_for_real_work_on_the_evaluator():
             "(int64[1,4] x) => (int64[1,8] y) <int64[2] s = {1,8}>"
             '{ [node] y = Resize<mode="linear">(x, , , s) }',
         ),
+        (Remark.INACCURATE_OPERATION, "(int64[4] x) => (int64[1] y) { [node] y = ReduceL2(x) }"),
     ],
+    ids=["slow resize", "inaccurate resize", "inaccurate norm"],
 )
 def test_an_ops_remark_comes_from_the_compiler_the_cache_and_the_evaluator(warning, graph):
     for auto_jit, hits in (("on", [False]), ("on", [True]), ("off", [])):
@@ -120,6 +122,15 @@ def test_an_ops_remark_comes_from_the_compiler_the_cache_and_the_evaluator(warni
         session.warmup()
         assert [remark.node_name for remark in remarks_of(events, warning)] == ["node"]
         assert [event.used_persistent_cache for event in events.compilations] == hits
+
+
+def test_no_remark_on_exact_integer_work_or_a_cast_that_the_model_asks_for():
+    graph = """(float[4] x, int32[4] n) => (int64[4] y, int32[1] z) <int64[1] s = {4}> {
+        i = Cast<to=7>(x) r = Reshape(i, s) y = Mul(r, r) z = ReduceL2(n)
+    }"""
+    session, events = open_session(parse(graph))
+    session.warmup()
+    assert not events.remarks
 
 
 def test_megamorphic_once_naming_what_changes_and_not_for_disk_hits():
