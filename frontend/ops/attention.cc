@@ -13,7 +13,7 @@ namespace {
 // [batch, time, heads * size] as [batch, time, heads, size]. `attribute` gives the heads.
 absl::StatusOr<Value> SplitHeads(const OpContext& c, Value x, std::string_view attribute) {
   const int64_t heads = c.Int(attribute, 0);
-  CLUSTERJIT_REQUIRE(heads > 0 && c.env().Equal(Mod(x.dim(2), heads), 0), attribute, " is ", heads,
+  CLUSTERJIT_REQUIRE(heads > 0 && c.env().ExpectEqual(Mod(x.dim(2), heads), 0), attribute, " is ", heads,
                      ", which does not divide the last axis of shape ", ToString(x.shape()));
   return Reshape(x, {x.dim(0), x.dim(1), heads, FloorDiv(x.dim(2), heads)});
 }
@@ -40,7 +40,7 @@ Value RestoreRank(Value y, int rank) {
 absl::StatusOr<Dim> GroupSize(const OpContext& c, const Dim& query_heads, const Dim& key_heads) {
   if (c.env().Equal(query_heads, key_heads)) return Dim(1);
   const Dim group = FloorDiv(query_heads, key_heads);
-  CLUSTERJIT_REQUIRE(c.env().Equal(group * key_heads, query_heads), "the ", query_heads,
+  CLUSTERJIT_REQUIRE(c.env().ExpectEqual(group * key_heads, query_heads), "the ", query_heads,
                      " query heads are not a multiple of the ", key_heads, " key heads");
   return group;
 }
@@ -130,7 +130,7 @@ absl::StatusOr<Value> RotationTable(const OpContext& c, int position, std::strin
   Value table = c.input(position);
   const Value tokens = c.input(3);
   ABSL_RETURN_IF_ERROR(RequireRank(table, tokens ? 2 : 3, name));
-  CLUSTERJIT_REQUIRE(c.env().Equal(table.dim(-1), pairs), name, " must have ", pairs,
+  CLUSTERJIT_REQUIRE(c.env().ExpectEqual(table.dim(-1), pairs), name, " must have ", pairs,
                      " columns, but has shape ", ToString(table.shape()));
   ABSL_RETURN_IF_ERROR(RequireRank(tokens, 2, "position_ids"));
   if (tokens) table = Take(table, 0, CheckIndex(tokens, table.dim(0)));
@@ -143,7 +143,7 @@ absl::Status LowerRotaryEmbedding(OpContext& c) {
   const Dim width = declared == 0 ? x.dim(3) : declared;
   const Dim pairs = FloorDiv(width, 2);
   CLUSTERJIT_REQUIRE(
-      declared >= 0 && c.env().Equal(pairs * 2, width) && c.env().AtMost(width, x.dim(3)),
+      declared >= 0 && c.env().ExpectEqual(pairs * 2, width) && c.env().AtMost(width, x.dim(3)),
       "cannot rotate ", width, " of a head's ", x.dim(3), " elements in pairs");
   ABSL_ASSIGN_OR_RETURN(const Value cosine, RotationTable(c, 1, "cos_cache", x, pairs));
   ABSL_ASSIGN_OR_RETURN(const Value sine, RotationTable(c, 2, "sin_cache", x, pairs));

@@ -71,9 +71,9 @@ absl::Status LowerConvTranspose(OpContext& c) {
   ABSL_ASSIGN_OR_RETURN(const WindowAttributes window, ReadWindow(c, x, weights));
   ABSL_ASSIGN_OR_RETURN(const Crop crop, ReadCrop(c, window));
   const int64_t groups = c.Int("group", 1);
-  CLUSTERJIT_REQUIRE(c.env().Equal(x.dim(1), weights.dim(0)), "X has ", x.dim(1),
+  CLUSTERJIT_REQUIRE(c.env().ExpectEqual(x.dim(1), weights.dim(0)), "X has ", x.dim(1),
                      " channels, but W has shape ", ToString(weights.shape()));
-  CLUSTERJIT_REQUIRE(groups > 0 && c.env().Equal(Mod(weights.dim(0), groups), 0), "group is ",
+  CLUSTERJIT_REQUIRE(groups > 0 && c.env().ExpectEqual(Mod(weights.dim(0), groups), 0), "group is ",
                      groups, ", which does not divide the ", x.dim(1), " channels");
   const int rank = window.rank();
   const Dim inputs = FloorDiv(weights.dim(0), groups);

@@ -47,13 +47,13 @@ absl::StatusOr<Shape> LabelExtents(const OpContext& c, const EinsumEquation& equ
       const Dim extent = c.input(i).dim(axis);
       Dim& known = extents[labels[axis]];
       const std::string letter(1, equation.letters[labels[axis]]);
-      CLUSTERJIT_REQUIRE(env.Equal(extent, c.input(i).dim(PositionOf(labels, labels[axis]))),
+      CLUSTERJIT_REQUIRE(env.ExpectEqual(extent, c.input(i).dim(PositionOf(labels, labels[axis]))),
                          "the diagonal '", letter, "' of operand ", i, " is not square");
-      if (extent == 1 || (known != 1 && env.Equal(known, extent))) continue;
+      if (extent == 1 || (known != 1 && env.ExpectEqual(known, extent))) continue;
       if (env.Equal(known, 1)) {
         known = extent;
       } else {
-        CLUSTERJIT_REQUIRE(env.Equal(extent, 1), "the label '", letter, "' has extent ", extent,
+        CLUSTERJIT_REQUIRE(env.ExpectEqual(extent, 1), "the label '", letter, "' has extent ", extent,
                            " in operand ", i, ", but ", known, " before");
       }
     }
@@ -77,7 +77,7 @@ absl::StatusOr<Problem> ReadProblem(const OpContext& c) {
     for (int axis = 0; axis < labels.size(); ++axis) {
       const Dim& extent = problem.extents[labels[axis]];
       const bool broadcasts =
-          operand.dim(axis) == 1 ? extent != 1 : !c.env().Equal(operand.dim(axis), extent);
+          operand.dim(axis) == 1 ? extent != 1 : !c.env().ExpectEqual(operand.dim(axis), extent);
       if (!broadcasts) full.push_back(labels[axis]);
     }
     labels = full;

@@ -18,7 +18,7 @@ absl::Status LowerGemm(OpContext& c) {
   ABSL_RETURN_IF_ERROR(RequireRank(b, 2, "B"));
   const bool transpose_a = c.Int("transA", 0) != 0;
   const bool transpose_b = c.Int("transB", 0) != 0;
-  CLUSTERJIT_REQUIRE(c.env().Equal(a.dim(transpose_a ? 0 : 1), b.dim(transpose_b ? 1 : 0)),
+  CLUSTERJIT_REQUIRE(c.env().ExpectEqual(a.dim(transpose_a ? 0 : 1), b.dim(transpose_b ? 1 : 0)),
                      "cannot multiply ", ToString(a.shape()), transpose_a ? " transposed" : "",
                      " by ", ToString(b.shape()), transpose_b ? " transposed" : "");
   const Value product = Contract(a, transpose_a ? Axes{2, 0} : Axes{0, 2}, b,
@@ -64,7 +64,7 @@ absl::Status LowerDet(OpContext& c) {
   ABSL_RETURN_IF_ERROR(RequireMinRank(x, 2, "X"));
   ABSL_RETURN_IF_ERROR(RequireFloat(x, "X"));
   const Dim n = x.dim(-1);
-  CLUSTERJIT_REQUIRE(c.env().Equal(x.dim(-2), n), "X must hold square matrices, but has shape ",
+  CLUSTERJIT_REQUIRE(c.env().ExpectEqual(x.dim(-2), n), "X must hold square matrices, but has shape ",
                      ToString(x.shape()));
   const Shape batch = DimRange(x, 0, x.rank() - 2);
   // In float64 the running product cannot overflow before a float32 determinant does.

@@ -82,7 +82,7 @@ absl::Status LowerGroupNormalization(OpContext& c) {
   const Value x = c.input(0);
   ABSL_RETURN_IF_ERROR(RequireMinRank(x, 2, "X"));
   const int64_t groups = c.Int("num_groups", 0);
-  CLUSTERJIT_REQUIRE(groups > 0 && c.env().Equal(Mod(x.dim(1), groups), 0), "num_groups is ",
+  CLUSTERJIT_REQUIRE(groups > 0 && c.env().ExpectEqual(Mod(x.dim(1), groups), 0), "num_groups is ",
                      groups, ", which does not divide the ", x.dim(1), " channels");
   const Value grouped =
       Reshape(x, Joined({x.dim(0), groups, FloorDiv(x.dim(1), groups)}, DimRange(x, 2, x.rank())));

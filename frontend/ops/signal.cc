@@ -53,7 +53,7 @@ absl::Status LowerDft(OpContext& c) {
   const bool inverse = c.Int("inverse", 0) != 0;
   const bool onesided = c.Int("onesided", 0) != 0;
   CLUSTERJIT_REQUIRE(
-      !onesided || c.env().Equal(x.dim(last), inverse ? 2 : 1), "a one-sided ",
+      !onesided || c.env().ExpectEqual(x.dim(last), inverse ? 2 : 1), "a one-sided ",
       inverse ? "inverse transform needs complex input" : "transform needs real input");
   const Dim implied = onesided && inverse ? (x.dim(axis) - 1) * 2 : x.dim(axis);
   ABSL_ASSIGN_OR_RETURN(const Dim length, c.input(1) ? OnlyDim(c.input(1), "dft_length") : implied);

@@ -1,0 +1,65 @@
+"""Checks a model of one node against a reference, on the evaluator and as compiled code."""
+
+import numpy as np
+import onnx
+import onnx.reference
+import pytest
+from helpers import assert_close, assert_ran_compiled, onnxruntime_session
+from onnx import helper, numpy_helper
+
+import clusterjit
+
+MODES = [{"auto_jit": "off"}, {"compile_mode": "strict"}, {"compile_mode": "dynamic"}]
+
+
+class Op:
+    """A node and its inputs. An input is None if omitted, and an initializer if in `weights`."""
+
+    def __init__(self, op, *inputs, opset=22, outputs=1, weights=(), **attributes):
+        names = ["" if value is None else f"x{i}" for i, value in enumerate(inputs)]
+        arrays = {name: np.asarray(v) for name, v in zip(names, inputs, strict=True) if name}
+        initializers = [numpy_helper.from_array(arrays.pop(f"x{i}"), f"x{i}") for i in weights]
+        declared = [
+            helper.make_tensor_value_info(
+                name,
+                helper.np_dtype_to_tensor_dtype(value.dtype),
+                [f"{name}_{axis}" for axis in range(value.ndim)],
+            )
+            for name, value in arrays.items()
+        ]
+        results = [onnx.ValueInfoProto(name=f"y{i}") for i in range(outputs)]
+        node = helper.make_node(op, names, [r.name for r in results], "tested", **attributes)
+        graph = helper.make_graph([node], "g", declared, results, initializers)
+        self.model = helper.make_model(
+            graph, ir_version=10, opset_imports=[helper.make_opsetid("", opset)]
+        )
+        self.feeds = arrays
+
+    def run(self, **options):
+        return clusterjit.InferenceSession(self.model, **options).run(None, self.feeds)
+
+    def gives(self, *want, tolerance=1e-5):
+        for options in MODES:
+            session = clusterjit.InferenceSession(self.model, cache_dir="", **options)
+            assert_close(session.run(None, self.feeds), list(map(np.asarray, want)), tolerance)
+            if "compile_mode" in options:
+                assert_ran_compiled(session)
+
+    def matches_onnxruntime(self, tolerance=1e-5):
+        self.gives(*onnxruntime_session(self.model).run(None, self.feeds), tolerance=tolerance)
+
+    def matches_reference(self, tolerance=1e-5):
+        """For what ONNX Runtime lacks: compares with ONNX's own Python implementation."""
+        want = onnx.reference.ReferenceEvaluator(self.model).run(None, self.feeds)
+        self.gives(*want, tolerance=tolerance)
+
+    def fails(self, message):
+        for options in MODES:
+            with pytest.raises(clusterjit.Error, match="'tested'") as error:
+                self.run(cache_dir="", **options)
+            assert message in str(error.value)
+
+
+def integers(low, high, *shape, dtype=np.int64):
+    """Uniform in [low, high)."""
+    return np.random.default_rng([high - low, *shape]).integers(low, high, shape).astype(dtype)
