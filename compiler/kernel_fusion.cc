@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "compiler/access_patterns.h"
-#include "compiler/tune.h"
 
 namespace clusterjit::compiler {
 namespace {
@@ -181,7 +180,7 @@ class Fuser {
     if (work <= kSmallWork) return nullptr;
     const double points = context_.Estimate(kernel.shared);
     // A large rhs is better streamed once, unless what passes between stages would leave the cache.
-    if (reread_bytes > (passed_bytes * points > l2 ? l2 * Tune("RR", 60) / 100 : l2 / 8)) return "";
+    if (reread_bytes > (passed_bytes * points > l2 ? l2 * 0.6 : l2 / 8)) return "";
     if (points < std::min(kMinPoints, context_.Estimate(before.shared)) || kernel.shared.empty())
       return "too few independent tiles would remain";
     if (passed_bytes * (has_contraction ? 12 : 2) > l2)

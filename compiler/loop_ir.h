@@ -98,7 +98,7 @@ struct Contraction {
   int rows = 0;
   bool is_packed = false;  // `rhs` lies panel after panel, in the order in which it is read.
   bool prefetches = false;
-  bool in_pairs = false;  // Each step takes two adjacent int16 from either side.
+  bool in_groups = false;  // Each step takes 32 bits of adjacent integers from either side.
   // If not 0, the outermost reduced variable advances in blocks of this many.
   int64_t block = 0;
 
@@ -179,6 +179,11 @@ class Dependence {
   std::vector<int> lookups_;
   std::vector<bool> varies_;
 };
+
+// An unsigned and a signed byte, in either order.
+constexpr bool IsBytePair(DType a, DType b) {
+  return (a == DType::kU8 && b == DType::kI8) || (a == DType::kI8 && b == DType::kU8);
+}
 
 Shape ExtentsOf(const std::vector<Var>& vars);
 

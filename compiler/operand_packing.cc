@@ -63,8 +63,8 @@ void ChooseRegisterTile(Contraction& contraction, const Dim& columns, DType sum_
   contraction.rows = std::min(accumulators / contraction.vectors, 12);
 }
 
-// Packs the rhs as [batch..., panel, reduced..., column in panel, (half of a pair)].
-void PackPanels(Stage& stage, const std::optional<Var>& pair, Context& context,
+// Packs the rhs as [batch..., panel, reduced..., column in panel, (place in a group)].
+void PackPanels(Stage& stage, const std::optional<Var>& group, Context& context,
                 std::vector<Stage>& stages) {
   Contraction& contraction = *stage.contraction;
   const Expr load = stage.exprs[contraction.rhs];
@@ -73,7 +73,7 @@ void PackPanels(Stage& stage, const std::optional<Var>& pair, Context& context,
   std::vector<Var> batch = VarsOf(load.access, stage.parallel, stage, context);
   std::erase_if(batch, [&](const Var& var) { return var.id == column.id; });
   std::vector<Var> reduced = stage.reduced;
-  if (pair) reduced.pop_back();
+  if (group) reduced.pop_back();
 
   const auto arrange = [&](Shape (*part)(const std::vector<Var>&), const Dim& panel,
                            const Dim& lane) {
@@ -81,7 +81,7 @@ void PackPanels(Stage& stage, const std::optional<Var>& pair, Context& context,
     dims.push_back(panel);
     for (const Dim& dim : part(reduced)) dims.push_back(dim);
     dims.push_back(lane);
-    if (pair) dims.push_back(part({*pair})[0]);
+    if (group) dims.push_back(part({*group})[0]);
     return dims;
   };
   const BufferId packed =
@@ -113,17 +113,21 @@ void PackPanels(Stage& stage, const std::optional<Var>& pair, Context& context,
   contraction.is_packed = true;
 }
 
-// Splits the innermost reduced variable in two, if its int16 elements can be taken in pairs.
-std::optional<Var> SplitPairs(Stage& stage, Context& context) {
+// Splits the innermost reduced variable, if narrow integers can be multiplied 32 bits at a time.
+std::optional<Var> SplitGroups(Stage& stage, Context& context) {
   const Expr& lhs = stage.exprs[stage.contraction->lhs];
+  const bool is_narrow = stage.exprs[stage.reduced_value].dtype == DType::kI32 &&
+                         (lhs.dtype == DType::kI16 ||
+                          IsBytePair(lhs.dtype, stage.exprs[stage.contraction->rhs].dtype));
+  const int size = 4 / ByteSize(lhs.dtype);
   const Var inner = stage.reduced.back();
-  if (lhs.dtype != DType::kI16 || Mod(inner.extent, 2) != 0 ||
+  if (!is_narrow || Mod(inner.extent, size) != 0 ||
       context.Offset(lhs.access).StrideOf(inner.id) != 1)
     return std::nullopt;
-  const Var high = context.NewVar(FloorDiv(inner.extent, 2));
-  const Var pair = context.NewVar(2);
-  stage.ReplaceVar(inner.id, high.dim() * 2 + pair.dim(), {high, pair});
-  return pair;
+  const Var high = context.NewVar(FloorDiv(inner.extent, size));
+  const Var group = context.NewVar(size);
+  stage.ReplaceVar(inner.id, high.dim() * size + group.dim(), {high, group});
+  return group;
 }
 
 // The best of `preferred` for the columns, with `a` and `b` swapped so that `b` moves along it.
@@ -171,7 +175,7 @@ void PlanContraction(Stage& stage, ExprId a, ExprId b, const std::vector<Var>& p
       stage.contraction.emplace(Contraction{.lhs = a, .rhs = b, .column = column->id});
   ChooseRegisterTile(contraction, column->extent, stage.exprs[stage.reduced_value].dtype, context);
   SortByStride(stage.reduced, stage.exprs[a].access, context);
-  const std::optional<Var> pair = SplitPairs(stage, context);
+  const std::optional<Var> group = SplitGroups(stage, context);
 
   // Rows of the rhs that lie far apart crowd a few of the cache's sets.
   const double row_bytes =
@@ -180,9 +184,10 @@ void PlanContraction(Stage& stage, ExprId a, ExprId b, const std::vector<Var>& p
   const bool is_spread = rows >= kMinRowsToCompact && row_bytes > 1024 &&
                          row_bytes * context.Estimate(stage.reduced) >
                              static_cast<double>(context.tiling().l2_bytes) / 2;
-  if (!is_contiguous || is_constant || is_spread || pair) PackPanels(stage, pair, context, stages);
-  if (pair) stage.ReplaceVar(pair->id, 0, {});
-  contraction.in_pairs = pair.has_value();
+  if (!is_contiguous || is_constant || is_spread || group)
+    PackPanels(stage, group, context, stages);
+  if (group) stage.ReplaceVar(group->id, 0, {});
+  contraction.in_groups = group.has_value();
 }
 
 int RepackSmallOperands(Stage& stage, Context& context, std::vector<Stage>& stages) {

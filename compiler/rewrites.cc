@@ -4,6 +4,9 @@
 #include <optional>
 #include <utility>
 
+#include "compiler/contraction_rewrites.h"
+#include "compiler/program_writer.h"
+
 namespace clusterjit::compiler {
 namespace {
 
@@ -13,7 +16,8 @@ using prim::Op;
 
 class Rewriter {
  public:
-  Rewriter(const prim::Program& program, const Context& context) : in_(program), out_(program), context_(context) {}
+  Rewriter(const prim::Program& program, const Context& context)
+      : in_(program), out_(program), context_(context) {}
 
   prim::Program Run() {
     std::vector<int> uses(in_.instructions.size());
@@ -22,51 +26,32 @@ class Rewriter {
     }
     for (Id result : in_.results) ++uses[result];
 
-    out_.instructions.clear();
     std::vector<Id> moved;
     for (Instruction instruction : in_.instructions) {
       for (Id& operand : instruction.operands) operand = moved[operand];
-      origin_ = instruction.origin;
-      if (instruction.op == Op::kDiv && IsFloat(instruction.type.dtype)) DivideByMultiplying(instruction);
-      const std::optional<Id> early = instruction.op == Op::kMul ? ScaleBeforeViews(instruction) : std::nullopt;
-      moved.push_back(early ? *early : Add(std::move(instruction)));
-      has_one_use_[moved.back()] = uses[moved.size() - 1] == 1;
+      out_.SetOrigin(instruction.origin);
+      if (instruction.op == Op::kDiv && IsFloat(instruction.type.dtype))
+        DivideByMultiplying(instruction);
+      std::optional<Id> better;
+      if (instruction.op == Op::kMul) better = ScaleBeforeViews(instruction);
+      if (instruction.op == Op::kContraction) {
+        better = RewriteContraction(instruction, out_, context_);
+      }
+      moved.push_back(better ? *better : out_.Add(std::move(instruction)));
+      if (uses[moved.size() - 1] == 1) out_.MarkOneUse(moved.back());
     }
-    for (Id& result : out_.results) result = moved[result];
-    prim::RemoveDeadInstructions(out_);
-    return std::move(out_);
+    return out_.Finish(moved);
   }
 
  private:
-  Id Add(Instruction instruction) {
-    instruction.origin = origin_;
-    out_.instructions.push_back(std::move(instruction));
-    has_one_use_.push_back(false);
-    return static_cast<Id>(out_.instructions.size()) - 1;
-  }
-
-  Id Spread(Id scalar, const prim::Type& type) {
-    return type.rank() == 0 ? scalar : Add({.op = Op::kBroadcast, .type = type, .operands = {scalar}});
-  }
-
-  Id Filled(const prim::Type& type, double value) {
-    const Tensor literal = type.dtype == DType::kF32 ? Tensor::Of<float>({}, {static_cast<float>(value)}) : Tensor::Of<double>({}, {value});
-    return Spread(Add({.op = Op::kConstant, .type = {type.dtype, {}}, .literal = literal}), type);
-  }
-
-  // The scalar that `id` repeats.
-  std::optional<Id> ScalarOf(Id id) const {
-    const bool repeats = out_[id].op == Op::kBroadcast && out_[out_[id].operands[0]].type.rank() == 0;
-    return repeats ? std::optional(out_[id].operands[0]) : std::nullopt;
-  }
-
   // A sum, perhaps scaled, shifted by a scalar or under a root.
   bool IsRowStatistic(Id id) const {
     for (;;) {
       const Instruction& instruction = out_[id];
       const Op op = instruction.op;
       if (op == Op::kReduce) return instruction.reducer == prim::Reducer::kSum;
-      const bool adjusts = (op == Op::kAdd || op == Op::kMul || op == Op::kDiv) && ScalarOf(instruction.operands[1]);
+      const bool adjusts =
+          (op == Op::kAdd || op == Op::kMul || op == Op::kDiv) && out_.ScalarOf(instruction.operands[1]);
       if (!adjusts && op != Op::kSqrt && op != Op::kReshape) return false;
       id = instruction.operands[0];
     }
@@ -74,51 +59,59 @@ class Rewriter {
 
   void DivideByMultiplying(Instruction& division) {
     const Id divisor = division.operands[1];
-    if (const std::optional<Id> scalar = ScalarOf(divisor); scalar && out_[*scalar].op == Op::kConstant) {
+    if (const std::optional<Id> scalar = out_.ScalarOf(divisor);
+        scalar && out_[*scalar].op == Op::kConstant) {
       int exponent = 0;
       const double value = out_[*scalar].literal.DoubleAt(0);
-      const bool has_exact_reciprocal = std::abs(std::frexp(value, &exponent)) == 0.5 && std::abs(exponent) < 100;
+      const bool has_exact_reciprocal =
+          std::abs(std::frexp(value, &exponent)) == 0.5 && std::abs(exponent) < 100;
       if (!has_exact_reciprocal) return;
-      division.operands[1] = Filled(division.type, 1 / value);
+      division.operands[1] = out_.Filled(division.type, 1 / value);
     } else {
       Instruction spread = out_[divisor];
-      if (spread.op != Op::kBroadcast || !IsRowStatistic(spread.operands[0]) || !context_.Enabled(Optimization::kRowReciprocal)) return;
+      if (spread.op != Op::kBroadcast || !IsRowStatistic(spread.operands[0]) ||
+          !context_.Enabled(Optimization::kRowReciprocal))
+        return;
       const prim::Type type = out_[spread.operands[0]].type;
-      spread.operands[0] = Add({.op = Op::kDiv, .type = type, .operands = {Filled(type, 1), spread.operands[0]}});
-      division.operands[1] = Add(std::move(spread));
+      spread.operands[0] =
+          out_.Add({.op = Op::kDiv, .type = type, .operands = {out_.Filled(type, 1), spread.operands[0]}});
+      division.operands[1] = out_.Add(std::move(spread));
     }
     division.op = Op::kMul;
   }
 
   // Exporters scale attention's heads after splitting them. Before that, it joins an epilogue.
   std::optional<Id> ScaleBeforeViews(const Instruction& product) {
-    const std::optional<Id> scalar = ScalarOf(product.operands[1]);
+    const std::optional<Id> scalar = out_.ScalarOf(product.operands[1]);
     std::vector<Id> views;
     Id source = product.operands[0];
-    for (; has_one_use_[source] && (out_[source].op == Op::kReshape || out_[source].op == Op::kTranspose); source = out_[source].operands[0]) {
+    for (; out_.HasOneUse(source) &&
+           (out_[source].op == Op::kReshape || out_[source].op == Op::kTranspose);
+         source = out_[source].operands[0]) {
       views.push_back(source);
     }
-    const bool is_computed = prim::IsElementwise(out_[source].op) || out_[source].op == Op::kContraction;
-    if (!scalar || views.empty() || !is_computed || !has_one_use_[source]) return std::nullopt;
+    const bool is_computed =
+        prim::IsElementwise(out_[source].op) || out_[source].op == Op::kContraction;
+    if (!scalar || views.empty() || !is_computed || !out_.HasOneUse(source)) return std::nullopt;
     const prim::Type type = out_[source].type;
-    Id value = Add({.op = Op::kMul, .type = type, .operands = {source, Spread(*scalar, type)}});
+    Id value = out_.Add({.op = Op::kMul, .type = type, .operands = {source, out_.Spread(*scalar, type)}});
     for (auto id = views.rbegin(); id != views.rend(); ++id) {
       Instruction view = out_[*id];
       view.operands[0] = value;
-      value = Add(std::move(view));
+      value = out_.Add(std::move(view));
     }
     return value;
   }
 
   const prim::Program& in_;
-  prim::Program out_;
+  ProgramWriter out_;
   const Context& context_;
-  std::vector<bool> has_one_use_;
-  int32_t origin_ = -1;
 };
 
 }  // namespace
 
-prim::Program Rewrite(const prim::Program& program, const Context& context) { return Rewriter(program, context).Run(); }
+prim::Program Rewrite(const prim::Program& program, const Context& context) {
+  return Rewriter(program, context).Run();
+}
 
 }  // namespace clusterjit::compiler

@@ -7,7 +7,7 @@
 namespace clusterjit::compiler {
 
 // Cheaper forms of a program's arithmetic. Only one changes rounding: dividing a row by its own
-// sum or deviation becomes multiplying by the reciprocal.
+// sum or deviation becomes multiplying by the reciprocal. See also contraction_rewrites.h.
 prim::Program Rewrite(const prim::Program& program, const Context& context);
 
 }  // namespace clusterjit::compiler

@@ -6,7 +6,6 @@
 
 #include "absl/types/span.h"
 #include "compiler/access_patterns.h"
-#include "compiler/tune.h"
 
 namespace clusterjit::compiler {
 namespace {
@@ -167,8 +166,8 @@ void ScheduleLoops(Stage& stage, Context& context) {
 
   // Enough independent work to hide the latency of each operation, in bounded code.
   const bool has_many_registers = context.tiling().vector_registers >= 32;
-  stage.unroll = cost > Tune("U2", 160)                              ? 1
-                 : cost > (has_many_registers ? Tune("U4", 48) : 12) ? 2
+  stage.unroll = cost > 160                              ? 1
+                 : cost > (has_many_registers ? 48 : 12) ? 2
                                                                      : 4;
   if (stage.reduced.empty() && cost <= 12) stage.unroll = 2;
   if (stage.jam > 1) stage.unroll = context.Estimate(stage.reduced) > 25 ? 2 : 1;
@@ -185,7 +184,7 @@ void ChooseBlock(Stage& stage, const Context& context) {
       int64_t{contraction.panel()} * ByteSize(stage.exprs[stage.reduced_value].dtype);
   // A block of one panel stays in the L1 cache while the rows pass over it.
   const int64_t steps =
-      std::min<int64_t>(context.tiling().l1_bytes * Tune("KC", 3) / 4 / step_bytes, 256);
+      std::min<int64_t>(context.tiling().l1_bytes * 3 / 4 / step_bytes, 256);
   const Dim& outer = stage.reduced[0].extent;
   const auto inner = std::max<int64_t>(
       static_cast<int64_t>(context.Estimate({stage.reduced.begin() + 1, stage.reduced.end()})), 1);

@@ -6,7 +6,6 @@
 
 #include "compiler/access_patterns.h"
 #include "compiler/stage_schedule.h"
-#include "compiler/tune.h"
 
 namespace clusterjit::compiler {
 namespace {
@@ -14,6 +13,10 @@ namespace {
 // The instructions of one task, as if unvectorised: enough to dwarf the cost of starting it.
 constexpr double kTaskCost = 65536;
 constexpr int64_t kMinTasks = 8;
+// The rows of a contraction's tile, where its rhs is in cache and where it is streamed.
+constexpr int64_t kRows = 48;
+constexpr int64_t kMinStreamedRows = 128;
+constexpr int64_t kMaxStreamedRows = 256;
 
 int64_t RoundUp(int64_t value, int64_t multiple) {
   return (value + multiple - 1) / multiple * multiple;
@@ -46,18 +49,16 @@ std::vector<int64_t> ForContraction(Kernel& kernel, const Context& context) {
     const bool rhs_stays_in_cache = row_bytes * context.Estimate(columns) <= l2 / 2;
     const int64_t wanted =
         rhs_stays_in_cache
-            ? Tune("MCS", 48)
-            : std::clamp<int64_t>(l2 / 2 / row_bytes, Tune("MCL", 128), Tune("MC", 256));
+            ? kRows : std::clamp(l2 / 2 / row_bytes, kMinStreamedRows, kMaxStreamedRows);
     rows = Balance(row->extent, wanted, contraction.rows);
     row_tiles = context.Estimate(CeilDiv(row->extent, rows));
-    rows = row->extent.is_constant() ? rows : RoundUp(rows, contraction.rows);
+    
   }
   // When the rows of a tile outgrow the cache, several panels must share each block of them.
   int64_t tile_panels = 1;
   if (contraction.block != 0 && rows * row_bytes > l2 * 5 / 8) {
     const int64_t room = l2 / 4 / (rows * contraction.panel() * element);
-    tile_panels =
-        std::max<int64_t>(std::min(room, panels * row_tiles / Tune("TASKS", kMinTasks / 2)), 1);
+    tile_panels = std::max<int64_t>(std::min(room, panels * row_tiles / kMinTasks), 1);
   }
   std::vector<int64_t> sizes;
   for (const Var& var : kernel.shared) {
@@ -104,7 +105,7 @@ std::vector<int64_t> ChooseTileSizes(Kernel& kernel, const Context& context) {
   double footprint = 1;
   for (const auto& [buffer, size] : bytes) footprint += size;
   if (register_rows > 0) {
-    points = std::min<double>(Tune("FR", 48),
+    points = std::min<double>(kRows,
                               static_cast<double>(context.tiling().l2_bytes) / 4 / footprint);
   } else if (kernel.stages.size() > 1) {
     points = std::min(points, static_cast<double>(context.tiling().l1_bytes) / footprint);

@@ -8,6 +8,7 @@
 #include "compiler/access_patterns.h"
 #include "compiler/kernel_abi.h"
 #include "compiler/loop_fusion.h"
+#include "compiler/scratch_plan.h"
 #include "compiler/stage_schedule.h"
 #include "compiler/tile_sizes.h"
 
@@ -36,7 +37,9 @@ class Tiler {
     for (Stage& stage : kernel_.stages) {
       if (!stage.contraction) ScheduleLoops(stage, context_);
     }
-    Cut(ChooseTileSizes(kernel_, context_));
+    const std::vector<int64_t> sizes = ChooseTileSizes(kernel_, context_);
+    Cut(sizes);
+    PlaceScratch(Product(ToShape(sizes)));
     for (Stage& stage : kernel_.stages) {
       if (stage.contraction) FinishContraction(stage);
     }
@@ -69,6 +72,14 @@ class Tiler {
     return std::ranges::count(kernel_.shared, index.symbol().value_or(-1), &Var::id) > 0;
   }
 
+  // Vectors that straddle cache lines cost twice as much.
+  void AlignRows(Buffer& buffer) const {
+    const int axis = buffer.InnermostAxis();
+    const int64_t multiple = context_.tiling().vector_bytes / ByteSize(buffer.dtype);
+    if (axis < 0 || context_.Estimate(buffer.shape[axis]) < 2 * multiple) return;
+    buffer.shape[axis] = CeilDiv(buffer.shape[axis], multiple) * multiple;
+  }
+
   // Scratch offsets leave out the shared variables until those are final.
   void Linearize() {
     for (Stage& stage : kernel_.stages) {
@@ -81,6 +92,7 @@ class Tiler {
             scratch.shared_is_inner |= layout->InnermostAxis() == static_cast<int>(axis);
             scratch.point.shape[axis] = 1;
           }
+          if (!scratch.shared_is_inner) AlignRows(scratch.point);
           // The first access is the store, whose shared axes every later access has too.
           layout = &scratch_.try_emplace(access.buffer, std::move(scratch)).first->second.point;
           for (size_t axis = 0; axis < access.index.size(); ++axis) {
@@ -197,8 +209,16 @@ class Tiler {
                          local.extent == 1 ? std::vector<Var>() : std::vector{local});
       }
     }
-    for (const auto& [buffer, scratch] : scratch_) {
-      scratch_offsets_[buffer] = AddScratch(scratch.point.Bytes() * Product(ToShape(sizes)));
+  }
+
+  void PlaceScratch(const Dim& tile_points) {
+    std::map<BufferId, Dim> bytes;
+    for (const auto& [buffer, scratch] : scratch_)
+      bytes[buffer] = scratch.point.Bytes() * tile_points;
+    std::map<BufferId, Dim> places;
+    for (const auto& [buffer, first_user] : ShareScratch(kernel_.stages, bytes)) {
+      if (!places.contains(first_user)) places[first_user] = AddScratch(bytes.at(buffer));
+      scratch_offsets_[buffer] = places[first_user];
     }
     for (Stage& stage : kernel_.stages) {
       if (stage.kind == Stage::Kind::kSort)

@@ -117,7 +117,7 @@ def test_each_optimization_can_be_switched_off(optimization):
         ("one column", "", ["row"]),
         ("rows", "", ["row_row_map"]),
         ("rows", "kernel_fusion", ["row", "row", "map"]),
-        ("attention", "", ["map", "map", "contraction_row_row_map_contraction"]),
+        ("attention", "", ["map", "map", "contraction_row_row_contraction"]),
         ("two outputs", "", ["map"]),
         ("two outputs", "loop_fusion", ["map_map"]),
         ("pieces", "", ["map_map"]),
@@ -125,6 +125,34 @@ def test_each_optimization_can_be_switched_off(optimization):
 )
 def test_stages_share_a_kernel(name, disabled, expected, tmp_path):
     assert steps(name, tmp_path, disable=disabled, cpu="x86-64-v3") == expected
+
+
+def test_attention_over_no_keys_gives_zeros():
+    model, feeds = CASES["attention"]
+    session = clusterjit.InferenceSession(model, compile_mode="dynamic")
+    session.run(None, feeds)
+    (y,) = session.run(None, feeds | {name: feeds[name][:, :0] for name in "kv"})
+    np.testing.assert_array_equal(y, np.zeros((3, 101, 40), np.float32), strict=True)
+
+
+@pytest.mark.parametrize("cpu", ["native", "x86-64-v2", "x86-64-v3"])
+@pytest.mark.parametrize("depth", [64, 70, 33, 1200])
+@pytest.mark.parametrize("types", [("uint8", "int8"), ("int8", "uint8"), ("uint8", "uint8")])
+def test_integer_contractions_are_exact(types, depth, cpu):
+    rng = np.random.default_rng(depth)
+
+    def extremes(name, *shape):
+        limits = np.iinfo(name)
+        return rng.choice([limits.min, limits.max, 3], shape).astype(name)
+
+    a, p = extremes(types[0], 13, depth), extremes(types[0])
+    b, q = extremes(types[1], depth, 37), extremes(types[1], 37)
+    model = parse(
+        f"({types[0]}[13,{depth}] a, {types[0]} p) => (int32[] y) {{ y = MatMulInteger(a, b, p, q) }}",
+        weights={"b": b, "q": q},
+    )
+    (y,) = clusterjit.InferenceSession(model, cpu=cpu).run(None, {"a": a, "p": np.asarray(p)})
+    np.testing.assert_array_equal(y, (a.astype(np.int32) - p) @ (b.astype(np.int32) - q), strict=True)
 
 
 def test_only_winograd_spreads_an_infinity():

@@ -2,7 +2,6 @@
 #include <bit>
 
 #include "compiler/emit/stages.h"
-#include "compiler/tune.h"
 
 namespace clusterjit::emit {
 namespace {
@@ -14,20 +13,27 @@ using compiler::Stage;
 using compiler::Var;
 
 constexpr int64_t kCacheLine = 64;
+constexpr int kUnroll = 4;
 
-// Sums the products of adjacent int16, which are given as the int32 that they fill.
-Val MultiplyPairs(Val a, Val b) {
+// Adds to each lane of `sum` the products of the narrow integers that fill that lane of `a` and
+// `b`. Those of `a` have the type `narrow`.
+Val AddProducts(Val sum, Val a, Val b, DType narrow) {
   Emitter& e = *a.emitter;
-  const int native = e.target().has_avx512() ? 16 : e.target().has_fma() ? 8 : 4;
-  const int lanes = std::min(b.lanes, native);
-  const char* name = lanes == 16  ? "llvm.x86.avx512.pmaddw.d.512"
-                     : lanes == 8 ? "llvm.x86.avx2.pmadd.wd"
-                                  : "llvm.x86.sse2.pmadd.wd";
+  const int lanes = std::min(b.lanes, e.target().has_avx512() ? 16 : e.target().has_fma() ? 8 : 4);
+  if (narrow == DType::kI8) std::swap(a, b);
+  const char* without_vnni = lanes == 16  ? "llvm.x86.avx512.pmaddw.d.512"
+                             : lanes == 8 ? "llvm.x86.avx2.pmadd.wd"
+                                          : "llvm.x86.sse2.pmadd.wd";
+  const std::string with_vnni = std::string(narrow == DType::kI16 ? "llvm.x86.avx512.vpdpwssd."
+                                                                  : "llvm.x86.avx512.vpdpbusd.") +
+                                std::to_string(32 * lanes);
   Vals parts;
-  for (int first = 0; first < b.lanes; first += lanes) {
-    parts.push_back(e.CallIntrinsic(name, DType::kI32, lanes,
-                                    {e.Bitcast(e.Splat(a, lanes), DType::kI16),
-                                     e.Bitcast(e.Slice(b, first, lanes), DType::kI16)}));
+  for (int first = 0; first < sum.lanes; first += lanes) {
+    const Vals v = {e.Slice(sum, first, lanes), e.Slice(a, first, lanes), e.Slice(b, first, lanes)};
+    parts.push_back(e.target().has_vnni() ? e.CallIntrinsic(with_vnni, DType::kI32, lanes, v)
+                                          : v[0] + e.CallIntrinsic(without_vnni, DType::kI32, lanes,
+                                                                   {e.Bitcast(v[1], DType::kI16),
+                                                                    e.Bitcast(v[2], DType::kI16)}));
   }
   return e.Concat(parts);
 }
@@ -167,9 +173,7 @@ class ContractionEmitter {
                                       ? 2
                                       : CeilDiv(rows_.possible_extents.back(), c_.rows).constant();
     // Several streams in different pages keep more requests in flight than one.
-    prefetch_streams_ = std::max<int64_t>(
-        CeilDiv(step_bytes, kCacheLine * std::max<int64_t>(likely_groups, 1)).constant(),
-        Tune("PL", 1));
+    prefetch_streams_ = CeilDiv(step_bytes, kCacheLine * std::max<int64_t>(likely_groups, 1)).constant();
     prefetch_step_ = frame_.Value(CeilDiv(step_bytes, groups * prefetch_streams_));
     stream_bytes_ = frame_.Value(BlockSteps() * CeilDiv(step_bytes, prefetch_streams_));
   }
@@ -178,10 +182,9 @@ class ContractionEmitter {
   // column is computed ahead of the loop.
   std::function<Val(Point&)> Cursor(const Expr& load, int var, const Dim& position) {
     const Dim& offset = load.access.index[0];
-    Dim moving = offset;
     Dim start = offset;
     for (const Var& reduced : stage_.reduced) start = start.Substitute(reduced.id, 0);
-    moving = moving - start;
+    const Dim moving = offset - start;
     if (moving.Mentions(var)) {
       return [&load, var, position](Point& step) {
         return step.At(var, position).Address(load.access, load.dtype);
@@ -203,21 +206,23 @@ class ContractionEmitter {
       rhs.push_back(Cursor(rhs_, c_.column, strip.column + int64_t{j} * c_.lanes));
 
     const auto step = [&](Point point, Vals sums) {
-      const DType loaded = c_.in_pairs ? sum_type_ : rhs_.dtype;
+      const auto loaded = [&](const Expr& operand) {
+        return c_.in_groups ? sum_type_ : operand.dtype;
+      };
       Vals columns;
       for (int j = 0; j < strip.vectors; ++j) {
         const Val address = rhs[j](point);
-        columns.push_back(
-            e_.Cast(e_.Load(address, loaded, c_.lanes, j + 1 == strip.vectors ? strip.mask : Val()),
-                    sum_type_));
+        columns.push_back(e_.Cast(
+            e_.Load(address, loaded(rhs_), c_.lanes, j + 1 == strip.vectors ? strip.mask : Val()),
+            sum_type_));
       }
       for (int i = 0; i < rows; ++i) {
-        const Val scalar = e_.Cast(e_.Load(lhs[i](point), loaded), sum_type_);
-        const Val repeated = c_.in_pairs ? scalar : e_.Splat(scalar, c_.lanes);
+        const Val scalar = e_.Cast(e_.Load(lhs[i](point), loaded(lhs_)), sum_type_);
+        const Val repeated = e_.Splat(scalar, c_.lanes);
         for (int j = 0; j < strip.vectors; ++j) {
           Val& sum = sums[i * strip.vectors + j];
-          sum = c_.in_pairs ? sum + MultiplyPairs(repeated, columns[j])
-                            : e_.Fma(repeated, columns[j], sum);
+          sum = c_.in_groups ? AddProducts(sum, repeated, columns[j], lhs_.dtype)
+                             : e_.Fma(repeated, columns[j], sum);
         }
       }
       if (!ahead.empty()) {
@@ -231,7 +236,7 @@ class ContractionEmitter {
     Vals sums(static_cast<size_t>(rows) * strip.vectors, e_.Constant(sum_type_, 0, c_.lanes));
     sums.insert(sums.end(), ahead.begin(), ahead.end());
     const bool is_main = rows == c_.rows && strip.vectors == c_.vectors;
-    sums = SumOver(batch_, 0, is_main ? static_cast<int>(Tune("KU", 4)) : 1, sums, step);
+    sums = SumOver(batch_, 0, is_main ? kUnroll : 1, sums, step);
     sums.resize(sums.size() - ahead.size());
 
     const auto place = [&](size_t k) {

@@ -1,0 +1,18 @@
+#ifndef CLUSTERJIT_COMPILER_CONTRACTION_REWRITES_H_
+#define CLUSTERJIT_COMPILER_CONTRACTION_REWRITES_H_
+
+#include <optional>
+
+#include "compiler/context.h"
+#include "compiler/program_writer.h"
+
+namespace clusterjit::compiler {
+
+// Writes a form of `contraction` in which work on an operand has moved to the smaller result, if
+// there is one: a softmax's division, or the zero points of bytes. The latter leaves a contraction
+// of a byte pair to int32, which only the compiler knows.
+std::optional<prim::Id> RewriteContraction(const prim::Instruction& contraction, ProgramWriter& out, const Context& context);
+
+}  // namespace clusterjit::compiler
+
+#endif  // CLUSTERJIT_COMPILER_CONTRACTION_REWRITES_H_
