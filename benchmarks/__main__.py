@@ -20,7 +20,9 @@ from benchmarks.cases import CASES, MODEL_SUITES, Case
 
 def measure(kind: str, **arguments: Any) -> report.Row:
     command = [sys.executable, "-m", "benchmarks.measure", kind, json.dumps(arguments)]
-    result: report.Row = json.loads(subprocess.check_output(command).splitlines()[-1])
+    # NumPy's own worker threads would spin beside an engine that is starting.
+    output = subprocess.check_output(command, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"})
+    result: report.Row = json.loads(output.splitlines()[-1])
     return result
 
 

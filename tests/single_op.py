@@ -4,10 +4,10 @@ import numpy as np
 import onnx
 import onnx.reference
 import pytest
-from helpers import assert_close, assert_ran_compiled, onnxruntime_session
 from onnx import helper, numpy_helper
 
 import clusterjit
+from helpers import assert_close, assert_ran_compiled, onnxruntime_session
 
 MODES = [{"auto_jit": "off"}, {"compile_mode": "strict"}, {"compile_mode": "dynamic"}]
 

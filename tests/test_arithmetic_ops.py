@@ -3,8 +3,9 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from helpers import random
 from onnx import TensorProto, helper
+
+from helpers import random
 from single_op import Op, integers
 
 INF, NAN = np.inf, np.nan
@@ -22,7 +23,9 @@ def f32(*values):
 
 
 def cast(x, dtype, **attributes):
-    return Op("Cast", x, opset=25, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), **attributes)
+    return Op(
+        "Cast", x, opset=25, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), **attributes
+    )
 
 
 def every_value(dtype):

@@ -116,6 +116,7 @@ def test_random_inputs_follow_the_seed():
         ("--inputs notes.txt", 1, "notes.txt is not a .npz archive"),
         ("--dim m=2", 1, "'m'"),
         ("--output absent/out.npz", 1, "cannot write absent/out.npz"),
+        ("--output ./model.onnx", 2, "would overwrite the model"),
         ("--dim n=-1", 2, "is not NAME=N"),
         ("--input a", 2, "is not NAME=FILE"),
         ("other.onnx", 2, "unexpected argument 'other.onnx'"),
@@ -129,6 +130,12 @@ def test_failure_leaves_the_old_output(arguments, status, message, tmp_path):
     process = run(f"--output out.npz {arguments}", status=status)
     assert message in process.stderr and process.stdout == ""
     assert (tmp_path / "out.npz").read_text() == "old" and sorted(os.listdir()) == before
+
+
+def test_a_full_standard_output_is_one_error():
+    process = run_command("sh", "-c", "clusterjit run model.onnx >/dev/full", status=1)
+    (line,) = process.stderr.splitlines()
+    assert "cannot write the result" in line
 
 
 def test_names_are_shown_as_text():

@@ -4,14 +4,22 @@ import re
 
 import numpy as np
 import pytest
-from helpers import assert_close, assert_ran_compiled, onnxruntime_session, parse, random
 
 import clusterjit
+from helpers import assert_close, assert_ran_compiled, onnxruntime_session, parse, random
 
-OPTIMIZATIONS = (
-    "row_reciprocal,winograd,inlining,epilogues,micro_kernels,repacking,kernel_fusion,loop_fusion,"
-    "vectors,unroll_and_jam"
-).split(",")
+OPTIMIZATIONS = [
+    "row_reciprocal",
+    "winograd",
+    "inlining",
+    "epilogues",
+    "micro_kernels",
+    "repacking",
+    "kernel_fusion",
+    "loop_fusion",
+    "vectors",
+    "unroll_and_jam",
+]
 
 
 def case(body, weights=(), outputs="y", **shapes):
@@ -152,7 +160,9 @@ def test_integer_contractions_are_exact(types, depth, cpu):
         weights={"b": b, "q": q},
     )
     (y,) = clusterjit.InferenceSession(model, cpu=cpu).run(None, {"a": a, "p": np.asarray(p)})
-    np.testing.assert_array_equal(y, (a.astype(np.int32) - p) @ (b.astype(np.int32) - q), strict=True)
+    np.testing.assert_array_equal(
+        y, (a.astype(np.int32) - p) @ (b.astype(np.int32) - q), strict=True
+    )
 
 
 def test_only_winograd_spreads_an_infinity():

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from helpers import assert_close, onnxruntime_session, random
-from single_op import Op, integers
 
 import clusterjit
+from helpers import assert_close, onnxruntime_session, random
+from single_op import Op, integers
 
 
 @pytest.mark.parametrize(
@@ -18,7 +18,9 @@ import clusterjit
     ],
 )
 def test_conv(x, w, attributes):
-    Op("Conv", random(*x), random(*w), random(w[0]), weights=[1], **attributes).matches_onnxruntime()
+    Op(
+        "Conv", random(*x), random(*w), random(w[0]), weights=[1], **attributes
+    ).matches_onnxruntime()
 
 
 @pytest.mark.parametrize(
@@ -27,7 +29,11 @@ def test_conv(x, w, attributes):
         ((1, 6, 11), (6, 5, 16), {"strides": [8], "pads": [4, 4]}),
         ((2, 4, 5), (4, 3, 3), {"strides": [4], "output_padding": [3], "group": 2}),
         ((1, 2, 9), (2, 3, 3), {"strides": [2], "pads": [7, 1]}),
-        ((1, 2, 4, 5), (2, 3, 3, 2), {"strides": [1, 3], "dilations": [2, 2], "pads": [1, 0, 0, 2]}),
+        (
+            (1, 2, 4, 5),
+            (2, 3, 3, 2),
+            {"strides": [1, 3], "dilations": [2, 2], "pads": [1, 0, 0, 2]},
+        ),
         ((1, 4, 3, 4), (4, 1, 3, 3), {"strides": [2, 2], "auto_pad": "SAME_LOWER", "group": 4}),
         ((1, 2, 3, 4), (2, 2, 4, 3), {"strides": [2, 2], "output_shape": [5, 8]}),
         ((1, 2, 2, 3, 2), (2, 2, 2, 3, 2), {"strides": [2, 1, 3]}),
@@ -146,7 +152,11 @@ def test_integer_products_do_not_saturate():
 
 def test_quantized_conv_with_a_scale_for_each_filter():
     x = integers(0, 256, 2, 4, 7, 6, dtype=np.uint8), np.float32(2**-5), np.uint8(120)
-    w = integers(-60, 60, 6, 2, 3, 3, dtype=np.int8), np.float32(2.0 ** -np.arange(4, 10)), np.int8(0)
+    w = (
+        integers(-60, 60, 6, 2, 3, 3, dtype=np.int8),
+        np.float32(2.0 ** -np.arange(4, 10)),
+        np.int8(0),
+    )
     y = np.float32(0.25), np.uint8(100), integers(-999, 999, 6, dtype=np.int32)
     Op("QLinearConv", *x, *w, *y, weights=[3], group=2, pads=[1, 1, 1, 1]).matches_onnxruntime()
 
@@ -162,10 +172,20 @@ def test_quantization_with_a_short_last_block():
     ("op", "shapes"),
     [
         (
-            Op("ConvTranspose", random(2, 3, 9), random(3, 2, 4), weights=[1], strides=[2], pads=[1, 1]),
+            Op(
+                "ConvTranspose",
+                random(2, 3, 9),
+                random(3, 2, 4),
+                weights=[1],
+                strides=[2],
+                pads=[1, 1],
+            ),
             [(3, 3, 20), (2, 3, 2)],
         ),
-        (Op("AveragePool", random(2, 3, 8, 6), opset=19, **WINDOWS[0]), [(3, 2, 9, 13), (2, 5, 4, 4)]),
+        (
+            Op("AveragePool", random(2, 3, 8, 6), opset=19, **WINDOWS[0]),
+            [(3, 2, 9, 13), (2, 5, 4, 4)],
+        ),
         (recurrent("LSTM", direction="bidirectional"), [(40, 3, 4), (2, 3, 4)]),
     ],
 )

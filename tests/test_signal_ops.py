@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+
 from helpers import random
 from single_op import Op
 

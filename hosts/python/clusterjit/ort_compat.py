@@ -67,7 +67,7 @@ def set_default_logger_severity(severity: int) -> None:
 
 
 def warn_of_other_providers(providers: Iterable[str | tuple[str, object]]) -> None:
-    for provider in providers:
+    for provider in [providers] if isinstance(providers, str) else providers:
         name = provider if isinstance(provider, str) else provider[0]
         if name != CPU_PROVIDER:
             _log.warn(f"provider '{name}' is not available, so the model runs on the CPU")

@@ -58,6 +58,9 @@ def main() -> int:
         return fail(error, 2)
     except clusterjit.Error as error:
         return fail(error, 1)
-    except BrokenPipeError:
+    except OSError as error:
+        # Files report their own errors, so this is standard output. Python would flush it again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
+        if isinstance(error, BrokenPipeError):
+            return 128 + signal.SIGPIPE
+        return fail(f"cannot write the result: {error}", 1)

@@ -32,6 +32,8 @@ def _preview(value: Any) -> str:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    if arguments.output and arguments.output.resolve() == pathlib.Path(arguments.model).resolve():
+        raise clusterjit.OptionError(f"--output would overwrite the model, {arguments.model}")
     events: list[Event] = []
     with display.compile_progress() as on_compile:
         start = time.perf_counter()
