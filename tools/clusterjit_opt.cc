@@ -7,6 +7,7 @@
 #include "frontend/model.h"
 #include "frontend/text_model.h"
 #include "ir/graph_dialect/conversion.h"
+#include "ir/prim_dialect/conversion.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/SourceMgr.h"
@@ -14,6 +15,7 @@
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
 #include "passes/passes.h"
+#include "tools/lower_to_prim.h"
 
 namespace clusterjit::passes {
 namespace {
@@ -22,17 +24,27 @@ namespace {
 #include "passes/passes.h.inc"
 
 using graph::ModelOp;
+using prim_dialect::ProgramOp;
 
 constexpr char kOverview[] =
     "Runs graph passes on an .onnx, .onnxtxt or .mlir file, and prints the result.\n"
     "A text file may hold several models, between lines of '# -----' or '// -----'.\n";
 
+struct LoweringFlags {
+  llvm::cl::opt<bool> enabled{
+      "lower-to-prim",
+      llvm::cl::desc("After the passes, print each outlined cluster as a prim.program")};
+  llvm::cl::opt<int64_t> example_extent{
+      "example-extent", llvm::cl::init(8),
+      llvm::cl::desc("The value of every dynamic extent in the run that is lowered for")};
+};
+
 // Prints what goes wrong.
 class Driver {
  public:
-  explicit Driver(const mlir::PassPipelineCLParser& passes)
-      : passes_(passes), handler_(sources_, &context_) {
-    context_.loadDialect<graph::GraphDialect>();
+  Driver(const mlir::PassPipelineCLParser& passes, const LoweringFlags& lowering)
+      : passes_(passes), lowering_(lowering), handler_(sources_, &context_) {
+    context_.loadDialect<graph::GraphDialect, prim_dialect::PrimDialect>();
     context_.printOpOnDiagnostic(false);
   }
 
@@ -47,7 +59,7 @@ class Driver {
     for (const std::string_view part :
          absl::StrSplit(std::string_view((*file)->getBuffer()), is_mlir ? "// -----" : "# -----")) {
       const std::string text(part);
-      ok &= is_mlir ? Run(Parse(text, path)) : Run(LoadModelText(text, OpTable::Builtin()));
+      ok &= is_mlir ? RunOnDialect(text, path) : Run(LoadModelText(text, OpTable::Builtin()));
     }
     return ok;
   }
@@ -57,17 +69,39 @@ class Driver {
     return mlir::emitError(mlir::UnknownLoc::get(&context_), message);
   }
 
-  // Null on failure.
-  mlir::OwningOpRef<ModelOp> Parse(const std::string& text, const std::string& path) {
+  // Programs pass through their plain form, and so come out as ToDialect writes them.
+  bool RunOnDialect(const std::string& text, const std::string& path) {
     mlir::Block block;
-    if (mlir::failed(mlir::parseSourceString(text, &block, &context_, path))) return nullptr;
+    if (mlir::failed(mlir::parseSourceString(text, &block, &context_, path))) return false;
+    if (!block.empty() && llvm::all_of(block, llvm::IsaPred<ProgramOp>)) {
+      for (ProgramOp program : block.getOps<ProgramOp>()) {
+        Print(prim_dialect::FromDialect(program), program.getProgramName());
+      }
+      return true;
+    }
     if (!llvm::hasSingleElement(block) || !mlir::isa<ModelOp>(block.front())) {
-      mlir::emitError(mlir::UnknownLoc::get(&context_), "expected one graph.model");
-      return nullptr;
+      return mlir::succeeded(Fail("expected one graph.model, or only prim.program operations"));
     }
     auto model = mlir::cast<ModelOp>(block.front());
     model->remove();
-    return model;
+    return Run(mlir::OwningOpRef<ModelOp>(model));
+  }
+
+  void Print(const prim::Program& program, llvm::StringRef name) {
+    mlir::OpBuilder builder(&context_);
+    mlir::OwningOpRef<ProgramOp>(prim_dialect::ToDialect(program, name, builder))
+        ->print(llvm::outs());
+    llvm::outs().flush();
+  }
+
+  bool PrintLowered(ModelOp model) {
+    const auto clusters = LowerToPrim(graph::FromDialect(model), lowering_.example_extent);
+    if (!clusters.ok()) return mlir::succeeded(Fail(clusters.status().message()));
+    if (clusters->empty()) {
+      return mlir::succeeded(Fail("no cluster to lower: run --cluster --outline-clusters first"));
+    }
+    for (const LoweredCluster& cluster : *clusters) Print(cluster.program, cluster.name);
+    return true;
   }
 
   bool Run(const absl::StatusOr<Model>& model) {
@@ -85,12 +119,14 @@ class Driver {
         mlir::failed(passes_.addToPipeline(manager, fail)) || mlir::failed(manager.run(*model))) {
       return false;
     }
+    if (lowering_.enabled) return PrintLowered(*model);
     model->print(llvm::outs());
     llvm::outs().flush();
     return true;
   }
 
   const mlir::PassPipelineCLParser& passes_;
+  const LoweringFlags& lowering_;
   mlir::MLIRContext context_{mlir::MLIRContext::Threading::DISABLED};
   llvm::SourceMgr sources_;
   mlir::SourceMgrDiagnosticHandler handler_;
@@ -107,10 +143,11 @@ int Main(int argc, char** argv) {
   mlir::registerAsmPrinterCLOptions();
   mlir::registerPassManagerCLOptions();
   const mlir::PassPipelineCLParser passes("", "Passes to run, in order");
+  LoweringFlags lowering;
   const llvm::cl::opt<std::string> path(llvm::cl::Positional, llvm::cl::Required,
                                         llvm::cl::desc("MODEL"));
   if (!llvm::cl::ParseCommandLineOptions(argc, argv, kOverview, &llvm::errs())) return 2;
-  return Driver(passes).RunOnFile(path) ? 0 : 1;
+  return Driver(passes, lowering).RunOnFile(path) ? 0 : 1;
 }
 
 }  // namespace

@@ -109,7 +109,10 @@ Value Scatter(Value x, Value updates, const Axes& axes, const std::vector<Value>
                             .operands = {x.id(), updates.id()},
                             .reducer = build::ReducerFor(reducer, dtype),
                             .axes = axes};
-  if (updates.dtype() != dtype || !(replaces || build::IsNumericOrBool(dtype)) ||
+  // An empty result would be folded away, and the check of its indices with it.
+  const bool has_room =
+      Product(x.shape()) != 0 || x.builder().env().ExpectEqual(Product(updates.shape()), 0);
+  if (!has_room || updates.dtype() != dtype || !(replaces || build::IsNumericOrBool(dtype)) ||
       !AddIndices(scatter, x, updates.shape(), indices)) {
     return Invalid(x.builder(), x.type(),
                    absl::StrCat("cannot scatter ", TypeOf(updates), " into ", TypeOf(x)));

@@ -66,12 +66,12 @@ T Power(T base, T exponent) {
 
 template <typename T>
 T Larger(T a, T b) {
-  return a > b || a != a ? a : b;
+  return a > b || std::isnan(a) ? a : b;
 }
 
 template <typename T>
 T Smaller(T a, T b) {
-  return a < b || a != a ? a : b;
+  return a < b || std::isnan(a) ? a : b;
 }
 
 template <typename T>

@@ -1,5 +1,6 @@
 #include "ir/evaluator/convert.h"
 
+#include <cmath>
 #include <limits>
 #include <type_traits>
 
@@ -65,7 +66,7 @@ To ConvertScalar(From value) {
     return value != 0;
   } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
     using Limits = std::numeric_limits<To>;
-    if (value != value) return 0;
+    if (std::isnan(value)) return 0;
     if (value <= static_cast<From>(Limits::min())) return Limits::min();
     return value >= static_cast<From>(Limits::max()) ? Limits::max() : static_cast<To>(value);
   } else {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <vector>
 
@@ -115,7 +116,7 @@ absl::StatusOr<View> ArgSort(const Call& call) {
   const int64_t length = call.shape.back();
   const bool descending = call.instruction.number == 1;
   VisitWide(keys.dtype, [&]<typename T>(T) {
-    const auto precedes = [](T a, T b) { return a < b || (a == a && b != b); };
+    const auto precedes = [](T a, T b) { return a < b || (!std::isnan(a) && std::isnan(b)); };
     for (int64_t start = 0, size = result.size(); start < size; start += length) {
       const T* row = &As<T>(keys.data) + start;
       int64_t* positions = &As<int64_t>(result.data) + start;

@@ -1,0 +1,59 @@
+#include "tools/lower_to_prim.h"
+
+#include <utility>
+
+#include "absl/status/status_macros.h"
+#include "frontend/lower.h"
+
+namespace clusterjit {
+namespace {
+
+absl::StatusOr<LoweringInput> ExampleOf(const ValueInfo& value, bool is_read, int64_t extent) {
+  if (value.constant.present()) return LoweringInput{.example = value.constant, .is_weight = true};
+  CLUSTERJIT_REQUIRE(!is_read, "it needs the elements of '", value.name, "', which only a run has");
+  CLUSTERJIT_REQUIRE(value.type.shape && value.type.dtype != DType::kUnknown, "the type of '",
+                     value.name, "' is not known before a run");
+  LoweringInput input;
+  Extents shape;
+  for (const DeclaredDim& dim : *value.type.shape) {
+    shape.push_back(dim.extent < 0 ? extent : dim.extent);
+    input.symbolic_axes.push_back(dim.extent < 0);
+  }
+  ABSL_RETURN_IF_ERROR(CountElements(shape).status());
+  input.example = Tensor::Borrow(value.type.dtype, shape, nullptr);
+  return input;
+}
+
+absl::StatusOr<LoweredGraph> LowerCluster(const Graph& graph, const Node& cluster, int64_t extent) {
+  const Graph& body = *cluster.bodies[0].graph;
+  const std::vector<bool> read = InputsReadByLowering(body, OpTable::Builtin());
+  std::vector<LoweringInput> inputs;
+  for (size_t i = 0; i < read.size(); ++i) {
+    ABSL_ASSIGN_OR_RETURN(inputs.emplace_back(),
+                          ExampleOf(graph.values[cluster.inputs[i]], read[i], extent));
+  }
+  return LowerGraph(body, OpTable::Builtin(), inputs);
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<LoweredCluster>> LowerToPrim(const Graph& graph,
+                                                        int64_t example_extent) {
+  std::vector<LoweredCluster> clusters;
+  for (const Node& node : graph.nodes) {
+    if (node.op == kClusterOp && node.domain == kClusterDomain && node.bodies.size() == 1) {
+      absl::StatusOr<LoweredGraph> lowered = LowerCluster(graph, node, example_extent);
+      CLUSTERJIT_REQUIRE(lowered.ok(), "cannot lower ", node.name, ": ",
+                         lowered.status().message());
+      clusters.push_back({node.name, std::move(lowered->program)});
+      continue;
+    }
+    for (const Body& body : node.bodies) {
+      ABSL_ASSIGN_OR_RETURN(const auto inner, LowerToPrim(*body.graph, example_extent));
+      clusters.insert(clusters.end(), inner.begin(), inner.end());
+    }
+  }
+  return clusters;
+}
+
+}  // namespace clusterjit
