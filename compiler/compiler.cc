@@ -69,9 +69,10 @@ absl::StatusOr<ExecutableProto> Compile(const prim::Program& program,
       })) {
     return absl::UnimplementedError("generated code cannot handle strings");
   }
-  compiler::Context context(program, options.target, options.disabled);
+  compiler::Context context(program, options.target, options.disabled, options.bfloat16);
   if (options.dump) options.dump("prim", program.ToString());
-  compiler::Schedule schedule = compiler::BuildSchedule(compiler::Rewrite(program, context), context);
+  compiler::Schedule schedule =
+      compiler::BuildSchedule(compiler::Rewrite(program, context), context);
   if (options.dump) options.dump("kernels", schedule.ToString());
 
   emit::Listings all;

@@ -18,6 +18,8 @@ struct CompileOptions {
   Target target;
   // Names from OptimizationNames() to switch off, for bisecting.
   std::vector<std::string> disabled;
+  // Round the operands of float32 contractions to bfloat16, where that is faster.
+  bool bfloat16 = false;
 
   // The options below do not change the code.
   int threads = 1;

@@ -12,9 +12,11 @@ constexpr int64_t kTypicalExtent = 64;
 
 }  // namespace
 
-Context::Context(const prim::Program& program, Target target, std::vector<std::string> disabled)
+Context::Context(const prim::Program& program, Target target, std::vector<std::string> disabled,
+                 bool bfloat16)
     : target_(std::move(target)),
       disabled_(std::move(disabled)),
+      bfloat16_(bfloat16),
       next_symbol_(static_cast<int>(program.symbols.size()) + 1) {
   for (const prim::SymbolSource& symbol : program.symbols) {
     typical_.push_back(std::clamp<int64_t>(symbol.example, kTypicalExtent, int64_t{1} << 20));
@@ -48,11 +50,14 @@ Dim Context::Offset(const Access& access) const {
   return access.is_linear ? access.index[0] : buffers_[access.buffer].Offset(access.index);
 }
 
-void Context::AddNote(bool is_slow, const Stage& stage, std::string message) {
-  const int32_t origin = stage.origins.empty() ? -1 : *stage.origins.begin();
-  const bool repeats =
-      !notes_.empty() && notes_.back().origin == origin && notes_.back().message == message;
-  if (!repeats) notes_.push_back({is_slow, origin, std::move(message)});
+void Context::AddNote(Note note) {
+  const bool repeats = !notes_.empty() && notes_.back().origin == note.origin &&
+                       notes_.back().message == note.message;
+  if (!repeats) notes_.push_back(std::move(note));
+}
+
+void Context::AddNote(Note::Kind kind, const Stage& stage, std::string message) {
+  AddNote({kind, stage.origins.empty() ? -1 : *stage.origins.begin(), std::move(message)});
 }
 
 }  // namespace clusterjit::compiler

@@ -32,7 +32,8 @@ inline constexpr std::string_view kOptimizationNames[] = {
 
 // Something that could not be done well for the node at position `origin`.
 struct Note {
-  bool is_slow = false;  // Otherwise a fast path that nearly applied.
+  enum class Kind : uint8_t { kMissedFastPath, kSlow, kInaccurate };  // As in executable.proto.
+  Kind kind = Kind::kMissedFastPath;
   int32_t origin = -1;
   std::string message;
 };
@@ -40,11 +41,13 @@ struct Note {
 // What the steps of one compile share.
 class Context {
  public:
-  Context(const prim::Program& program, Target target, std::vector<std::string> disabled);
+  Context(const prim::Program& program, Target target, std::vector<std::string> disabled,
+          bool bfloat16);
 
   const Target& target() const { return target_; }
   const Tiling& tiling() const { return target_.tiling; }
   bool Enabled(Optimization optimization) const;
+  bool allows_bfloat16() const { return bfloat16_; }
 
   // A plausible magnitude of `dim`, for choosing among correct programs.
   int64_t Estimate(const Dim& dim) const;
@@ -62,12 +65,14 @@ class Context {
   // In elements.
   Dim Offset(const Access& access) const;
 
-  void AddNote(bool is_slow, const Stage& stage, std::string message);
+  void AddNote(Note note);
+  void AddNote(Note::Kind kind, const Stage& stage, std::string message);
   const std::vector<Note>& notes() const { return notes_; }
 
  private:
   Target target_;
   std::vector<std::string> disabled_;
+  bool bfloat16_;
   std::vector<int64_t> typical_;
   int next_symbol_;
   std::deque<Buffer> buffers_;  // References stay valid as it grows.

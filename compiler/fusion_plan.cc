@@ -60,8 +60,7 @@ class Planner {
       demand_[result].Merge({.context = contexts_++, .at_run_time = true});
     for (Id id = size_ - 1; id >= 0; --id) {
       plan_[id].is_stored = plan_[id].is_stored || (!in_epilogue_[id] && ShouldStore(id));
-      plan_[id].may_fuse =
-          program_[id].op == Op::kMul && !plan_[id].is_stored && plan_[id].users.size() == 1;
+      plan_[id].may_fuse = MayFuse(id);
       PassDemandOn(id);
     }
     return std::move(plan_);
@@ -152,6 +151,14 @@ class Planner {
     }
     return prim::IsElementwise(instruction.op) && OpCost(instruction.op) == 1 &&
            full_size.size() <= 1;
+  }
+
+  // Through any other user, such as a view, the product could reach both a sum and a maximum.
+  bool MayFuse(Id id) const {
+    if (program_[id].op != Op::kMul || plan_[id].is_stored || plan_[id].users.size() != 1)
+      return false;
+    const Op user = program_[plan_[id].users[0]].op;
+    return user == Op::kAdd || user == Op::kSub || user == Op::kReduce;
   }
 
   bool ShouldStore(Id id) const {

@@ -147,7 +147,7 @@ class Fuser {
       return false;
     if (const char* reason = Objection(joined, group.kernel)) {
       if (!joined.kernel.shared.empty() && *reason != '\0') {
-        context_.AddNote(false, stage,
+        context_.AddNote(Note::Kind::kMissedFastPath, stage,
                          std::string("not fused with the kernel that feeds it: ") + reason);
       }
       return false;

@@ -113,12 +113,11 @@ void PackPanels(Stage& stage, const std::optional<Var>& group, Context& context,
   contraction.is_packed = true;
 }
 
-// Splits the innermost reduced variable, if narrow integers can be multiplied 32 bits at a time.
+// Splits the innermost reduced variable, if narrow numbers can be multiplied 32 bits at a time.
 std::optional<Var> SplitGroups(Stage& stage, Context& context) {
   const Expr& lhs = stage.exprs[stage.contraction->lhs];
-  const bool is_narrow = stage.exprs[stage.reduced_value].dtype == DType::kI32 &&
-                         (lhs.dtype == DType::kI16 ||
-                          IsBytePair(lhs.dtype, stage.exprs[stage.contraction->rhs].dtype));
+  const bool is_narrow =
+      ByteSize(stage.exprs[stage.reduced_value].dtype) == 4 && ByteSize(lhs.dtype) < 4;
   const int size = 4 / ByteSize(lhs.dtype);
   const Var inner = stage.reduced.back();
   if (!is_narrow || Mod(inner.extent, size) != 0 ||

@@ -13,6 +13,8 @@ using prim::Id;
 using prim::Instruction;
 using prim::Op;
 
+constexpr int64_t kMaxPlanarChannels = 4;
+
 bool SameFill(const Tensor& a, const Tensor& b) { return a.DoubleAt(0) == b.DoubleAt(0); }
 
 Shape IndexAfterView(const Instruction& view, const Shape& operand_shape, const Shape& index) {
@@ -217,9 +219,12 @@ BufferId StageBuilder::WindowInput(const Instruction& window) {
   const Id value = window.operands[0];
   const prim::Type& type = program_[value].type;
   const std::optional<Halo> halo = HaloFor(window);
+  // The micro-kernel reads an image's few channels one by one, so interleaving them gains nothing.
+  const bool stays_planar = window.op == Op::kConvolution && window.number == 1 &&
+                            ProvablyAtMost(type.shape[1], kMaxPlanarChannels);
   if (const std::optional<BufferId> existing = Find(value)) {
     const Buffer& buffer = context_.buffer(*existing);
-    bool fits = buffer.shape[1] == 1 || buffer.InnermostAxis() == 1;
+    bool fits = stays_planar || buffer.shape[1] == 1 || buffer.InnermostAxis() == 1;
     if (halo)
       fits = fits && buffer.has_halo() && SameFill(buffer.fill, halo->fill) &&
              std::ranges::equal(halo->before, buffer.halo_before, ProvablyAtMost) &&
@@ -227,7 +232,8 @@ BufferId StageBuilder::WindowInput(const Instruction& window) {
     if (fits) return *existing;
   }
   std::vector<Stage> stages = CopyStages(Whole(value), plan_[value].is_constant);
-  const BufferId copy = NewBuffer(value, ChannelsLast(type.rank()), halo);
+  const BufferId copy =
+      NewBuffer(value, stays_planar ? std::vector<int64_t>() : ChannelsLast(type.rank()), halo);
   WriteTo(copy, std::move(stages));
   // Later readers, such as a residual connection, are better served by the copy too.
   if (!in_loop_ && !plan_[value].is_result) buffers_[value] = copy;

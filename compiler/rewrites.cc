@@ -1,6 +1,8 @@
 #include "compiler/rewrites.h"
 
+#include <algorithm>
 #include <cmath>
+#include <map>
 #include <optional>
 #include <utility>
 
@@ -16,7 +18,7 @@ using prim::Op;
 
 class Rewriter {
  public:
-  Rewriter(const prim::Program& program, const Context& context)
+  Rewriter(const prim::Program& program, Context& context)
       : in_(program), out_(program), context_(context) {}
 
   prim::Program Run() {
@@ -30,10 +32,12 @@ class Rewriter {
     for (Instruction instruction : in_.instructions) {
       for (Id& operand : instruction.operands) operand = moved[operand];
       out_.SetOrigin(instruction.origin);
+      if (instruction.op == Op::kLoopBegin || instruction.op == Op::kLoopEnd) rounded_.clear();
       if (instruction.op == Op::kDiv && IsFloat(instruction.type.dtype))
         DivideByMultiplying(instruction);
       std::optional<Id> better;
       if (instruction.op == Op::kMul) better = ScaleBeforeViews(instruction);
+      if (context_.allows_bfloat16() && GainsFromBfloat16(instruction)) RoundOperands(instruction);
       if (instruction.op == Op::kContraction) {
         better = RewriteContraction(instruction, out_, context_);
       }
@@ -44,14 +48,44 @@ class Rewriter {
   }
 
  private:
+  // Without the dot product only a weight that is read about once gains, by being half as large.
+  bool GainsFromBfloat16(const Instruction& instruction) const {
+    constexpr int64_t kMaxRows = 4;
+    constexpr int64_t kMinElements = 4096;
+    const bool multiplies = instruction.op == Op::kContraction ||
+                            (instruction.op == Op::kConvolution && instruction.number == 1);
+    if (!multiplies || instruction.type.dtype != DType::kF32) return false;
+    const Instruction& rhs = out_[out_.SkipReshapes(instruction.operands[1])];
+    if (context_.Estimate(Product(rhs.type.shape)) < kMinElements) return false;
+    if (context_.target().has_bf16()) return true;
+    if (instruction.op != Op::kContraction || rhs.op != Op::kParameter ||
+        !in_.parameters[rhs.number].is_weight)
+      return false;
+    Dim rows = 1;
+    for (int64_t axis = 0; axis < instruction.type.rank(); ++axis) {
+      if (std::ranges::count(instruction.rhs_axes, axis) == 0) rows *= instruction.type.shape[axis];
+    }
+    return ProvablyAtMost(rows, kMaxRows);
+  }
+
+  void RoundOperands(Instruction& instruction) {
+    for (Id& operand : instruction.operands) {
+      const auto [entry, is_new] = rounded_.try_emplace(operand);
+      if (is_new) entry->second = out_.Convert(operand, DType::kBF16);
+      operand = entry->second;
+    }
+    context_.AddNote({Note::Kind::kInaccurate, instruction.origin,
+                      "multiplies in bfloat16, since precision=bf16"});
+  }
+
   // A sum, perhaps scaled, shifted by a scalar or under a root.
   bool IsRowStatistic(Id id) const {
     for (;;) {
       const Instruction& instruction = out_[id];
       const Op op = instruction.op;
       if (op == Op::kReduce) return instruction.reducer == prim::Reducer::kSum;
-      const bool adjusts =
-          (op == Op::kAdd || op == Op::kMul || op == Op::kDiv) && out_.ScalarOf(instruction.operands[1]);
+      const bool adjusts = (op == Op::kAdd || op == Op::kMul || op == Op::kDiv) &&
+                           out_.ScalarOf(instruction.operands[1]);
       if (!adjusts && op != Op::kSqrt && op != Op::kReshape) return false;
       id = instruction.operands[0];
     }
@@ -73,8 +107,8 @@ class Rewriter {
           !context_.Enabled(Optimization::kRowReciprocal))
         return;
       const prim::Type type = out_[spread.operands[0]].type;
-      spread.operands[0] =
-          out_.Add({.op = Op::kDiv, .type = type, .operands = {out_.Filled(type, 1), spread.operands[0]}});
+      spread.operands[0] = out_.Add(
+          {.op = Op::kDiv, .type = type, .operands = {out_.Filled(type, 1), spread.operands[0]}});
       division.operands[1] = out_.Add(std::move(spread));
     }
     division.op = Op::kMul;
@@ -94,7 +128,8 @@ class Rewriter {
         prim::IsElementwise(out_[source].op) || out_[source].op == Op::kContraction;
     if (!scalar || views.empty() || !is_computed || !out_.HasOneUse(source)) return std::nullopt;
     const prim::Type type = out_[source].type;
-    Id value = out_.Add({.op = Op::kMul, .type = type, .operands = {source, out_.Spread(*scalar, type)}});
+    Id value =
+        out_.Add({.op = Op::kMul, .type = type, .operands = {source, out_.Spread(*scalar, type)}});
     for (auto id = views.rbegin(); id != views.rend(); ++id) {
       Instruction view = out_[*id];
       view.operands[0] = value;
@@ -105,12 +140,13 @@ class Rewriter {
 
   const prim::Program& in_;
   ProgramWriter out_;
-  const Context& context_;
+  Context& context_;
+  std::map<Id, Id> rounded_;  // Forgotten at the edges of loops, whose values stay inside.
 };
 
 }  // namespace
 
-prim::Program Rewrite(const prim::Program& program, const Context& context) {
+prim::Program Rewrite(const prim::Program& program, Context& context) {
   return Rewriter(program, context).Run();
 }
 

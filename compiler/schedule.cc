@@ -81,8 +81,7 @@ class Scheduler {
     PlanArena(executable, bytes_, context_);
     for (const Note& note : context_.notes()) {
       ExecutableProto::Note& proto = *executable.add_notes();
-      proto.set_kind(note.is_slow ? ExecutableProto::Note::SLOW
-                                  : ExecutableProto::Note::MISSED_FAST_PATH);
+      proto.set_kind(static_cast<ExecutableProto::Note::Kind>(note.kind));
       proto.set_origin(note.origin);
       proto.set_message(note.message);
     }

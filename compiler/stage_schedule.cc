@@ -153,7 +153,8 @@ void ScheduleLoops(Stage& stage, Context& context) {
   if (stage.vector_var < 0) {
     if (!stage.is_ordered && !stage.is_constant &&
         context.Estimate(stage.AllVars()) > kNoticeableWork) {
-      context.AddNote(true, stage, "runs in scalar code: no axis is laid out for vectors");
+      context.AddNote(Note::Kind::kSlow, stage,
+                      "runs in scalar code: no axis is laid out for vectors");
     }
     return;
   }
@@ -166,9 +167,7 @@ void ScheduleLoops(Stage& stage, Context& context) {
 
   // Enough independent work to hide the latency of each operation, in bounded code.
   const bool has_many_registers = context.tiling().vector_registers >= 32;
-  stage.unroll = cost > 160                              ? 1
-                 : cost > (has_many_registers ? 48 : 12) ? 2
-                                                                     : 4;
+  stage.unroll = cost > 160 ? 1 : cost > (has_many_registers ? 48 : 12) ? 2 : 4;
   if (stage.reduced.empty() && cost <= 12) stage.unroll = 2;
   if (stage.jam > 1) stage.unroll = context.Estimate(stage.reduced) > 25 ? 2 : 1;
   while (stage.unroll > 1 && int64_t{stage.unroll} * stage.lanes > most) stage.unroll /= 2;
@@ -183,8 +182,7 @@ void ChooseBlock(Stage& stage, const Context& context) {
   const int64_t step_bytes =
       int64_t{contraction.panel()} * ByteSize(stage.exprs[stage.reduced_value].dtype);
   // A block of one panel stays in the L1 cache while the rows pass over it.
-  const int64_t steps =
-      std::min<int64_t>(context.tiling().l1_bytes * 3 / 4 / step_bytes, 256);
+  const int64_t steps = std::min<int64_t>(context.tiling().l1_bytes * 2 / 3 / step_bytes, 256);
   const Dim& outer = stage.reduced[0].extent;
   const auto inner = std::max<int64_t>(
       static_cast<int64_t>(context.Estimate({stage.reduced.begin() + 1, stage.reduced.end()})), 1);

@@ -35,17 +35,20 @@ const std::vector<Level>& Levels() {
 }
 
 // The extensions beyond the levels that generated code has a use for, sorted.
-constexpr std::string_view kUsefulExtensions[] = {"avx512vbmi", "avx512vnni", "avxvnni"};
+constexpr std::string_view kUsefulExtensions[] = {"avx512bf16", "avx512vbmi", "avx512vnni",
+                                                  "avxvnni"};
 
 bool HostHas(std::string_view feature) {
   static const auto* const features = new llvm::StringMap<bool>(llvm::sys::getHostCPUFeatures());
   return features->lookup(feature);
 }
 
-// Rounded down to a power of two, so that similar machines share cache entries.
+// Rounded down to its two highest bits, so that similar machines share cache entries.
 int64_t CacheBytes(int name, int64_t fallback) {
   const int64_t bytes = sysconf(name);
-  return bytes < (16 << 10) ? fallback : static_cast<int64_t>(std::bit_floor<uint64_t>(bytes));
+  if (bytes < (16 << 10)) return fallback;
+  const auto highest = static_cast<int64_t>(std::bit_floor<uint64_t>(bytes));
+  return bytes & (highest + highest / 2);
 }
 
 Target TargetOf(const Level& level) {

@@ -28,6 +28,7 @@ struct Target {
   bool has_fma() const { return level != "x86-64-v2"; }
   bool has_avx512() const { return level == "x86-64-v4"; }
   bool has_vnni() const { return Has(has_avx512() ? "avx512vnni" : "avxvnni"); }
+  bool has_bf16() const { return Has("avx512bf16"); }
   bool Has(std::string_view feature) const;
   // Everything here that changes generated code, and nothing else: no CPU's name.
   std::string Description() const;

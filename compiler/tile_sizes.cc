@@ -47,12 +47,11 @@ std::vector<int64_t> ForContraction(Kernel& kernel, const Context& context) {
   int64_t row_tiles = 1;
   if (const Var* row = stage.FindVar(contraction.row)) {
     const bool rhs_stays_in_cache = row_bytes * context.Estimate(columns) <= l2 / 2;
-    const int64_t wanted =
-        rhs_stays_in_cache
-            ? kRows : std::clamp(l2 / 2 / row_bytes, kMinStreamedRows, kMaxStreamedRows);
+    const int64_t wanted = rhs_stays_in_cache
+                               ? kRows
+                               : std::clamp(l2 / 2 / row_bytes, kMinStreamedRows, kMaxStreamedRows);
     rows = Balance(row->extent, wanted, contraction.rows);
     row_tiles = context.Estimate(CeilDiv(row->extent, rows));
-    
   }
   // When the rows of a tile outgrow the cache, several panels must share each block of them.
   int64_t tile_panels = 1;
@@ -105,10 +104,10 @@ std::vector<int64_t> ChooseTileSizes(Kernel& kernel, const Context& context) {
   double footprint = 1;
   for (const auto& [buffer, size] : bytes) footprint += size;
   if (register_rows > 0) {
-    points = std::min<double>(kRows,
-                              static_cast<double>(context.tiling().l2_bytes) / 4 / footprint);
+    points =
+        std::min<double>(kRows, static_cast<double>(context.tiling().l2_bytes) / 4 / footprint);
   } else if (kernel.stages.size() > 1) {
-    points = std::min(points, static_cast<double>(context.tiling().l1_bytes) / footprint);
+    points = std::min(points, static_cast<double>(context.tiling().l1_bytes) * 0.75 / footprint);
   }
 
   std::vector<int64_t> sizes(kernel.shared.size());

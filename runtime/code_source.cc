@@ -53,7 +53,9 @@ CacheKey CodeSource::KeyFor(const CodeRequest& request, const Target& target) {
       .cluster = canonical_form_,
       .compiler = std::string(CompilerIdentity()),
       .target = target.Description(),
-      .options = "disable=" + absl::StrJoin(std::set(disable.begin(), disable.end()), ","),
+      .options =
+          "disable=" + absl::StrJoin(std::set(disable.begin(), disable.end()), ",") +
+          (environment_.options.precision == Options::Precision::kBF16 ? " precision=bf16" : ""),
       .signature = signatures_.Canonical(request.arguments(), request.form),
   };
   if (request.form == Form::kSymbolic)
@@ -136,6 +138,7 @@ absl::StatusOr<ExecutableProto> CodeSource::Generate(const LoweredGraph& lowered
   CompileOptions options{
       .target = environment_.targets[0],
       .disabled = environment_.options.disable,
+      .bfloat16 = environment_.options.precision == Options::Precision::kBF16,
       .threads = is_urgent ? environment_.machine.pool.threads() : 1,
       .cancelled = request.in_background ? &environment_.background.stopping() : nullptr,
   };

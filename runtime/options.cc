@@ -169,6 +169,11 @@ std::vector<Definition> Define() {
        "Threads for running and compiling. 0 means the cores that this process may use."},
       {"Compiling", "cpu", Choice(&Options::cpu, {"native", "x86-64-v2", "x86-64-v3", "x86-64-v4"}),
        "The instruction set of generated code. This machine must be able to run it."},
+      {"Compiling", "precision", Choice(&Options::precision, {"declared", "bf16"}),
+       "bf16 rounds the operands of large float32 matrix products and convolutions to bfloat16, "
+       "and "
+       "sends a remark. On a CPU without AVX512-BF16 it does so only for weights that multiply at "
+       "most four rows, where memory sets the pace."},
       {"Compiling", "max_hot_shapes", Integer(&Options::max_hot_shapes, 0),
        "How many frequent shapes of each cluster auto and async specialise in the background."},
       {"Compiling", "max_executables", Integer(&Options::max_executables, 1),

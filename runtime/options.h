@@ -17,6 +17,7 @@ std::string DefaultCacheDir();
 // How a session works. DescribeOptions() and docs/options.md say what each field means.
 struct Options {
   enum class AutoJit : uint8_t { kOn, kOff, kFusible };
+  enum class Precision : uint8_t { kDeclared, kBF16 };
   enum class CompileMode : uint8_t { kAuto, kStrict, kDynamic, kAsync, kCacheOnly };
 
   // The defaults, changed by the CLUSTERJIT_FLAGS variable.
@@ -44,6 +45,7 @@ struct Options {
   CompileMode compile_mode = CompileMode::kAuto;
   int64_t threads = 0;
   std::string cpu = "native";
+  Precision precision = Precision::kDeclared;
   int64_t max_hot_shapes = 4;
   int64_t max_executables = 32;
   std::vector<std::string> disable;

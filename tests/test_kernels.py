@@ -2,11 +2,13 @@
 
 import re
 
+import ml_dtypes
 import numpy as np
 import pytest
+from onnx import numpy_helper
 
 import clusterjit
-from helpers import assert_close, assert_ran_compiled, onnxruntime_session, parse, random
+from helpers import Events, assert_close, assert_ran_compiled, onnxruntime_session, parse, random
 
 OPTIMIZATIONS = [
     "row_reciprocal",
@@ -163,6 +165,56 @@ def test_integer_contractions_are_exact(types, depth, cpu):
     np.testing.assert_array_equal(
         y, (a.astype(np.int32) - p) @ (b.astype(np.int32) - q), strict=True
     )
+
+
+def test_division_by_a_scalar_is_correctly_rounded():
+    rng = np.random.default_rng(0)
+    session = clusterjit.InferenceSession(
+        parse("(float[R,4096] x, float[R,1] d) => (float[] y) { y = Div(x, d) }")
+    )
+    special = np.array([0, -0.0, np.inf, np.nan, 1e-42, 3e38, -3, 255, 2 - 2**-23], np.float32)
+    d = np.concatenate([special, np.exp(rng.uniform(-25, 25, 500)).astype(np.float32)])[:, None]
+    x = rng.standard_normal((len(d), 4096), np.float32)
+    x[:, 100:102] = special[:2]
+    x[:, 1000 : 1000 + len(special)] = special
+    x[:, 2048:] = rng.integers(0, 2**32, (len(d), 2048), np.uint32).view(np.float32)
+    (y,) = session.run(None, {"x": x, "d": d})
+    with np.errstate(all="ignore"):
+        want = x / d
+    np.testing.assert_array_equal(y, want)
+    np.testing.assert_array_equal(np.signbit(y)[want == 0], np.signbit(want)[want == 0])
+
+
+def test_a_softmax_subtracts_the_very_values_of_its_maximum():
+    # Unrounded in only one of the two, these products would differ by far more than exp can take.
+    model = parse(
+        "(float[8,40] x) => (float[] y) <float k = {1.1}, int64[2] s = {5,64}>"
+        "{ m = Mul(x, k) r = Reshape(m, s) y = Softmax(r) }"
+    )
+    (y,) = clusterjit.InferenceSession(model).run(None, {"x": random(8, 40) * 1e20})
+    np.testing.assert_array_equal(y.max(axis=1), np.ones(5, np.float32))
+
+
+@pytest.mark.parametrize("depth", [300, 301])
+def test_bf16_rounds_the_operands_and_says_so(depth):
+    model, feeds = case("y = MatMul(x, w)", ["w"], x=(2, depth), w=(depth, 203))
+    x, w = feeds["x"], numpy_helper.to_array(model.graph.initializer[0])
+
+    def run(**options):
+        events = Events()
+        (y,) = clusterjit.InferenceSession(model, listeners=[events], **options).run(None, feeds)
+        return y, [remark.Warning.Name(remark.warning) for remark in events.remarks]
+
+    def rounded(values):
+        return values.astype(ml_dtypes.bfloat16).astype(np.float32)
+
+    y, remarks = run(precision="bf16")
+    assert_close(y, rounded(x) @ rounded(w), 1e-5)
+    assert remarks == ["INACCURATE_OPERATION"]
+    # The same cache folder must not serve that code to a session that did not ask for it.
+    y, remarks = run()
+    assert_close(y, x @ w, 1e-5)
+    assert remarks == []
 
 
 def test_only_winograd_spreads_an_infinity():

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "compiler/emit/scalar_ops.h"
 #include "compiler/emit/stages.h"
 
 namespace clusterjit::emit {
@@ -15,10 +16,23 @@ using compiler::Var;
 constexpr int64_t kCacheLine = 64;
 constexpr int kUnroll = 4;
 
-// Adds to each lane of `sum` the products of the narrow integers that fill that lane of `a` and
+Val AddBfloat16Products(Val sum, Val a, Val b) {
+  Emitter& e = *a.emitter;
+  if (e.target().has_bf16()) {
+    return e.CallIntrinsic("llvm.x86.avx512bf16.dpbf16ps." + std::to_string(32 * sum.lanes),
+                           DType::kF32, sum.lanes,
+                           {sum, e.Bitcast(a, DType::kBF16), e.Bitcast(b, DType::kBF16)});
+  }
+  const auto first = [&](Val pair) { return e.Bitcast(pair << 16, DType::kF32); };
+  const auto second = [&](Val pair) { return e.Bitcast(pair & -65536, DType::kF32); };
+  return e.Fma(first(a), first(b), e.Fma(second(a), second(b), sum));
+}
+
+// Adds to each lane of `sum` the products of the narrow numbers that fill that lane of `a` and
 // `b`. Those of `a` have the type `narrow`.
 Val AddProducts(Val sum, Val a, Val b, DType narrow) {
   Emitter& e = *a.emitter;
+  if (narrow == DType::kBF16) return AddBfloat16Products(sum, a, b);
   const int lanes = std::min(b.lanes, e.target().has_avx512() ? 16 : e.target().has_fma() ? 8 : 4);
   if (narrow == DType::kI8) std::swap(a, b);
   const char* without_vnni = lanes == 16  ? "llvm.x86.avx512.pmaddw.d.512"
@@ -173,7 +187,8 @@ class ContractionEmitter {
                                       ? 2
                                       : CeilDiv(rows_.possible_extents.back(), c_.rows).constant();
     // Several streams in different pages keep more requests in flight than one.
-    prefetch_streams_ = CeilDiv(step_bytes, kCacheLine * std::max<int64_t>(likely_groups, 1)).constant();
+    prefetch_streams_ =
+        CeilDiv(step_bytes, kCacheLine * std::max<int64_t>(likely_groups, 1)).constant();
     prefetch_step_ = frame_.Value(CeilDiv(step_bytes, groups * prefetch_streams_));
     stream_bytes_ = frame_.Value(BlockSteps() * CeilDiv(step_bytes, prefetch_streams_));
   }
@@ -197,6 +212,12 @@ class ContractionEmitter {
     };
   }
 
+  Val Load(Val address, const Expr& operand, int lanes, Val mask) {
+    if (c_.in_groups) return e_.Load(address, DType::kI32, lanes, mask);
+    return Elementwise(prim::Op::kConvert, sum_type_,
+                       {e_.Load(address, operand.dtype, lanes, mask)});
+  }
+
   void MicroKernel(const Strip& strip, const Dim& first, const Dim& row, int rows,
                    const Vals& ahead) {
     std::vector<std::function<Val(Point&)>> lhs;
@@ -206,19 +227,14 @@ class ContractionEmitter {
       rhs.push_back(Cursor(rhs_, c_.column, strip.column + int64_t{j} * c_.lanes));
 
     const auto step = [&](Point point, Vals sums) {
-      const auto loaded = [&](const Expr& operand) {
-        return c_.in_groups ? sum_type_ : operand.dtype;
-      };
       Vals columns;
       for (int j = 0; j < strip.vectors; ++j) {
         const Val address = rhs[j](point);
-        columns.push_back(e_.Cast(
-            e_.Load(address, loaded(rhs_), c_.lanes, j + 1 == strip.vectors ? strip.mask : Val()),
-            sum_type_));
+        columns.push_back(
+            Load(address, rhs_, c_.lanes, j + 1 == strip.vectors ? strip.mask : Val()));
       }
       for (int i = 0; i < rows; ++i) {
-        const Val scalar = e_.Cast(e_.Load(lhs[i](point), loaded(lhs_)), sum_type_);
-        const Val repeated = e_.Splat(scalar, c_.lanes);
+        const Val repeated = e_.Splat(Load(lhs[i](point), lhs_, 1, {}), c_.lanes);
         for (int j = 0; j < strip.vectors; ++j) {
           Val& sum = sums[i * strip.vectors + j];
           sum = c_.in_groups ? AddProducts(sum, repeated, columns[j], lhs_.dtype)
@@ -264,7 +280,10 @@ class ContractionEmitter {
         return SumOver(point.At(var.id, origin + i), level + 1, unroll, values, step);
       });
     }
-    while (Mod(var.extent, unroll) != 0) unroll /= 2;
+    const bool is_short =
+        unroll > 1 && Extent(level).is_constant() && Extent(level).constant() < 2 * unroll;
+    if (is_short) unroll = static_cast<int>(Extent(level).constant());
+    while (!is_short && Mod(var.extent, unroll) != 0) unroll /= 2;
     return frame_.Loop(FloorDiv(Extent(level), unroll), sums, [&](const Dim& i, Vals values) {
       for (int k = 0; k < unroll; ++k)
         values = step(point.At(var.id, origin + i * unroll + k), std::move(values));

@@ -383,6 +383,11 @@ Val Emitter::Concat(const Vals& parts) {
   return Shuffle(low, high, Consecutive(0, low.lanes + high.lanes));
 }
 
+void Emitter::KeepBranch() {
+  state_->b.create<LLVM::CallIntrinsicOp>(state_->b.getStringAttr("llvm.sideeffect"),
+                                          mlir::ValueRange());
+}
+
 Val Emitter::Any(Val x) {
   if (x.lanes == 1) return x;
   return state_->Wrap(
@@ -501,7 +506,11 @@ Val Emitter::CallLibm(std::string_view name, const Vals& arguments) {
 
 Val Emitter::CallIntrinsic(std::string_view name, DType dtype, int lanes, const Vals& arguments) {
   State& s = *state_;
-  const llvm::SmallVector<mlir::Value> values = Raw(arguments);
+  llvm::SmallVector<mlir::Value> values = Raw(arguments);
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (arguments[i].dtype != DType::kBF16) continue;
+    values[i] = s.Make<arith::BitcastOp>(s.Widen(s.b.getBF16Type(), arguments[i].lanes), values[i]);
+  }
   return s.Wrap(s.Make<LLVM::CallIntrinsicOp>(s.TypeOf(dtype, lanes), s.b.getStringAttr(name),
                                               mlir::ValueRange(values)),
                 dtype, lanes);

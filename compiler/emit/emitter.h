@@ -108,6 +108,9 @@ class Emitter {
   Vals If(Val condition, const std::function<Vals()>& then, const std::function<Vals()>& otherwise);
   void If(Val condition, const std::function<void()>& then);
 
+  // Keeps LLVM from turning the branch being written into a select.
+  void KeepBranch();
+
   // Calls a libm function on each lane. `name` is that of the double version.
   Val CallLibm(std::string_view name, const Vals& arguments);
   // Calls an LLVM intrinsic, such as "llvm.x86.avx512.rcp14.ps.512".

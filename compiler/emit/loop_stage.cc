@@ -7,8 +7,8 @@ namespace clusterjit::emit {
 namespace {
 
 using compiler::Expr;
-using compiler::ExtentsOf;
 using compiler::ExprId;
+using compiler::ExtentsOf;
 using compiler::Stage;
 using compiler::Var;
 using prim::Reducer;
@@ -101,13 +101,17 @@ class LoopEmitter {
                 const std::function<Vals(Point, const Vals&)>& body) {
     const Var& var = vector_var();
     const int step = stage_.lanes * unroll;
-    if (PossibleRemainders(var, step) == std::vector<int64_t>()) return carried;
-    const bool is_ragged = PossibleRemainders(var, stage_.lanes) != std::vector<int64_t>();
+    const std::optional<std::vector<int64_t>> remainders = PossibleRemainders(var, step);
+    if (remainders && remainders->empty()) return carried;
+    // Each step across a reduction is a pass over memory, so a wide rest is taken in one.
+    const bool is_wide =
+        !stage_.reduced.empty() && !reduces_lanes_ && remainders && remainders->back() > step / 2;
+    const int lanes = is_wide ? step : stage_.lanes;
+    const bool is_ragged = PossibleRemainders(var, lanes) != std::vector<int64_t>();
     const Dim rest = Mod(var.extent, step);
-    return frame_.Loop(CeilDiv(rest, stage_.lanes), carried, [&](const Dim& i, const Vals& values) {
-      const Val mask = is_ragged ? frame_.Mask(rest - i * stage_.lanes, stage_.lanes) : Val();
-      return body(point.AtLanes(var.id, var.extent - rest + i * stage_.lanes, stage_.lanes, mask),
-                  values);
+    return frame_.Loop(CeilDiv(rest, lanes), carried, [&](const Dim& i, const Vals& values) {
+      const Val mask = is_ragged ? frame_.Mask(rest - i * lanes, lanes) : Val();
+      return body(point.AtLanes(var.id, var.extent - rest + i * lanes, lanes, mask), values);
     });
   }
 

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "compiler/emit/scalar_ops.h"
+#include "compiler/fusion_plan.h"
 
 namespace clusterjit::emit {
 namespace {
@@ -16,6 +17,16 @@ using prim::Op;
 
 // Up to this stride, loading everything and shuffling beats a gather.
 constexpr int kMaxInterleave = 4;
+
+// The divider works beside the other units, so it matters only where they have little to do.
+bool WaitsForDivider(const compiler::Stage& stage) {
+  int balance = 0;
+  for (const Expr& expr : stage.exprs) {
+    if (expr.kind == Expr::Kind::kOp)
+      balance += (expr.op == Op::kDiv ? 1 : -1) * compiler::OpCost(expr.op);
+  }
+  return balance > 0;
+}
 
 }  // namespace
 
@@ -115,6 +126,10 @@ Val Point::ComputeOp(const Expr& expr) {
   }
   Vals operands;
   for (ExprId operand : expr.operands) operands.push_back(Evaluate(operand));
+  if (expr.op == Op::kDiv && expr.dtype == DType::kF32 && operands[0].lanes > operands[1].lanes &&
+      e.target().has_avx512() && WaitsForDivider(*stage_)) {
+    return DivideByScalar(operands[0], operands[1]);
+  }
   if (expr.op != Op::kCheckIndex) return Elementwise(expr.op, expr.dtype, operands);
   const Val outside = (operands[0] < 0) | (operands[0] >= frame_->Value(expr.dim));
   frame_->FailIf(mask_ ? outside & mask_ : outside, expr.number);

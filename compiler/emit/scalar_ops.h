@@ -10,6 +10,10 @@ namespace clusterjit::emit {
 // Any but kCheckIndex. `dtype` is the result's.
 Val Elementwise(prim::Op op, DType dtype, const Vals& operands);
 
+// The bits of `x / divisor` for a float32 vector and a scalar, mostly without the slow divider.
+// Needs FMA.
+Val DivideByScalar(Val x, Val divisor);
+
 Val Combine(prim::Reducer reducer, Val accumulated, Val next);
 Val Identity(Emitter& emitter, prim::Reducer reducer, DType dtype, int lanes);
 // Combines halves until `lanes` are left.
