@@ -9,12 +9,13 @@ import argparse
 import json
 import os
 import pathlib
+import signal
 import subprocess
 import sys
 import tempfile
 from typing import Any
 
-from benchmarks import engines, report
+from benchmarks import engines, page, report, roofline
 from benchmarks.cases import CASES, MODEL_SUITES, Case
 
 
@@ -26,40 +27,80 @@ def measure(kind: str, **arguments: Any) -> report.Row:
     return result
 
 
-def measure_starts(name: str, rounds: int, **arguments: Any) -> report.Row:
-    pairs = []
-    for _ in range(rounds):
-        with tempfile.TemporaryDirectory() as cache:
-            pairs.append([measure("start", name=name, cache=cache, **arguments) for _ in range(2)])
-    cold, warm = (min(runs, key=lambda run: run["seconds"]) for runs in zip(*pairs, strict=True))
-    return {"cold": cold, "warm": warm}
+def measure_latency(names: list[str], too_slow: dict[str, str], **arguments: Any) -> report.Row:
+    """Adds to `too_slow` each peer whose first call does not return in time, and leaves those out."""
+    while True:
+        try:
+            row = measure("latency", names=names, skipped=too_slow, **arguments)
+        except subprocess.CalledProcessError as error:
+            if error.returncode != -signal.SIGALRM:
+                raise
+            too_slow[error.output.splitlines()[-1].decode()] = "its first call took too long"
+        else:
+            return row
 
 
-def measure_case(case: Case, folder: pathlib.Path, options: argparse.Namespace) -> list[report.Row]:
+def measure_starts(name: str, **arguments: Any) -> report.Row:
+    with tempfile.TemporaryDirectory() as cache:
+        cold = measure("start", name=name, cache=cache, **arguments)
+        if name == "onnxruntime":  # It has no cache.
+            return {"cold": cold, "warm": cold}
+        return {"cold": cold, "warm": measure("start", name=name, cache=cache, **arguments)}
+
+
+def measure_case(
+    case: Case, folder: pathlib.Path, options: argparse.Namespace, started: set[pathlib.Path]
+) -> list[report.Row]:
+    """`started` holds the model files whose start has been timed, which happens once for each."""
     model, inputs = case.write(folder)
+    work = roofline.count_work(model, inputs)
     is_model = case.suite in MODEL_SUITES
+    wants_start = options.start == "all" or (options.start == "models" and is_model)
     names = [name for name in options.engines if name != "xla" or not is_model]
     rows = []
+    too_slow: dict[str, str] = {}
     for threads in options.threads:
         shared = {"model": str(model), "inputs": str(inputs), "threads": threads}
-        row = {"name": case.name, "suite": case.suite, "threads": threads} | measure(
-            "latency",
-            names=names,
+        row = {"name": case.name, "suite": case.suite, "threads": threads} | measure_latency(
+            names,
+            too_slow,
             tolerance=case.tolerance,
             rounds=options.rounds,
             seconds=options.seconds,
             **shared,
         )
+        row |= {"work": work, "peaks": roofline.measure_peaks(work, threads), "start": {}}
         times = [f"{name} {report.duration(t)}" for name, t in row["seconds"].items()]
         print(f"{case.name}, threads={threads}: {', '.join(times)}", file=sys.stderr)
-        wants_start = options.start == "all" or (options.start == "models" and is_model)
-        row["start"] = {
-            name: measure_starts(name, options.rounds, **shared)
-            for name in row["seconds"]
-            if wants_start and name != "xla"
-        }
+        if wants_start and model not in started:
+            started.add(model)
+            row["start"] = {n: measure_starts(n, **shared) for n in row["seconds"] if n != "xla"}
         rows.append(row)
     return rows
+
+
+def measure_cases(cases: list[Case], options: argparse.Namespace) -> report.Row:
+    run: report.Row = {"cpu": report.describe_cpu(), "results": [], "lost": []}
+    started: set[pathlib.Path] = set()
+    for case in cases:
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                run["results"] += measure_case(case, pathlib.Path(folder), options, started)
+            except subprocess.CalledProcessError as error:
+                cause = f"a process ended with {error.returncode}"
+                run["lost"].append(f"{case.name} was not measured: {cause}")
+        if options.json:  # After each case, so that an interrupted run leaves what it has.
+            page.replace_file(options.json, json.dumps(run, indent=2) + "\n")
+    return run
+
+
+def read_run(path: pathlib.Path) -> report.Row:
+    try:
+        run: report.Row = json.loads(path.read_text(encoding="utf-8"))
+        page.results(run)
+    except (ValueError, LookupError, TypeError) as error:
+        raise ValueError(f"{path} is not a run that --json saved: {error!r}") from None
+    return run
 
 
 def parse_arguments() -> tuple[list[Case], argparse.Namespace]:
@@ -74,17 +115,21 @@ def parse_arguments() -> tuple[list[Case], argparse.Namespace]:
     )
 
     def numbers(text: str) -> list[int]:
-        return [int(number) for number in text.split(",")]
+        return sorted({int(number) for number in text.split(",")})
 
     add = parser.add_argument
     add("names", nargs="*", metavar="NAME", help="suites or cases, listed below (default: all)")
     add("--threads", type=numbers, default=[1], help="for example 1,2 (default: 1)")
     add("--engines", default=",".join(engines.ENGINES), help="default: %(default)s")
     add("--rounds", type=int, default=3, help="of which the best counts (default: 3)")
-    add("--seconds", type=float, default=0.15, help="of calls in each round (default: 0.15)")
+    add("--seconds", type=float, default=0.06, help="of calls in each round (default: 0.06)")
     add("--start", choices=["models", "all", "none"], default="models", help="whose start to time")
     add("--json", type=pathlib.Path, metavar="FILE", help="also write the measurements there")
+    add("--from", type=pathlib.Path, dest="saved", metavar="FILE", help="show a saved run instead")
+    add("--write", action="store_true", help="rewrite docs/performance.md's results and chart")
     options = parser.parse_args()
+    if options.saved and (options.names or options.json):
+        parser.error("--from measures nothing, so it takes no names and no --json")
     options.engines = options.engines.split(",")
 
     if unknown := set(options.names) - {*suites, *(case.name for case in CASES)}:
@@ -102,20 +147,15 @@ def parse_arguments() -> tuple[list[Case], argparse.Namespace]:
 
 def main() -> int:
     cases, options = parse_arguments()
-    rows, lost = [], []
-    for case in cases:
-        with tempfile.TemporaryDirectory() as folder:
-            try:
-                rows += measure_case(case, pathlib.Path(folder), options)
-            except subprocess.CalledProcessError as error:
-                lost.append(
-                    f"{case.name} was not measured: a process ended with {error.returncode}"
-                )
-    cpu = report.describe_cpu()
-    print("\n\n".join([report.markdown(cpu, rows), *lost]))
-    if options.json:
-        options.json.write_text(json.dumps({"cpu": cpu, "results": rows}, indent=2) + "\n")
-    return 1 if lost or any("clusterjit" in row["failures"] for row in rows) else 0
+    try:
+        run = read_run(options.saved) if options.saved else measure_cases(cases, options)
+        print(page.results(run))
+        if options.write and run["results"]:
+            page.write(run)
+    except (OSError, ValueError) as error:
+        print(f"./dev bench: error: {error}", file=sys.stderr)
+        return 1
+    return 1 if run["lost"] or any("clusterjit" in r["failures"] for r in run["results"]) else 0
 
 
 if __name__ == "__main__":

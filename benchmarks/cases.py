@@ -33,6 +33,7 @@ class Case:
         return model, folder / f"{self.name}.npz"
 
 
+@functools.cache
 def _fetch(name: str) -> pathlib.Path:
     output = subprocess.check_output([sys.executable, FETCHER, name], text=True)
     return pathlib.Path(output.splitlines()[-1])

@@ -7,6 +7,7 @@ import json
 import os
 import pathlib
 import re
+import signal
 import statistics
 import sys
 import time
@@ -19,16 +20,20 @@ from benchmarks import engines
 REFERENCE = "onnxruntime"
 SETTLE_SECONDS = 0.1  # Lets the previous engine's worker threads stop spinning.
 MIN_CALLS = 3
+PATIENCE_SECONDS = 5
+LONG_ROUND_SECONDS = 0.2  # Past this, a round need not make MIN_CALLS.
 
 
-def median_seconds(call: engines.Call, seconds: float) -> float:
-    time.sleep(min(SETTLE_SECONDS, seconds))
+def median_seconds(call: engines.Call, seconds: float, threads: int) -> float:
+    if threads > 1:
+        time.sleep(SETTLE_SECONDS)
     samples: list[float] = []
-    deadline = time.perf_counter() + seconds
-    while len(samples) < MIN_CALLS or time.perf_counter() < deadline:
+    began = end = time.perf_counter()
+    while end - began < (seconds if len(samples) >= MIN_CALLS else seconds + LONG_ROUND_SECONDS):
         start = time.perf_counter()
         call()
-        samples.append(time.perf_counter() - start)
+        end = time.perf_counter()
+        samples.append(end - start)
     return statistics.median(samples)
 
 
@@ -41,11 +46,22 @@ def check_outputs(outputs: Any, expected: Any, tolerance: float) -> None:
             raise ValueError(f"an output is off by {error:.2g} of its largest value")
 
 
+def call_or_die(name: str, call: engines.Call, seconds: float) -> Any:
+    """Native code cannot be interrupted, so SIGALRM ends the process. Its last line is `name`."""
+    print(name, flush=True)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        return call()
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+
 def latency(
     model: str,
     inputs: str,
     threads: int,
     names: list[str],
+    skipped: dict[str, str],
     tolerance: float,
     rounds: int,
     seconds: float,
@@ -53,20 +69,27 @@ def latency(
     """An engine's time is the best of its interleaved rounds, each the median of its calls."""
     feeds = dict(np.load(inputs))
     versions = {name: engines.load(name) for name in names}
-    expected = engines.prepare(REFERENCE, model, feeds, threads)()
+    reference = engines.prepare(REFERENCE, model, feeds, threads)
+    began = time.perf_counter()
+    expected = reference()
+    patience = PATIENCE_SECONDS + 20 * (time.perf_counter() - began)
     events: list[Any] = []
     if "clusterjit" in names:
         sys.modules["clusterjit"].add_listener(events.append)
-    calls, failures = {}, {}
+    calls, failures = {}, dict(skipped)
     for name in names:
+        if name in skipped:
+            continue
         try:
-            call = engines.prepare(name, model, feeds, threads)
-            check_outputs(call(), expected, tolerance)
+            call = reference if name == REFERENCE else engines.prepare(name, model, feeds, threads)
+            outputs = call() if name == "clusterjit" else call_or_die(name, call, patience)
+            check_outputs(outputs, expected, tolerance)
             calls[name] = call
         except Exception as error:
             failures[name] = " ".join(str(error).split())[:200]
     times = [
-        {name: median_seconds(call, seconds) for name, call in calls.items()} for _ in range(rounds)
+        {name: median_seconds(call, seconds, threads) for name, call in calls.items()}
+        for _ in range(rounds)
     ]
     return {
         "seconds": {name: min(timed[name] for timed in times) for name in calls},

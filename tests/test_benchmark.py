@@ -1,0 +1,110 @@
+"""`./dev bench`: its checks, its counts of work, and what it reports."""
+
+import json
+import pathlib
+import sys
+import xml.etree.ElementTree as xml
+
+import numpy as np
+import onnx
+import pytest
+
+from benchmarks import measure, page, roofline
+from helpers import parse, random, run_command
+
+ROOT = pathlib.Path(__file__).parent.parent
+
+
+def bench(*arguments, **kwargs):
+    return run_command(sys.executable, "-m", "benchmarks", *arguments, cwd=ROOT, **kwargs)
+
+
+def test_reports_every_engine_and_renders_a_saved_run(tmp_path):
+    arguments = "tiny_mlp --engines clusterjit,onnxruntime --rounds 1 --seconds 0 --start all"
+    saved = tmp_path / "run.json"
+    printed = bench(*arguments.split(), "--json", saved).stdout
+    (row,) = json.loads(saved.read_text())["results"]
+    assert set(row["seconds"]) == set(row["start"]) == {"clusterjit", "onnxruntime"}
+    assert row["compile_seconds"] > 0
+    assert all(row["peaks"][name] > 0 for name in ("flops", "read", "copy"))
+    ratio = row["seconds"]["onnxruntime"] / row["seconds"]["clusterjit"]
+    assert f"{ratio:.2f}×" in printed
+    assert bench("--from", saved).stdout == printed
+    saved.write_text("{}")
+    assert "run.json is not a run" in bench("--from", saved, status=1).stderr
+
+
+@pytest.mark.parametrize("wrong", [[1, 2.001], [1, np.nan], [[1, 2]]])
+def test_refuses_a_wrong_output(wrong):
+    with pytest.raises(ValueError, match="an output"):
+        measure.check_outputs([np.array(wrong)], [np.array([1.0, 2.0])], 1e-4)
+
+
+def test_counts_contractions_and_only_the_rows_that_are_looked_up(tmp_path):
+    model = parse(
+        """(int64[N] ids, float[1,4,6,6] image) => (float[N,2] y, float[1,6,4,4] z) {
+          rows = Gather(table, ids)  a = MatMul(rows, w)  b = Gemm<transB = 1>(a, v)
+          y = Einsum<equation = "ij,jk->ik">(b, u)  z = Conv<group = 2>(image, k)
+        }""",
+        weights={
+            "table": random(100, 5),
+            "w": random(5, 7),
+            "v": random(9, 7),
+            "u": random(9, 2),
+            "k": random(6, 2, 3, 3),
+        },
+    )
+    onnx.save(model, tmp_path / "m.onnx")
+    np.savez(tmp_path / "m.npz", ids=np.arange(3), image=random(1, 4, 6, 6))
+    assert roofline.count_work(tmp_path / "m.onnx", tmp_path / "m.npz") == {
+        "flops": 2 * (3 * (35 + 63 + 18) + 96 * 18),
+        "read_bytes": 3 * 8 + 4 * (144 + 15 + 35 + 63 + 18 + 108),
+        "written_bytes": 4 * (6 + 96),
+    }
+
+
+def test_counts_an_einsum_in_its_cheapest_order():
+    assert roofline.einsum_flops("ij,jk,kl->il", [[50, 50], [50, 50], [50, 1]]) == 2 * 2 * 2500
+    assert roofline.einsum_flops("cab,cd->ad", [[2, 3, 5], [2, 7]]) == 2 * 2 * 3 * 7
+
+
+def make_row(name, flops, **seconds):
+    return {
+        "name": name,
+        "suite": "dense",
+        "threads": 1,
+        "seconds": seconds,
+        "compile_seconds": 1,
+        "failures": {},
+        "versions": dict.fromkeys(seconds, "1"),
+        "work": {"flops": flops, "read_bytes": 30, "written_bytes": 10},
+        "peaks": {"flops": 100, "read": 100, "copy": 50},
+        "start": {},
+    }
+
+
+def test_writes_only_between_the_markers(tmp_path):
+    rows = [
+        make_row("matmul_1024", 80, clusterjit=1, onnxruntime=8, xla=9),
+        make_row("matvec", 1, clusterjit=2, onnxruntime=3, xla=1),
+    ]
+    run = {"cpu": "A CPU", "results": rows, "lost": []}
+    path = tmp_path / "page.md"
+    path.write_text(f"before\n{page.BEGIN}\nstale\n{page.END}\nafter\n")
+    page.write(run, path)
+    text = path.read_text()
+    assert text.startswith("before\n") and text.endswith("\nafter\n") and "stale" not in text
+    for figure in [
+        "2.00× (2 of 6 cases)",
+        "80%, missed",
+        "1 of 2, missed",
+        "80% FMA",
+        "30% memory",
+    ]:
+        assert figure in text
+    assert {"matvec", "8.00", "0.50"} <= set(xml.parse(tmp_path / "page.svg").getroot().itertext())
+
+    path.write_text("no markers")
+    with pytest.raises(ValueError, match="lacks the lines"):
+        page.write(run, path)
+    assert path.read_text() == "no markers"
