@@ -94,6 +94,11 @@ def test_layer_normalization_of_halves_has_float32_statistics():
     Op("LayerNormalization", x, x[0], x[1], outputs=3, axis=1).matches_onnxruntime(tolerance=1e-3)
 
 
+def test_statistics_in_float64_do_not_overflow():
+    x, scale = np.float32([[3e30, -3e30]]), np.float32([1, 2])
+    Op("RMSNormalization", x, scale, opset=23, stash_type=11).gives(np.float32([[1, -2]]))
+
+
 def test_group_normalization():
     inputs = random(2, 6, 5), random(6), random(6, seed=1)
     Op("GroupNormalization", *inputs, num_groups=2).matches_onnxruntime()

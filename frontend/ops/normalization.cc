@@ -23,9 +23,15 @@ Value InverseDeviation(const OpContext& c, Value variance) {
   return 1 / Sqrt(variance + c.Float("epsilon", 1e-5F));
 }
 
+// `x` in the type of its statistics: its own, float32 or `stash_type`, whichever is widest.
+Value Stashed(const OpContext& c, Value x) {
+  const bool in_double = DTypeFromOnnx(c.Int("stash_type", 1)) == DType::kF64;
+  return in_double ? Convert(x, DType::kF64) : Widen(x);
+}
+
 Value Standardize(const OpContext& c, Value x, const Axes& axes) {
-  const Moments moments = MomentsOver(x, axes);
-  return moments.centered * InverseDeviation(c, moments.variance);
+  const Moments moments = MomentsOver(Stashed(c, x), axes);
+  return Convert(moments.centered * InverseDeviation(c, moments.variance), x.dtype());
 }
 
 // Applies inputs 1 and 2, which hold a scale and a bias for each position along axis 1.
@@ -99,14 +105,14 @@ absl::StatusOr<Axes> TrailingAxes(const OpContext& c) {
   return AxisRange(axis, rank);
 }
 
-// Statistics are computed in float32 or float64, whatever `stash_type` allows.
 absl::Status LowerLayerNormalization(OpContext& c) {
   const Value x = Widen(c.input(0));
   ABSL_ASSIGN_OR_RETURN(const Axes axes, TrailingAxes(c));
   ABSL_ASSIGN_OR_RETURN(const DType stash, ElementType(c.Int("stash_type", 1), "stash_type"));
-  const Moments moments = MomentsOver(x, axes);
+  const Moments moments = MomentsOver(Stashed(c, x), axes);
   const Value inverse = InverseDeviation(c, moments.variance);
-  Value y = moments.centered * inverse * BroadcastTo(Widen(c.input(1)), x.shape());
+  Value y =
+      Convert(moments.centered * inverse, x.dtype()) * BroadcastTo(Widen(c.input(1)), x.shape());
   if (c.input(2)) y = y + BroadcastTo(Widen(c.input(2)), x.shape());
   c.SetOutput(1, Convert(moments.mean, stash));
   c.SetOutput(2, Convert(inverse, stash));
@@ -114,7 +120,7 @@ absl::Status LowerLayerNormalization(OpContext& c) {
 }
 
 absl::Status LowerRmsNormalization(OpContext& c) {
-  const Value x = Widen(c.input(0));
+  const Value x = Stashed(c, c.input(0));
   const Value scale = Widen(c.input(1));
   ABSL_ASSIGN_OR_RETURN(const Axes axes, TrailingAxes(c));
   const Value normal = Convert(x * InverseDeviation(c, MeanOver(x * x, axes)), scale.dtype());
