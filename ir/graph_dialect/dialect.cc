@@ -42,8 +42,13 @@ llvm::StringRef StringAt(mlir::ArrayAttr strings, size_t i) {
   return mlir::cast<mlir::StringAttr>(strings[i]).getValue();
 }
 
+// The printer would spell the slashes of a name such as "/layer/Add" in hexadecimal.
 void NameAll(mlir::ValueRange values, mlir::OpAsmSetValueNameFn set_name) {
-  for (mlir::Value value : values) set_name(value, NameOf(value));
+  for (mlir::Value value : values) {
+    std::string name = NameOf(value).ltrim('/').str();
+    std::ranges::replace_if(name, [](char c) { return c == '/' || c == ':'; }, '.');
+    set_name(value, name);
+  }
 }
 
 // Null unless the block ends as it must.
@@ -174,10 +179,10 @@ void NodeOp::getAsmResultNames(mlir::OpAsmSetValueNameFn set_name) {
   NameAll(getOutputs(), set_name);
 }
 void LiteralOp::getAsmResultNames(mlir::OpAsmSetValueNameFn set_name) {
-  set_name(getResult(), getValueName());
+  NameAll(getResult(), set_name);
 }
 void WeightOp::getAsmResultNames(mlir::OpAsmSetValueNameFn set_name) {
-  set_name(getResult(), getValueName());
+  NameAll(getResult(), set_name);
 }
 
 mlir::Type ToType(mlir::MLIRContext* context, const ValueType& type) {

@@ -29,13 +29,16 @@ CASES = {
 }
 # Much of these is shapes that depend on data, or ai.onnx.ml.
 PARTLY_ON_THE_HOST = {"piper", "forest"}
+# Of the largest output. The voice amplifies rounding: ONNX Runtime's own result is up to 3e-4 from
+# a float64 run, and moves by 2e-4 when the embeddings move by one ULP.
+TOLERANCES = {"piper": 1e-3}
 
 
 def compare(name, feeds, **options):
     session = clusterjit.InferenceSession(fetch(name), **options)
     reference = onnxruntime_session(fetch(name))
     for feed in feeds:
-        assert_close(session.run(None, feed), reference.run(None, feed))
+        assert_close(session.run(None, feed), reference.run(None, feed), TOLERANCES.get(name, 1e-4))
     assert not any(cluster.evaluator_runs for cluster in session.stats().clusters)
     return session
 
