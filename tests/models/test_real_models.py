@@ -26,6 +26,8 @@ CASES = {
     "forest": (inputs.wines, [(1,), (50,)]),
     **EXPORTED,
     **{f"{name}-dynamo": case for name, case in EXPORTED.items()},
+    # This exporter fixes the length, so ONNX Runtime refuses any other too.
+    "lstm-dynamo": (inputs.frames, [(7, 2), (7, 3), (7, 1)]),
 }
 # Much of these is shapes that depend on data, or ai.onnx.ml.
 PARTLY_ON_THE_HOST = {"piper", "forest"}
