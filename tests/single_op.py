@@ -20,7 +20,18 @@ class Op:
     compiled needs its host kernel here.
     """
 
-    def __init__(self, op, *inputs, opset=22, outputs=1, weights=(), fixed=(), domain="", on_host=False, **attributes):
+    def __init__(
+        self,
+        op,
+        *inputs,
+        opset=22,
+        outputs=1,
+        weights=(),
+        fixed=(),
+        domain="",
+        on_host=False,
+        **attributes,
+    ):
         names = ["" if value is None else f"x{i}" for i, value in enumerate(inputs)]
         arrays = {name: np.asarray(v) for name, v in zip(names, inputs, strict=True) if name}
         initializers = [numpy_helper.from_array(arrays.pop(f"x{i}"), f"x{i}") for i in weights]
@@ -28,12 +39,16 @@ class Op:
             helper.make_tensor_value_info(
                 name,
                 helper.np_dtype_to_tensor_dtype(value.dtype),
-                value.shape if names.index(name) in fixed else [f"{name}_{axis}" for axis in range(value.ndim)],
+                value.shape
+                if names.index(name) in fixed
+                else [f"{name}_{axis}" for axis in range(value.ndim)],
             )
             for name, value in arrays.items()
         ]
         results = [onnx.ValueInfoProto(name=f"y{i}") for i in range(outputs)]
-        node = helper.make_node(op, names, [r.name for r in results], "tested", domain=domain, **attributes)
+        node = helper.make_node(
+            op, names, [r.name for r in results], "tested", domain=domain, **attributes
+        )
         graph = helper.make_graph([node], "g", declared, results, initializers)
         imports = [helper.make_opsetid(*pair) for pair in {"": 22, domain: opset}.items()]
         self.model = helper.make_model(graph, ir_version=10, opset_imports=imports)

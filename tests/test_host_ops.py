@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx.helper import make_attribute
 
 import clusterjit
 from helpers import assert_close, assert_matches_onnxruntime, parse, random
@@ -140,7 +141,7 @@ def test_an_invalid_pattern_is_an_error():
 
 @pytest.mark.parametrize("mode", ["TF", "IDF", "TFIDF"])
 def test_ngrams_of_strings(mode):
-    Op(
+    op = Op(
         "TfIdfVectorizer",
         strings([*"abcabxab"], [*"ccbacbca"]),
         mode=mode,
@@ -150,8 +151,9 @@ def test_ngrams_of_strings(mode):
         pool_strings=[*"ac", *"ab", *"ca", *"abc"],
         ngram_counts=[0, 2, 6],
         ngram_indexes=[0, 1, 2, 3, 4],
-        weights=[0.5, 2.0, 3.0, 0.25, 7.0],
-    ).matches_onnxruntime()
+    )
+    op.model.graph.node[0].attribute.append(make_attribute("weights", [0.5, 2.0, 3.0, 0.25, 7.0]))
+    op.matches_onnxruntime()
 
 
 @pytest.mark.parametrize(

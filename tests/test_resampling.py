@@ -60,7 +60,7 @@ def test_antialiasing(mode, exclude_outside):
                **({"coordinate_transformation_mode": "half_pixel"} if opset == 16 else {}))
             for opset in (10, 16) for mode in ("avg", "max") for ratio in (0, 2)
         ),
-        Op("MaxRoiPool", IMAGE, np.hstack([floats([0], [1], [1], [0]), REGIONS]), pooled_shape=[3, 2]),
+        Op("MaxRoiPool", IMAGE, np.hstack([floats([0], [1], [1], [0]), REGIONS]), opset=21, pooled_shape=[3, 2]),
     ],
     ids=repr,
 )  # fmt: skip
@@ -80,16 +80,16 @@ def test_one_executable_resizes_any_image(mode):
     events = Events()
     session = clusterjit.InferenceSession(model, compile_mode="dynamic", listeners=[events])
     for x in (IMAGE, random(3, 2, 20, 6), random(1, 5, 3, 33)):
-        assert_close(
-            session.run(None, {"x0": x}), onnxruntime_session(model).run(None, {"x0": x})
-        )
+        assert_close(session.run(None, {"x0": x}), onnxruntime_session(model).run(None, {"x0": x}))
     assert len(events.compilations) == 1
 
 
 @pytest.mark.parametrize(("width", "remarks"), [(256, 0), (258, 1)])
 def test_a_filter_of_over_256_taps_gets_a_remark(width, remarks):
     events = Events()
-    op = Op("Resize", random(1, width), None, None, ints(1, 2), weights=[3], mode="linear", antialias=1)
+    op = Op(
+        "Resize", random(1, width), None, None, ints(1, 2), weights=[3], mode="linear", antialias=1
+    )
     op.run(listeners=[events])
     slow = clusterjit.XlaOptimizationRemark.SLOW_IMAGE_RESIZE_DIMENSIONS
     assert [r.node_name for r in events.remarks if r.warning == slow] == ["tested"] * remarks
