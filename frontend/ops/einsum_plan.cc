@@ -4,6 +4,7 @@
 #include <bit>
 #include <bitset>
 #include <string>
+#include <tuple>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
@@ -159,13 +160,13 @@ class Planner {
     return AddStep(lhs, AddSteps(best_right[subset], best_right));
   }
 
-  // Takes the pair that frees the most memory, preferring those that share a label.
+  // Prefers a pair that shares a label, then the one that frees most memory, then the cheapest.
   void ContractGreedily() {
     std::vector<int> live(terms_.size());
     for (int i = 0; i < live.size(); ++i) live[i] = i;
     while (live.size() > 1) {
       std::pair<int, int> best(live[0], live[1]);
-      std::pair<bool, double> best_score = Score(live[0], live[1]);
+      auto best_score = Score(live[0], live[1]);
       for (size_t i = 0; i < live.size(); ++i) {
         for (size_t j = i + 1; j < live.size(); ++j) {
           if (const auto score = Score(live[i], live[j]); score < best_score) {
@@ -180,9 +181,10 @@ class Planner {
     }
   }
 
-  std::pair<bool, double> Score(int lhs, int rhs) const {
+  std::tuple<bool, double, double> Score(int lhs, int rhs) const {
     return {(sets_[lhs] & sets_[rhs]).none(),
-            Size(Survivors(lhs, rhs)) - Size(sets_[lhs]) - Size(sets_[rhs])};
+            Size(Survivors(lhs, rhs)) - Size(sets_[lhs]) - Size(sets_[rhs]),
+            Size(sets_[lhs] | sets_[rhs])};
   }
 
   const Labels& result_;
