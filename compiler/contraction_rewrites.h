@@ -8,10 +8,11 @@
 
 namespace clusterjit::compiler {
 
-// Writes a form of `contraction` in which work on an operand has moved to the smaller result, if
-// there is one: a softmax's division, or the zero points of bytes. The latter leaves a contraction
-// of a byte pair to int32, which only the compiler knows.
-std::optional<prim::Id> RewriteContraction(const prim::Instruction& contraction, ProgramWriter& out, const Context& context);
+// Writes a form of a contraction or convolution in which work on an operand has moved to the
+// result, if there is one: a softmax's division, or the scales and zero points of quantised values.
+// That may leave a contraction of a byte pair to int32, which only the compiler knows.
+std::optional<prim::Id> RewriteContraction(const prim::Instruction& contraction, ProgramWriter& out,
+                                           const Context& context);
 
 }  // namespace clusterjit::compiler
 

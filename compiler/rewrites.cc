@@ -37,10 +37,11 @@ class Rewriter {
         DivideByMultiplying(instruction);
       std::optional<Id> better;
       if (instruction.op == Op::kMul) better = ScaleBeforeViews(instruction);
-      if (context_.allows_bfloat16() && GainsFromBfloat16(instruction)) RoundOperands(instruction);
-      if (instruction.op == Op::kContraction) {
+      if (instruction.op == Op::kContraction || instruction.op == Op::kConvolution) {
         better = RewriteContraction(instruction, out_, context_);
       }
+      if (!better && context_.allows_bfloat16() && GainsFromBfloat16(instruction))
+        RoundOperands(instruction);
       moved.push_back(better ? *better : out_.Add(std::move(instruction)));
       if (uses[moved.size() - 1] == 1) out_.MarkOneUse(moved.back());
     }

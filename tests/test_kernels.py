@@ -6,6 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from onnx import numpy_helper
+from onnx.reference import ReferenceEvaluator
 
 import clusterjit
 from helpers import Events, assert_close, assert_ran_compiled, onnxruntime_session, parse, random
@@ -165,6 +166,38 @@ def test_integer_contractions_are_exact(types, depth, cpu):
     np.testing.assert_array_equal(
         y, (a.astype(np.int32) - p) @ (b.astype(np.int32) - q), strict=True
     )
+
+
+@pytest.mark.parametrize(
+    ("product", "x_shape", "w_shape", "axis", "in_integers"),
+    [
+        ("MatMul", (9, 40), (40, 35), 1, True),
+        ("MatMul", (9, 40), (40, 35), 0, False),  # These scales vary along the sum.
+        ("Gemm<transB=1>", (9, 40), (35, 40), 0, True),
+        ("Conv<pads=[1,1,1,1]>", (2, 6, 7, 9), (20, 6, 3, 3), 0, True),
+        ("Conv<pads=[1,1,1,1]>", (2, 6, 7, 9), (20, 6, 3, 3), 1, False),
+    ],
+)
+def test_dequantised_operands_are_multiplied_as_integers(
+    product, x_shape, w_shape, axis, in_integers, tmp_path
+):
+    rng = np.random.default_rng(0)
+    weights = {
+        "w": rng.integers(-128, 128, w_shape, np.int8),
+        "ws": rng.uniform(0.01, 0.1, w_shape[axis]).astype(np.float32),
+        "wz": rng.integers(-5, 5, w_shape[axis], np.int8),
+    }
+    model = parse(
+        f"(uint8{list(x_shape)} x) => (float[] y) <float xs = {{0.02}}, uint8 xz = {{120}}> {{"
+        f"a = DequantizeLinear(x, xs, xz) b = DequantizeLinear<axis={axis}>(w, ws, wz)"
+        f"y = {product}(a, b) }}",
+        weights=weights,
+    )
+    feeds = {"x": rng.integers(0, 256, x_shape, np.uint8)}
+    got = clusterjit.InferenceSession(model, dump_dir=str(tmp_path)).run(None, feeds)
+    assert_close(got, ReferenceEvaluator(model).run(None, feeds), 1e-5)
+    (dump,) = tmp_path.glob("*.kernels")
+    assert (" groups" in dump.read_text()) == in_integers
 
 
 def test_division_by_a_scalar_is_correctly_rounded():
