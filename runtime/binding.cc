@@ -74,10 +74,13 @@ void BindSteps(const google::protobuf::RepeatedPtrField<ExecutableProto::Step>& 
   for (const ExecutableProto::Step& step : steps) {
     const int64_t tasks = calculator.Size(step.tasks());
     const int64_t scratch = AlignUp(calculator.Size(step.scratch_bytes()));
-    Calculator estimate(binding.symbols);
-    const int64_t cycles = estimate.Value(step.cycles());
-    binding.steps.push_back(
-        {tasks, scratch, pool.ThreadsFor(tasks, estimate.overflowed() ? kMaxBytes : cycles)});
+    const auto estimate = [&](const DimProto& dim) {
+      Calculator own(binding.symbols);
+      const int64_t value = own.Value(dim);
+      return own.overflowed() ? std::numeric_limits<int64_t>::max() : value;
+    };
+    binding.steps.push_back({tasks, scratch, pool.ThreadsFor(tasks, estimate(step.cycles())),
+                             estimate(step.flops()), estimate(step.bytes_moved())});
     binding.workspace_bytes = std::max(binding.workspace_bytes, scratch);
   }
 }

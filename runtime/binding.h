@@ -19,6 +19,8 @@ struct Binding {
     int64_t tasks = 0;
     int64_t scratch_bytes = 0;
     int threads = 1;
+    int64_t flops = 0;
+    int64_t bytes_moved = 0;
   };
   struct Result {
     DType dtype = DType::kUnknown;

@@ -8,6 +8,7 @@
 
 #include "absl/container/fixed_array.h"
 #include "frontend/lower.h"
+#include "proto/executable.pb.h"
 #include "runtime/numerics.h"
 #include "runtime/op_runner.h"
 
@@ -70,8 +71,9 @@ absl::Status ClusterRunner::Run(Inputs inputs, absl::Span<Datum> outputs,
   const auto start = std::chrono::steady_clock::now();
   std::atomic<int64_t>* runs = &counters_.evaluator_runs;
   if (!route || !route->code) {
-    Results results = all_tensors && !route ? EvaluateUntilCompiled(inputs, arguments, route)
-                                            : Evaluate(inputs, {});
+    Results results = all_tensors && !route
+                          ? EvaluateUntilCompiled(inputs, arguments, route)
+                          : Evaluate(inputs, {.profiled_run = control.profiled_run});
     if (!route || !route->code) {
       ABSL_RETURN_IF_ERROR(results.status());
       std::ranges::move(*results, outputs.begin());
@@ -79,8 +81,9 @@ absl::Status ClusterRunner::Run(Inputs inputs, absl::Span<Datum> outputs,
   }
   if (route && route->code) {
     const Code& code = *route->code;
-    ABSL_RETURN_IF_ERROR(
-        code.executable->Run(route->binding, arguments, environment_.machine, outputs));
+    ABSL_RETURN_IF_ERROR(code.executable->Run(
+        route->binding, arguments, environment_.machine, outputs,
+        control.profiled_run > 0 ? Profiler(*route, control.profiled_run) : nullptr));
     runs = code.form == Form::kSymbolic ? &counters_.symbolic_runs : &counters_.specialized_runs;
   }
   const std::chrono::nanoseconds elapsed = std::chrono::steady_clock::now() - start;
@@ -154,6 +157,29 @@ std::shared_ptr<ClusterRunner::Race> ClusterRunner::StartRace(Arguments argument
     race_changed_.notify_all();
   });
   return started ? race : nullptr;
+}
+
+StepObserver ClusterRunner::Profiler(const Route& route, int64_t run) {
+  return [this, &route, run](int position, Profile::Clock::time_point start) {
+    const Profile::Clock::time_point end = Profile::Clock::now();
+    const ExecutableProto& executable = route.code->executable->proto();
+    const ExecutableProto::Step& step = executable.steps(position);
+    const Binding::Step& sizes = route.binding.steps[position];
+    Profile::Call call{.run = run,
+                       .cluster = node_.name,
+                       .step = position,
+                       .kernel = executable.kernels(step.kernel()).symbol(),
+                       .start = start,
+                       .end = end,
+                       .flops = sizes.flops,
+                       .bytes = sizes.bytes_moved,
+                       .threads = sizes.threads};
+    const std::vector<Node>& nodes = node_.bodies.front().graph->nodes;
+    for (const int32_t origin : step.origins()) {
+      if (origin >= 0 && origin < nodes.size()) call.nodes.push_back(&nodes[origin]);
+    }
+    environment_.profile.Record(std::move(call));
+  };
 }
 
 absl::Status ClusterRunner::CheckOutputs(Inputs inputs, absl::Span<const Datum> outputs) {

@@ -44,6 +44,7 @@ class ClusterRunner final : public NodeRunner {
   // Ends early, and sets `route`, if the background compile gets there first.
   Results EvaluateUntilCompiled(Inputs inputs, Arguments arguments, std::shared_ptr<Route>& route);
   std::shared_ptr<Race> StartRace(Arguments arguments);
+  StepObserver Profiler(const Route& route, int64_t run);
   absl::Status CheckOutputs(Inputs inputs, absl::Span<const Datum> outputs);
 
   const Graph& graph_;

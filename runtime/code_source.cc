@@ -29,6 +29,10 @@ int64_t CodeBytes(const ExecutableProto& executable) {
   return bytes;
 }
 
+PerfMap PerfMapOf(const Options& options) {
+  return options.perf_map ? PerfMap::kAppend : PerfMap::kSkip;
+}
+
 // A dump is of no use if the compiler does not run.
 bool DumpsInsteadOfLoading(const Options& options) {
   return !options.dump_dir.empty() && options.compile_mode != Options::CompileMode::kCacheOnly;
@@ -79,7 +83,7 @@ absl::StatusOr<CodeSource::Lookup> CodeSource::Load(CodeRequest& request, Outbox
     absl::StatusOr<std::unique_ptr<Executable>> executable;
     if (proto.ok()) {
       provenance.code_bytes = CodeBytes(*proto);
-      executable = Executable::Load(*std::move(proto), body_);
+      executable = Executable::Load(*std::move(proto), body_, PerfMapOf(environment_.options));
     } else {
       executable = proto.status();
     }
@@ -119,7 +123,8 @@ absl::StatusOr<std::shared_ptr<Code>> CodeSource::Compile(const CodeRequest& req
     return absl::UnimplementedError("the arithmetic on its sizes overflows");
   }
   provenance.code_bytes = CodeBytes(proto);
-  ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Executable> executable, Executable::Load(proto, body_));
+  ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Executable> executable,
+                        Executable::Load(proto, body_, PerfMapOf(environment_.options)));
   Store(provenance.key, proto, outbox);
   return Install(std::move(executable), request, provenance, outbox);
 }

@@ -16,6 +16,7 @@
 #include "runtime/events.h"
 #include "runtime/executable.h"
 #include "runtime/options.h"
+#include "runtime/profile.h"
 
 namespace clusterjit {
 
@@ -38,6 +39,7 @@ struct Environment {
   const std::unique_ptr<DiskCache> disk;  // Null if the persistent cache is off.
   EventSender events;
   Machine machine;
+  Profile profile;
   Background background;
 
   std::atomic<int64_t> evaluated_nodes = 0;

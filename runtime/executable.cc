@@ -12,13 +12,14 @@
 namespace clusterjit {
 
 absl::StatusOr<std::unique_ptr<Executable>> Executable::Load(ExecutableProto proto,
-                                                             const Graph& cluster) {
+                                                             const Graph& cluster,
+                                                             PerfMap perf_map) {
   google::protobuf::RepeatedPtrField<std::string> owned;
   owned.Swap(proto.mutable_objects());
   const std::vector<std::string_view> objects(owned.begin(), owned.end());
   std::vector<std::string_view> symbols;
   for (const ExecutableProto::Kernel& kernel : proto.kernels()) symbols.push_back(kernel.symbol());
-  ABSL_ASSIGN_OR_RETURN(LoadedObjects code, LoadObjects(objects, symbols));
+  ABSL_ASSIGN_OR_RETURN(LoadedObjects code, LoadObjects(objects, symbols, perf_map));
   return absl::WrapUnique(new Executable(std::make_unique<ExecutableProto>(std::move(proto)),
                                          std::move(code), cluster));
 }
@@ -48,7 +49,7 @@ absl::Status Executable::Prepare(Arguments arguments, PreparedWeights& weights) 
 }
 
 absl::Status Executable::Run(const Binding& binding, Arguments arguments, Machine& machine,
-                             absl::Span<Datum> results) const {
+                             absl::Span<Datum> results, const StepObserver& observer) const {
   for (size_t r = 0; r < binding.results.size(); ++r) {
     const Binding::Result& result = binding.results[r];
     ABSL_ASSIGN_OR_RETURN(results[r],
@@ -66,8 +67,9 @@ absl::Status Executable::Run(const Binding& binding, Arguments arguments, Machin
   for (const auto [b, i] : parameters_) buffers[b] = const_cast<void*>(arguments[i].tensor->data());
   for (const auto [b, i] : results_) buffers[b] = std::get<Tensor>(results[i]).mutable_data();
   for (const auto [b, i] : slots_) buffers[b] = memory + binding.slot_offsets[i];
-  return schedule_.Run({cluster_, binding, buffers, memory, machine.pool}, 0,
-                       static_cast<int>(binding.steps.size()));
+  return schedule_.Run(
+      {cluster_, binding, buffers, memory, machine.pool, observer ? &observer : nullptr}, 0,
+      static_cast<int>(binding.steps.size()));
 }
 
 }  // namespace clusterjit

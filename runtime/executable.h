@@ -33,7 +33,8 @@ class Executable {
  public:
   // Links the code. `cluster` must outlive the executable.
   static absl::StatusOr<std::unique_ptr<Executable>> Load(ExecutableProto proto,
-                                                          const Graph& cluster);
+                                                          const Graph& cluster,
+                                                          PerfMap perf_map = PerfMap::kSkip);
   ~Executable();
 
   // Without its objects.
@@ -42,8 +43,9 @@ class Executable {
   // Runs the prologue. Reads only the weights among `arguments`.
   absl::Status Prepare(Arguments arguments, PreparedWeights& weights);
 
+  // `observer` may be empty.
   absl::Status Run(const Binding& binding, Arguments arguments, Machine& machine,
-                   absl::Span<Datum> results) const;
+                   absl::Span<Datum> results, const StepObserver& observer) const;
 
  private:
   // A buffer whose address changes from run to run.

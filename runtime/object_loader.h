@@ -1,6 +1,7 @@
 #ifndef CLUSTERJIT_RUNTIME_OBJECT_LOADER_H_
 #define CLUSTERJIT_RUNTIME_OBJECT_LOADER_H_
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -17,10 +18,14 @@ struct LoadedObjects {
   std::shared_ptr<void> memory;  // The code is unmapped when this is released.
 };
 
+// Whether loaded functions are named in /tmp/perf-PID.map.
+enum class PerfMap : uint8_t { kSkip, kAppend };
+
 // Links relocatable ELF objects into this process, against libm and libc, and finds the kernels
 // named `symbols` in them. Thread-safe.
 absl::StatusOr<LoadedObjects> LoadObjects(absl::Span<const std::string_view> objects,
-                                          absl::Span<const std::string_view> symbols);
+                                          absl::Span<const std::string_view> symbols,
+                                          PerfMap perf_map);
 
 }  // namespace clusterjit
 

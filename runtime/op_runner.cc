@@ -113,7 +113,8 @@ class OpRunner final : public NodeRunner {
     for (size_t i = 0; i < arguments.size(); ++i) {
       ABSL_ASSIGN_OR_RETURN(tensors[i], arguments[i].tensor->Aligned());
     }
-    absl::StatusOr<std::vector<Tensor>> results = Evaluate(lowering->lowered.program, tensors);
+    absl::StatusOr<std::vector<Tensor>> results = Profiled(
+        "evaluator", control, [&] { return Evaluate(lowering->lowered.program, tensors); });
     if (!results.ok()) return WithContext(Describe(node_), results.status());
     for (size_t i = 0; i < results->size(); ++i) {
       outputs[isolated_.outputs[i]] = std::move((*results)[i]);
@@ -129,10 +130,25 @@ class OpRunner final : public NodeRunner {
     std::atomic<bool> remarked = false;
   };
 
+  // A node with bodies is left out, since their nodes account for its time.
+  template <typename Work>
+  auto Profiled(const char* kernel, const RunControl& control, Work work) -> decltype(work()) {
+    if (control.profiled_run == 0 || !node_.bodies.empty()) return work();
+    const Profile::Clock::time_point start = Profile::Clock::now();
+    auto result = work();
+    environment_.profile.Record({.run = control.profiled_run,
+                                 .cluster = cluster_,
+                                 .kernel = kernel,
+                                 .nodes = {&node_},
+                                 .start = start,
+                                 .end = Profile::Clock::now()});
+    return result;
+  }
+
   absl::Status RunHost(absl::Span<const Datum* const> inputs, absl::Span<Datum> outputs,
                        const RunControl& control) {
     environment_.host_kernel_runs.fetch_add(1, std::memory_order_relaxed);
-    return host_->Run(inputs, outputs, control);
+    return Profiled("host", control, [&] { return host_->Run(inputs, outputs, control); });
   }
 
   absl::StatusOr<std::shared_ptr<Lowering>> Lower(absl::Span<const Datum* const> inputs,

@@ -197,6 +197,10 @@ std::vector<Definition> Define() {
        "Clusters are then compiled even if they are cached."},
       {"Looking inside", "check_numerics", Flag(&Options::check_numerics),
        "Fail a run at the first cluster or node that outputs a NaN or an infinity, and name it."},
+      {"Looking inside", "profile", Flag(&Options::profile),
+       "Record each kernel call's time, FLOPs, bytes and nodes in the session's statistics."},
+      {"Looking inside", "perf_map", Flag(&Options::perf_map),
+       "Append the names of generated functions to /tmp/perf-PID.map, where perf looks for them."},
   };
 }
 

@@ -58,6 +58,8 @@ struct Options {
   std::string activity_log;
   std::string dump_dir;
   bool check_numerics = false;
+  bool profile = false;
+  bool perf_map = false;
 };
 
 struct OptionInfo {

@@ -1,6 +1,7 @@
 #ifndef CLUSTERJIT_RUNTIME_PLAN_H_
 #define CLUSTERJIT_RUNTIME_PLAN_H_
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <vector>
@@ -18,6 +19,8 @@ struct RunControl {
   // The run only stands in for compiled code: it is not counted, and sends no remarks.
   bool stand_in = false;
   bool check_numerics = false;
+  // The run's number if it is profiled, else 0.
+  int64_t profiled_run = 0;
 };
 
 // Runs one node. Many threads may call it at once.

@@ -52,9 +52,12 @@ absl::Status Schedule::Run(const Frame& frame, const int64_t* symbols, int begin
     }
     pointers.resize(step.buffers.size());
     for (size_t b = 0; b < pointers.size(); ++b) pointers[b] = frame.buffers[step.buffers[b]];
+    using Clock = std::chrono::steady_clock;
+    const Clock::time_point start = frame.observer != nullptr ? Clock::now() : Clock::time_point();
     const int64_t code =
         frame.pool.Run({step.kernel, pointers.data(), symbols, sizes.tasks, sizes.scratch_bytes},
                        sizes.threads, frame.scratch);
+    if (frame.observer != nullptr) (*frame.observer)(i, start);
     if (code != 0) return IndexError(frame.cluster, step.checks.at(code - 1));
   }
   return absl::OkStatus();

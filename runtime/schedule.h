@@ -1,7 +1,9 @@
 #ifndef CLUSTERJIT_RUNTIME_SCHEDULE_H_
 #define CLUSTERJIT_RUNTIME_SCHEDULE_H_
 
+#include <chrono>
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -14,6 +16,9 @@ namespace clusterjit {
 
 class ExecutableProto;
 class ThreadPool;
+
+// Hears of each kernel call as it returns.
+using StepObserver = std::function<void(int step, std::chrono::steady_clock::time_point start)>;
 
 // An executable's steps, or its prologue's, linked to their code.
 class Schedule {
@@ -32,6 +37,7 @@ class Schedule {
     absl::Span<void* const> buffers;
     void* scratch;
     ThreadPool& pool;
+    const StepObserver* observer = nullptr;
   };
 
   enum class Part : uint8_t { kPrologue, kMain };

@@ -120,9 +120,12 @@ class Session::Impl {
       }
       inputs[graph_positions_[i]] = value;
     }
-    runs_.fetch_add(1, std::memory_order_relaxed);
+    const int64_t run = runs_.fetch_add(1, std::memory_order_relaxed) + 1;
+    const Options& options = environment_->options;
+    const RunControl control{.check_numerics = options.check_numerics,
+                             .profiled_run = options.profile ? run : 0};
     return CatchingOutOfMemory([&]() -> absl::StatusOr<std::vector<Datum>> {
-      ABSL_ASSIGN_OR_RETURN(std::vector<Datum> outputs, plan_->Run(inputs, control_));
+      ABSL_ASSIGN_OR_RETURN(std::vector<Datum> outputs, plan_->Run(inputs, control));
       for (Datum& output : outputs) ABSL_RETURN_IF_ERROR(MakeUnshared(output));
       return outputs;
     });
@@ -143,7 +146,6 @@ class Session::Impl {
     graph_ = std::move(result.graph);
     DescribeModel(model);
     ABSL_ASSIGN_OR_RETURN(plan_, Plan::Create(graph_, std::bind_front(&Impl::MakeRunner, this)));
-    control_.check_numerics = options.check_numerics;
 
     report_ = MakeClusteringReport(result, model.file_node_count);
     EventSender& events = environment_->events;
@@ -211,7 +213,6 @@ class Session::Impl {
   Graph graph_;
   std::unique_ptr<Plan> plan_;
   absl::flat_hash_map<std::string, ClusterRunner*> clusters_;
-  RunControl control_;
   const Datum nothing_;
   std::atomic<int64_t> runs_ = 0;
 };
@@ -318,6 +319,7 @@ SessionStatistics Session::Statistics() const {
     const auto found = impl_->clusters_.find(reported.name());
     if (found != impl_->clusters_.end()) FillStatistics(*found->second, entry);
   }
+  impl_->environment_->profile.Fill(statistics);
   return statistics;
 }
 
