@@ -8,9 +8,9 @@ import sys
 
 import clusterjit
 from clusterjit import _native
-from clusterjit.cli import check, display, run
+from clusterjit.cli import bench, check, display, run
 
-COMMANDS = {"run": run, "check": check}
+COMMANDS = {"run": run, "check": check, "bench": bench}
 
 
 def make_parser() -> argparse.ArgumentParser:

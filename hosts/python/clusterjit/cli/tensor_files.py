@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import pathlib
 import zipfile
 from collections.abc import Iterator, Mapping
@@ -13,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clusterjit import _arrays, _native
-from clusterjit.errors import Error, InputError
+from clusterjit.cli import output_files
+from clusterjit.errors import InputError
 
 
 @contextlib.contextmanager
@@ -101,21 +101,5 @@ def _write_members(file: BinaryIO, values: Mapping[str, Any]) -> None:
 
 
 def write_archive(path: pathlib.Path, values: Mapping[str, Any]) -> None:
-    """Replaces a regular file atomically, and writes straight into a pipe or device."""
-    try:
-        if path.exists() and not path.is_file():
-            with open(path, "wb") as file:
-                _write_members(file, values)
-            return
-        target = path.resolve()
-        partial = target.with_name(f".clusterjit-{os.urandom(8).hex()}.partial")
-        try:
-            with open(partial, "xb") as file:
-                _write_members(file, values)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise Error(f"cannot write {path}: {error.strerror or error}") from None
+    with output_files.replacing(path) as file:
+        _write_members(file, values)
