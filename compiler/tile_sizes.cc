@@ -51,6 +51,12 @@ std::vector<int64_t> ForContraction(Kernel& kernel, const Context& context) {
                                ? kRows
                                : std::clamp(l2 / 2 / row_bytes, kMinStreamedRows, kMaxStreamedRows);
     rows = Balance(row->extent, wanted, contraction.rows);
+    // A narrow product has too few panels to keep threads evenly busy.
+    const bool is_batched = kernel.shared.size() > 2;
+    while (!is_batched && rows >= kRows &&
+           panels * context.Estimate(CeilDiv(row->extent, rows)) < kMinTasks * 3 / 4) {
+      rows = RoundUp(rows / 2, contraction.rows);
+    }
     row_tiles = context.Estimate(CeilDiv(row->extent, rows));
   }
   // When the rows of a tile outgrow the cache, several panels must share each block of them.
