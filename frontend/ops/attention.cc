@@ -13,8 +13,8 @@ namespace {
 // [batch, time, heads * size] as [batch, time, heads, size]. `attribute` gives the heads.
 absl::StatusOr<Value> SplitHeads(const OpContext& c, Value x, std::string_view attribute) {
   const int64_t heads = c.Int(attribute, 0);
-  CLUSTERJIT_REQUIRE(heads > 0 && c.env().ExpectEqual(Mod(x.dim(2), heads), 0), attribute, " is ", heads,
-                     ", which does not divide the last axis of shape ", ToString(x.shape()));
+  CLUSTERJIT_REQUIRE(heads > 0 && c.env().ExpectEqual(Mod(x.dim(2), heads), 0), attribute, " is ",
+                     heads, ", which does not divide the last axis of shape ", ToString(x.shape()));
   return Reshape(x, {x.dim(0), x.dim(1), heads, FloorDiv(x.dim(2), heads)});
 }
 

@@ -42,8 +42,9 @@ absl::Status LowerDeformConv(OpContext& c) {
   CLUSTERJIT_REQUIRE(rank <= kMaxSpatialRank, "at most ", kMaxSpatialRank,
                      " spatial axes are supported");
   const int64_t fields = c.Int("offset_group", 1);
-  CLUSTERJIT_REQUIRE(fields > 0 && c.env().ExpectEqual(Mod(x.dim(1), fields), 0), "offset_group is ",
-                     fields, ", which does not divide the ", x.dim(1), " channels");
+  CLUSTERJIT_REQUIRE(fields > 0 && c.env().ExpectEqual(Mod(x.dim(1), fields), 0),
+                     "offset_group is ", fields, ", which does not divide the ", x.dim(1),
+                     " channels");
   const Dim batch = x.dim(0);
   const Dim taps = Product(ToShape(window.size));
   ABSL_RETURN_IF_ERROR(

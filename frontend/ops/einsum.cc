@@ -53,8 +53,8 @@ absl::StatusOr<Shape> LabelExtents(const OpContext& c, const EinsumEquation& equ
       if (env.Equal(known, 1)) {
         known = extent;
       } else {
-        CLUSTERJIT_REQUIRE(env.ExpectEqual(extent, 1), "the label '", letter, "' has extent ", extent,
-                           " in operand ", i, ", but ", known, " before");
+        CLUSTERJIT_REQUIRE(env.ExpectEqual(extent, 1), "the label '", letter, "' has extent ",
+                           extent, " in operand ", i, ", but ", known, " before");
       }
     }
   }

@@ -64,8 +64,8 @@ absl::Status LowerDet(OpContext& c) {
   ABSL_RETURN_IF_ERROR(RequireMinRank(x, 2, "X"));
   ABSL_RETURN_IF_ERROR(RequireFloat(x, "X"));
   const Dim n = x.dim(-1);
-  CLUSTERJIT_REQUIRE(c.env().ExpectEqual(x.dim(-2), n), "X must hold square matrices, but has shape ",
-                     ToString(x.shape()));
+  CLUSTERJIT_REQUIRE(c.env().ExpectEqual(x.dim(-2), n),
+                     "X must hold square matrices, but has shape ", ToString(x.shape()));
   const Shape batch = DimRange(x, 0, x.rank() - 2);
   // In float64 the running product cannot overflow before a float32 determinant does.
   const Value matrices = Convert(Reshape(x, {Product(batch), n, n}), DType::kF64);

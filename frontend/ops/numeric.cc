@@ -101,7 +101,9 @@ absl::Status RequireMinRank(Value x, int rank, std::string_view name) {
 
 absl::Status RequireShape(Value x, const Shape& shape, std::string_view name) {
   if (!x) return absl::OkStatus();
-  const auto equal = [&](const Dim& a, const Dim& b) { return x.builder().env().ExpectEqual(a, b); };
+  const auto equal = [&](const Dim& a, const Dim& b) {
+    return x.builder().env().ExpectEqual(a, b);
+  };
   CLUSTERJIT_REQUIRE(std::ranges::equal(x.shape(), shape, equal), name, " must have shape ",
                      ToString(shape), ", not ", ToString(x.shape()));
   return absl::OkStatus();

@@ -100,12 +100,13 @@ absl::StatusOr<PlacedWindow> PlaceWindow(const OpContext& c, Value x, Value filt
 
 absl::StatusOr<int64_t> ReadGroups(const OpContext& c, Value x, Value filter) {
   const int64_t groups = c.Int("group", 1);
-  CLUSTERJIT_REQUIRE(
-      groups > 0 && groups <= kLargestAttribute && c.env().ExpectEqual(Mod(filter.dim(0), groups), 0),
-      "group is ", groups, ", which does not divide the ", filter.dim(0), " filters");
-  CLUSTERJIT_REQUIRE(c.env().ExpectEqual(x.dim(1), filter.dim(1) * groups), "the input has ", x.dim(1),
-                     " channels, but a filter of shape ", ToString(filter.shape()), " with group ",
-                     groups, " needs ", filter.dim(1) * groups);
+  CLUSTERJIT_REQUIRE(groups > 0 && groups <= kLargestAttribute &&
+                         c.env().ExpectEqual(Mod(filter.dim(0), groups), 0),
+                     "group is ", groups, ", which does not divide the ", filter.dim(0),
+                     " filters");
+  CLUSTERJIT_REQUIRE(c.env().ExpectEqual(x.dim(1), filter.dim(1) * groups), "the input has ",
+                     x.dim(1), " channels, but a filter of shape ", ToString(filter.shape()),
+                     " with group ", groups, " needs ", filter.dim(1) * groups);
   return groups;
 }
 
