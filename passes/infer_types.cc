@@ -173,6 +173,13 @@ class Inference {
       lowered = Convert(Reshape(builder_.DimVector(elements), lowered.shape()), lowered.dtype());
       trust = Trust::kAdvice;
     }
+    // Of other tensors only the type matters. With one value for each type, repeated layers build
+    // the same instructions, and the builder stays small.
+    if (lowered && IsFloat(lowered.dtype()) && lowered.rank() > 0 && !flow_.DecidesShapes(value)) {
+      Value& shared = by_type_[value.getType()];
+      if (!shared) shared = builder_.Parameter({lowered.type()});
+      if (shared.type() == lowered.type()) lowered = shared;
+    }
     known_[value] = {lowered, trust};
   }
 
@@ -182,6 +189,7 @@ class Inference {
   Builder builder_{env_};
   DimNames names_{env_};
   llvm::DenseMap<mlir::Value, Inferred> known_;
+  llvm::DenseMap<mlir::Type, Value> by_type_;
 };
 
 struct InferTypes : impl::InferTypesBase<InferTypes> {
