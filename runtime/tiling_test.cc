@@ -59,7 +59,8 @@ class Tilings : public ::testing::TestWithParam<const char*> {
     ASSERT_EQ(executable->Prepare(arguments, weights), absl::OkStatus());
     Datum result;
     const Binding binding = Bind(executable->proto(), arguments, machine.pool).value();
-    ASSERT_EQ(executable->Run(binding, arguments, machine, {&result, 1}), absl::OkStatus());
+    ASSERT_EQ(executable->Run(binding, arguments, machine, {&result, 1}, nullptr),
+              absl::OkStatus());
 
     const Tensor want = Evaluate(program, inputs).value()[0];
     const Tensor& got = std::get<Tensor>(result);
