@@ -169,6 +169,12 @@ void ScheduleLoops(Stage& stage, Context& context) {
   const bool has_many_registers = context.tiling().vector_registers >= 32;
   stage.unroll = cost > 160 ? 1 : cost > (has_many_registers ? 48 : 12) ? 2 : 4;
   if (stage.reduced.empty() && cost <= 12) stage.unroll = 2;
+  // Reducing across memory, a wider step reads longer runs of it.
+  const bool reduces_across =
+      !stage.reduced.empty() && std::ranges::count(stage.parallel, stage.vector_var, &Var::id) > 0;
+  if (reduces_across && has_many_registers && cost <= 12 && extent.is_constant() &&
+      context.Estimate(stage.reduced) >= 256)
+    stage.unroll = 8;
   if (stage.jam > 1) stage.unroll = context.Estimate(stage.reduced) > 25 ? 2 : 1;
   while (stage.unroll > 1 && int64_t{stage.unroll} * stage.lanes > most) stage.unroll /= 2;
 

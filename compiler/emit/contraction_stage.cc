@@ -13,7 +13,6 @@ using compiler::ExtentsOf;
 using compiler::Stage;
 using compiler::Var;
 
-constexpr int64_t kCacheLine = 64;
 constexpr int kUnroll = 4;
 
 Val AddBfloat16Products(Val sum, Val a, Val b) {
@@ -189,6 +188,8 @@ class ContractionEmitter {
     // Several streams in different pages keep more requests in flight than one.
     prefetch_streams_ =
         CeilDiv(step_bytes, kCacheLine * std::max<int64_t>(likely_groups, 1)).constant();
+    const bool waits_for_memory = ProvablyAtMost(groups, 3);
+    if (waits_for_memory) prefetch_streams_ *= 2;
     prefetch_step_ = frame_.Value(CeilDiv(step_bytes, groups * prefetch_streams_));
     stream_bytes_ = frame_.Value(BlockSteps() * CeilDiv(step_bytes, prefetch_streams_));
   }

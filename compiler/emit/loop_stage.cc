@@ -20,6 +20,8 @@ constexpr int64_t kSumBlock = 256;
 // Reduced loops are unrolled whole while that writes the body at most this often.
 constexpr int64_t kMaxCopies = 40;
 constexpr size_t kMaxUnrolledExprs = 6;
+constexpr int64_t kLongWalk = 256;
+constexpr int64_t kRowsAhead = 8;
 
 // Each round interleaves the rows half the square apart.
 Vals Transposed(Emitter& e, Vals rows) {
@@ -91,6 +93,12 @@ class LoopEmitter {
       Points vectors;
       for (const Point& point : points)
         vectors.push_back(point.AtLanes(stage_.vector_var, i * step, step));
+      if (stage_.reduced.empty() && stage_.parallel.size() > 1) {
+        for (const compiler::Store& store : stage_.stores) {
+          PrefetchRow(vectors[0], stage_.parallel.end()[-2], store.access,
+                      stage_.exprs[store.value].dtype);
+        }
+      }
       if (stage_.reduced.empty() && points.size() > 1) LoadSquares(points[0], i * step, vectors);
       Finish(std::move(vectors));
     });
@@ -113,6 +121,21 @@ class LoopEmitter {
       const Val mask = is_ragged ? frame_.Mask(rest - i * lanes, lanes) : Val();
       return body(point.AtLanes(var.id, var.extent - rest + i * lanes, lanes, mask), values);
     });
+  }
+
+  // The hardware does not foresee a long walk down a few columns of a wide buffer.
+  void PrefetchRow(Point& point, const Var& rows, const compiler::Access& access, DType dtype) {
+    const std::optional<Dim> stride = access.index[0].StrideOf(rows.id);
+    if (point.lanes() == 1 || stage_.jam > 1 || !stride ||
+        access.index[0].StrideOf(stage_.vector_var) != 1 ||
+        !ProvablyAtMost(kLongWalk, rows.extent) ||
+        !ProvablyAtMost(vector_var().extent, *stride - 1)) {
+      return;
+    }
+    const Val row = frame_.Address(point.Address(access, dtype), *stride * kRowsAhead, dtype);
+    for (int byte = 0; byte < point.lanes() * ByteSize(dtype); byte += kCacheLine) {
+      e_.Prefetch(frame_.Address(row, byte, DType::kU8), 1);
+    }
   }
 
   void LastVectors(const Point& point, int unroll) {
@@ -202,6 +225,13 @@ class LoopEmitter {
     const auto step = [&](const Dim& position, const Vals& values) {
       Points inner;
       for (const Point& point : points) inner.push_back(point.At(var.id, position));
+      if (!reduces_lanes_ && level + 1 == stage_.reduced.size()) {
+        for (size_t id = 0; id < inside_.size(); ++id) {
+          const Expr& load = stage_.exprs[id];
+          if (inside_[id] && load.kind == Expr::Kind::kLoad)
+            PrefetchRow(inner[0], var, load.access, load.dtype);
+        }
+      }
       return Reduce(std::move(inner), level + 1, values);
     };
     const Dim copies = Product(ExtentsOf({stage_.reduced.begin() + static_cast<ptrdiff_t>(level),

@@ -12,6 +12,8 @@
 // Each emitter writes one tile of its stage. The loop over tiles is the kernel's.
 namespace clusterjit::emit {
 
+inline constexpr int kCacheLine = 64;
+
 // Map, row and window stages, scans and scatters.
 void EmitLoopStage(Frame& frame, const compiler::Stage& stage);
 void EmitContractionStage(Frame& frame, const compiler::Stage& stage);
