@@ -41,6 +41,10 @@ double Context::Estimate(const std::vector<Var>& vars) const {
   return product;
 }
 
+int64_t Context::LowEstimate(const Dim& dim) {
+  return std::max<int64_t>(dim.Substitute([](int) { return Dim(1); }).constant(), 1);
+}
+
 BufferId Context::AddBuffer(Buffer buffer) {
   buffers_.push_back(std::move(buffer));
   return num_buffers() - 1;

@@ -52,6 +52,8 @@ class Context {
   // A plausible magnitude of `dim`, for choosing among correct programs.
   int64_t Estimate(const Dim& dim) const;
   double Estimate(const std::vector<Var>& vars) const;
+  // `dim` with every symbol at 1, for choices that must leave small inputs work for all threads.
+  static int64_t LowEstimate(const Dim& dim);
 
   // The program's symbols come first, then a counted loop's iteration, then the compiler's own.
   int iteration_symbol() const { return static_cast<int>(typical_.size()); }

@@ -180,7 +180,9 @@ class Fuser {
     if (work <= kSmallWork) return nullptr;
     const double points = context_.Estimate(kernel.shared);
     // A large rhs is better streamed once, unless what passes between stages would leave the cache.
-    if (reread_bytes > (passed_bytes * points > l2 ? l2 * 0.6 : l2 / 8)) return "";
+    const auto sure_points =
+        static_cast<double>(Context::LowEstimate(Product(ExtentsOf(kernel.shared))));
+    if (reread_bytes > (passed_bytes * sure_points > l2 ? l2 * 0.6 : l2 / 8)) return "";
     if (points < std::min(kMinPoints, context_.Estimate(before.shared)) || kernel.shared.empty())
       return "too few independent tiles would remain";
     if (passed_bytes * (has_contraction ? 12 : 2) > l2)

@@ -54,10 +54,10 @@ std::vector<int64_t> ForContraction(Kernel& kernel, const Context& context) {
     // A narrow product has too few panels to keep threads evenly busy.
     const bool is_batched = kernel.shared.size() > 2;
     while (!is_batched && rows >= kRows &&
-           panels * context.Estimate(CeilDiv(row->extent, rows)) < kMinTasks * 3 / 4) {
+           panels * Context::LowEstimate(CeilDiv(row->extent, rows)) < kMinTasks * 3 / 4) {
       rows = RoundUp(rows / 2, contraction.rows);
     }
-    row_tiles = context.Estimate(CeilDiv(row->extent, rows));
+    row_tiles = Context::LowEstimate(CeilDiv(row->extent, rows));
   }
   // When the rows of a tile outgrow the cache, several panels must share each block of them.
   int64_t tile_panels = 1;
