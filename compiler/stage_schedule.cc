@@ -46,11 +46,11 @@ bool CollapseOnce(absl::Span<Stage> stages, std::vector<Var>& vars, Context& con
   return false;
 }
 
-void CollapseAll(absl::Span<Stage> stages, std::vector<Var> vars, Context& context,
-                 std::vector<Var>* left = nullptr) {
+// Returns the variables that remain.
+std::vector<Var> CollapseAll(absl::Span<Stage> stages, std::vector<Var> vars, Context& context) {
   while (CollapseOnce(stages, vars, context)) {
   }
-  if (left != nullptr) *left = std::move(vars);
+  return vars;
 }
 
 void MoveLast(std::vector<Var>& vars, int id) {
@@ -103,7 +103,7 @@ void ChooseJam(Stage& stage, int64_t cost, const Context& context) {
 }  // namespace
 
 void CollapseVars(Kernel& kernel, Context& context) {
-  CollapseAll(absl::MakeSpan(kernel.stages), kernel.shared, context, &kernel.shared);
+  kernel.shared = CollapseAll(absl::MakeSpan(kernel.stages), kernel.shared, context);
   for (Stage& stage : kernel.stages) {
     std::vector<Var> own = stage.parallel;
     std::erase_if(own, [&](const Var& var) {

@@ -57,8 +57,8 @@ class LoopEmitter {
     ForEachPoint(frame_, Point(frame_, stage_), outer, [&](const Point& point) {
       if (stage_.jam > 1) return Jammed(point);
       if (stage_.vector_var < 0 || reduces_lanes_) return Finish({point});
-      WholeVectors({point}, stage_.unroll);
-      LastVectors(point, stage_.unroll);
+      WholeVectors({point});
+      LastVectors(point);
     });
   }
 
@@ -72,22 +72,20 @@ class LoopEmitter {
       Points points;
       for (int i = 0; i < stage_.jam; ++i)
         points.push_back(point.At(var.id, group * stage_.jam + i));
-      WholeVectors(points, stage_.unroll);
+      WholeVectors(points);
     });
     if (PossibleRemainders(var, stage_.jam) != std::vector<int64_t>()) {
-      frame_.Loop(Mod(var.extent, stage_.jam), [&](const Dim& i) {
-        WholeVectors({point.At(var.id, groups * stage_.jam + i)}, stage_.unroll);
-      });
+      frame_.Loop(Mod(var.extent, stage_.jam),
+                  [&](const Dim& i) { WholeVectors({point.At(var.id, groups * stage_.jam + i)}); });
     }
     if (PossibleRemainders(vector_var(), int64_t{stage_.lanes} * stage_.unroll) !=
         std::vector<int64_t>()) {
-      frame_.Loop(var.extent,
-                  [&](const Dim& i) { LastVectors(point.At(var.id, i), stage_.unroll); });
+      frame_.Loop(var.extent, [&](const Dim& i) { LastVectors(point.At(var.id, i)); });
     }
   }
 
-  void WholeVectors(Points points, int unroll) {
-    const int step = stage_.lanes * unroll;
+  void WholeVectors(Points points) {
+    const int step = stage_.lanes * stage_.unroll;
     for (Point& point : points) point.Hoist(hoistable_);
     frame_.Loop(FloorDiv(vector_var().extent, step), [&](const Dim& i) {
       Points vectors;
@@ -105,10 +103,10 @@ class LoopEmitter {
   }
 
   // Runs over what unrolled steps leave of the vector axis, a register at a time.
-  Vals OverRest(const Point& point, int unroll, const Vals& carried,
+  Vals OverRest(const Point& point, const Vals& carried,
                 const std::function<Vals(Point, const Vals&)>& body) {
     const Var& var = vector_var();
-    const int step = stage_.lanes * unroll;
+    const int step = stage_.lanes * stage_.unroll;
     const std::optional<std::vector<int64_t>> remainders = PossibleRemainders(var, step);
     if (remainders && remainders->empty()) return carried;
     // Each step across a reduction is a pass over memory, so a wide rest is taken in one.
@@ -138,8 +136,8 @@ class LoopEmitter {
     }
   }
 
-  void LastVectors(const Point& point, int unroll) {
-    OverRest(point, unroll, {}, [&](Point vector, const Vals&) {
+  void LastVectors(const Point& point) {
+    OverRest(point, {}, [&](Point vector, const Vals&) {
       Finish({std::move(vector)});
       return Vals();
     });
@@ -257,7 +255,7 @@ class LoopEmitter {
         FloorDiv(vector_var().extent, step), {sums[0]}, [&](const Dim& i, const Vals& sum) {
           return visit(point.AtLanes(stage_.vector_var, i * step, step), sum);
         });
-    return {wide[0], OverRest(point, stage_.unroll, {sums[1]}, visit)[0]};
+    return {wide[0], OverRest(point, {sums[1]}, visit)[0]};
   }
 
   Vals BlockedLoop(const Dim& count, const Vals& sums,
