@@ -2,6 +2,7 @@
 #
 #   sdk/     Clang, MLIR, libonnx, protobuf and Python   third_party/sdk_packages.txt
 #   bazel/   Bazel, which needs a protobuf of its own    third_party/bazel_packages.txt
+#   tools/   Graphviz, CMake, ONNX Runtime's C++ library third_party/tool_packages.txt
 #   venv/    Python packages                             third_party/*requirements.txt
 #   stamps/  The pins that are installed so far
 #
@@ -99,6 +100,7 @@ install_toolchain() {
   [[ $(uname -sm) == "Linux x86_64" ]] || fail "clusterjit builds only on Linux x86-64, not on $(uname -sm)"
   ensure "$1/sdk_packages.txt" conda_install sdk
   ensure "$1/bazel_packages.txt" conda_install bazel
+  ensure "$1/tool_packages.txt" conda_install tools
   ensure "$1/requirements.txt" pip_install
   postdate_bazel
 }
