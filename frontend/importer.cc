@@ -86,8 +86,9 @@ struct AsTensor {
 
 class Importer {
  public:
-  Importer(const onnx::ModelProto& model, const OpTable& table, TensorReader& tensors)
-      : model_(model), table_(table), tensors_(tensors) {
+  Importer(const onnx::ModelProto& model, const OpTable& table, TensorReader& tensors,
+           std::vector<SourceNode>& source_nodes)
+      : model_(model), table_(table), tensors_(tensors), source_nodes_(source_nodes) {
     for (const onnx::FunctionProto& function : model.functions()) {
       functions_[{CanonicalDomain(function.domain()), function.name(), function.overload()}] =
           &function;
@@ -173,6 +174,8 @@ class Importer {
       const std::string name =
           proto->name().empty() ? absl::StrCat(proto->op_type(), "_", nodes_seen_) : proto->name();
       ++nodes_seen_;
+      source_nodes_.push_back({scope.prefix + name, proto->op_type(),
+                               CanonicalDomain(proto->domain()), proto->doc_string()});
       ABSL_RETURN_IF_ERROR(
           Within(AddNode(*proto, name, scope), "node '", name, "' (", proto->op_type(), ")"));
     }
@@ -206,6 +209,7 @@ class Importer {
     for (const auto& [key, attribute] : attributes) protos[key] = attribute.proto;
     ABSL_RETURN_IF_ERROR(CheckAgainstSchema(node, protos));
     if (node.op == "Constant" && node.domain.empty()) {
+      source_nodes_.back().fate = SourceNode::Fate::kConstant;
       return AddConstant(proto.output(0), protos, scope);
     }
     const std::vector<ValueType> input_types = InputTypes(node, scope.target.graph);
@@ -290,6 +294,7 @@ class Importer {
         proto.output_size() > function.output_size()) {
       return InvalidModel("it has more inputs or outputs than function '", function.name(), "'");
     }
+    source_nodes_.back().fate = SourceNode::Fate::kInlined;
     std::map<std::string, int> opsets = caller.opsets;
     ReadOpsets(function, opsets);
     Scope scope{caller.target, outer, opsets, arguments, call.name + "/"};
@@ -337,6 +342,7 @@ class Importer {
   const onnx::ModelProto& model_;
   const OpTable& table_;
   TensorReader& tensors_;
+  std::vector<SourceNode>& source_nodes_;  // The last is the node being added.
   // By domain, name and overload.
   std::map<std::tuple<std::string, std::string, std::string>, const onnx::FunctionProto*>
       functions_;
@@ -361,7 +367,8 @@ absl::Status ImportGraph(const onnx::ModelProto& proto, const OpTable& table, Te
   OpenGraph top;
   const BoundAttributes no_arguments;
   Scope scope{top, nullptr, model.opsets, no_arguments};
-  ABSL_RETURN_IF_ERROR(Importer(proto, table, tensors).AddGraph(proto.graph(), scope));
+  ABSL_RETURN_IF_ERROR(
+      Importer(proto, table, tensors, model.source_nodes).AddGraph(proto.graph(), scope));
   model.graph = std::move(top.graph);
   model.file_node_count = CountNodes(proto.graph());
   return absl::OkStatus();

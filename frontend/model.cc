@@ -40,7 +40,16 @@ absl::StatusOr<Model> Load(const SharedBytes& bytes, const std::shared_ptr<Model
               .domain = proto.domain(),
               .description = proto.doc_string(),
               .graph_description = proto.graph().doc_string(),
-              .weights = files};
+              .weights = files,
+              .producer_version = proto.producer_version()};
+  const auto keep_docs = [&](const auto& values) {
+    for (const auto& value : values) {
+      if (!value.doc_string().empty()) model.value_docs[value.name()] = value.doc_string();
+    }
+  };
+  keep_docs(proto.graph().initializer());
+  keep_docs(proto.graph().input());
+  keep_docs(proto.graph().output());
   for (const auto& entry : proto.metadata_props()) model.metadata[entry.key()] = entry.value();
   TensorReader tensors(*files, std::move(split.raw_data), bytes.owner);
   const absl::Status imported = ImportGraph(proto, table, tensors, model);

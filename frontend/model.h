@@ -15,6 +15,16 @@ namespace clusterjit {
 
 class WeightStore;
 
+// A node as the file, or a function that it calls, has it.
+struct SourceNode {
+  enum class Fate : uint8_t { kKept, kConstant, kInlined };
+  std::string name;
+  std::string op;
+  std::string domain;
+  std::string doc;
+  Fate fate = Fate::kKept;
+};
+
 struct Model {
   // Sorted, with local functions, and standard ones that the table lacks, inlined. Constant nodes
   // have become constants. An unknown op stays as a node.
@@ -28,6 +38,11 @@ struct Model {
   std::map<std::string, std::string> metadata;
   std::vector<std::string> warnings;  // Such as an opset newer than we know.
   std::shared_ptr<const WeightStore> weights;
+
+  // Only for people to read.
+  std::string producer_version;
+  std::vector<SourceNode> source_nodes;  // In the graph's order, each before those in its bodies.
+  std::map<std::string, std::string> value_docs;  // Of the main graph, by name.
 };
 
 // The files that a model's weights are mapped from.

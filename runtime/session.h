@@ -18,7 +18,10 @@
 
 namespace clusterjit {
 
-// Defined in proto/report.pb.h.
+struct AnalysisRequest;  // In runtime/analysis.h.
+
+// Defined in proto/analysis.pb.h and proto/report.pb.h.
+class Analysis;
 class ClusteringReport;
 class SessionStatistics;
 
@@ -118,6 +121,8 @@ class Session {
 
   const ClusteringReport& clustering_report() const;
   SessionStatistics Statistics() const;
+  // As AnalyzeFile(), for this session's model and options.
+  absl::StatusOr<Analysis> Analyze(const AnalysisRequest& request) const;
 
  private:
   class Impl;
