@@ -9,6 +9,7 @@
 #include "frontend/importer.h"
 #include "frontend/model_files.h"
 #include "frontend/model_fingerprint.h"
+#include "frontend/model_formats.h"
 #include "frontend/schemas.h"
 #include "frontend/split_model.h"
 #include "frontend/tensor_reader.h"
@@ -19,12 +20,9 @@ namespace {
 
 constexpr size_t kMaxNodesListed = 5;
 
-absl::StatusOr<Model> Load(const SharedBytes& bytes, const std::shared_ptr<ModelFiles>& files,
+absl::StatusOr<Model> Load(const SharedBytes& content, const std::shared_ptr<ModelFiles>& files,
                            const OpTable& table) {
-  if (bytes.view.empty()) return InvalidModel("it is empty");
-  if (bytes.view.starts_with("version https://git-lfs")) {
-    return InvalidModel("it is a Git LFS pointer, not the model itself");
-  }
+  ABSL_ASSIGN_OR_RETURN(const SharedBytes bytes, AsBinaryModel(content));
   ABSL_ASSIGN_OR_RETURN(SplitModel split, SplitOffRawData(bytes.view));
   google::protobuf::Arena arena;
   auto& proto = *google::protobuf::Arena::Create<onnx::ModelProto>(&arena);
@@ -67,6 +65,7 @@ absl::StatusOr<Model> Load(const SharedBytes& bytes, const std::shared_ptr<Model
                         absl::StrCat(imported.message(), " (", model.warnings.front(), ")"));
   }
   model.fingerprint = FingerprintModelGraph(model.graph);
+  model.source = {bytes, files->external_data()};
   // The kernel maps pages of the weights along with the fields beside them.
   files->ReleaseAllPages();
   return model;
@@ -95,7 +94,12 @@ absl::StatusOr<Model> LoadModelFile(const std::string& path, const OpTable& tabl
 
 absl::StatusOr<Model> LoadModelBytes(std::string bytes, const OpTable& table) {
   const auto owner = std::make_shared<const std::string>(std::move(bytes));
-  absl::StatusOr<Model> model = Load({*owner, owner}, std::make_shared<ModelFiles>(), table);
+  return LoadModelSource({.model = {*owner, owner}}, table);
+}
+
+absl::StatusOr<Model> LoadModelSource(const ModelSource& source, const OpTable& table) {
+  absl::StatusOr<Model> model =
+      Load(source.model, std::make_shared<ModelFiles>(source.external_data), table);
   ABSL_RETURN_IF_ERROR(Within(model.status(), "cannot load the model from bytes"));
   return model;
 }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "frontend/model_source.h"
 #include "frontend/ops/op_table.h"
 #include "ir/graph.h"
 
@@ -43,6 +44,8 @@ struct Model {
   std::string producer_version;
   std::vector<SourceNode> source_nodes;  // In the graph's order, each before those in its bodies.
   std::map<std::string, std::string> value_docs;  // Of the main graph, by name.
+
+  ModelSource source;  // What it was read from, in binary form.
 };
 
 // The files that a model's weights are mapped from.
@@ -56,6 +59,7 @@ class WeightStore {
 // Errors name the file and the cause.
 absl::StatusOr<Model> LoadModelFile(const std::string& path, const OpTable& table);
 absl::StatusOr<Model> LoadModelBytes(std::string bytes, const OpTable& table);
+absl::StatusOr<Model> LoadModelSource(const ModelSource& source, const OpTable& table);
 
 // One error that lists every op that `table` lacks, with its nodes, subgraphs included.
 absl::Status CheckOpsSupported(const Graph& graph, const OpTable& table);

@@ -65,6 +65,9 @@ absl::StatusOr<SharedBytes> ModelFiles::MapModel(const std::string& path) {
 }
 
 absl::StatusOr<SharedBytes> ModelFiles::MapExternalData(const std::string& location) {
+  if (const auto found = external_data_.find(location); found != external_data_.end()) {
+    return found->second;
+  }
   if (folder_.empty()) {
     return absl::InvalidArgumentError("a model with external data must be loaded from its file");
   }
@@ -78,7 +81,8 @@ absl::StatusOr<SharedBytes> ModelFiles::MapExternalData(const std::string& locat
   if (!LiesUnder(path, folder_) && !LiesUnder(path, resolved_folder_)) {
     return absl::InvalidArgumentError("the file lies outside the model's folder");
   }
-  return Map(path);
+  ABSL_ASSIGN_OR_RETURN(const SharedBytes bytes, Map(path));
+  return external_data_[location] = bytes;
 }
 
 void ModelFiles::ReleasePages(const Tensor& weight) const {

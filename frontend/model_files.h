@@ -6,25 +6,25 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "frontend/model.h"
 
 namespace clusterjit {
 
-// Bytes that stay valid while `owner` lives.
-struct SharedBytes {
-  std::string_view view;
-  std::shared_ptr<const void> owner;
-};
-
 // Maps a model's file and its external data.
 class ModelFiles : public WeightStore {
  public:
+  explicit ModelFiles(std::map<std::string, SharedBytes> external_data = {})
+      : external_data_(std::move(external_data)) {}
+
   absl::StatusOr<SharedBytes> MapModel(const std::string& path);
   // `location` is relative to the model. With links resolved, it must lie under the model's folder
   // or that of the resolved model file.
   absl::StatusOr<SharedBytes> MapExternalData(const std::string& location);
+  // What was given to the constructor or has been mapped since, by location.
+  const std::map<std::string, SharedBytes>& external_data() const { return external_data_; }
 
   void ReleasePages(const Tensor& weight) const override;
   void ReleaseAllPages() const;
@@ -35,6 +35,7 @@ class ModelFiles : public WeightStore {
   std::filesystem::path folder_;  // Empty for a model given as bytes.
   std::filesystem::path resolved_folder_;
   std::map<std::filesystem::path, SharedBytes> mappings_;
+  std::map<std::string, SharedBytes> external_data_;
 };
 
 }  // namespace clusterjit

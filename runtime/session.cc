@@ -190,6 +190,7 @@ class Session::Impl {
         if (id != kNoValue) spec.outputs.push_back(graph.values[id].name);
       }
     }
+    source_ = model.source;
     metadata_ = {.producer = model.producer,
                  .graph_name = graph.name,
                  .domain = model.domain,
@@ -207,6 +208,7 @@ class Session::Impl {
   std::vector<int> graph_positions_;  // Of each input and initializer among the graph's inputs.
   std::vector<NodeSpec> nodes_;
   ModelMetadata metadata_;
+  ModelSource source_;
   ClusteringReport report_;
 
   std::unique_ptr<Environment> environment_;
@@ -229,6 +231,19 @@ absl::StatusOr<std::unique_ptr<Session>> Session::FromBytes(std::string bytes,
       [&] { return Impl::Open(LoadModelBytes(std::move(bytes), OpTable::Builtin()), config); });
 }
 
+absl::StatusOr<std::unique_ptr<Session>> Session::FromSource(const ModelSource& source,
+                                                             SessionConfig config) {
+  return CatchingOutOfMemory(
+      [&] { return Impl::Open(LoadModelSource(source, OpTable::Builtin()), config); });
+}
+
+absl::StatusOr<ModelSource> Session::ReadSource(const std::string& path) {
+  return CatchingOutOfMemory([&]() -> absl::StatusOr<ModelSource> {
+    ABSL_ASSIGN_OR_RETURN(Model model, LoadModelFile(path, OpTable::Builtin()));
+    return std::move(model.source);
+  });
+}
+
 Session::Session(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {
   [[maybe_unused]] static const int registered = std::atexit(Shutdown);
 }
@@ -248,6 +263,7 @@ const std::vector<ValueSpec>& Session::outputs() const { return impl_->outputs_;
 const ModelMetadata& Session::metadata() const { return impl_->metadata_; }
 const std::vector<NodeSpec>& Session::nodes() const { return impl_->nodes_; }
 const Options& Session::options() const { return impl_->environment_->options; }
+const ModelSource& Session::source() const { return impl_->source_; }
 const ClusteringReport& Session::clustering_report() const { return impl_->report_; }
 
 absl::StatusOr<int> Session::FindInput(std::string_view name) const {

@@ -11,6 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "frontend/model_source.h"
 #include "ir/datum.h"
 #include "ir/graph.h"
 #include "runtime/listener.h"
@@ -83,6 +84,11 @@ class Session {
                                                            SessionConfig config = {});
   static absl::StatusOr<std::unique_ptr<Session>> FromBytes(std::string bytes,
                                                             SessionConfig config = {});
+  // Reads `source` in place, and keeps its owners.
+  static absl::StatusOr<std::unique_ptr<Session>> FromSource(const ModelSource& source,
+                                                             SessionConfig config = {});
+  // Maps and checks a model's files, for a session elsewhere.
+  static absl::StatusOr<ModelSource> ReadSource(const std::string& path);
 
   // Cancels background compiles, waits for them, and flushes the session's listeners. No run may
   // be in flight. A host with a global lock that listeners take must release it first.
@@ -95,6 +101,8 @@ class Session {
   const ModelMetadata& metadata() const;
   const std::vector<NodeSpec>& nodes() const;  // Producers first.
   const Options& options() const;
+  // The model as it was opened, even if its files have been replaced since.
+  const ModelSource& source() const;
 
   // A position in inputs() followed by overridable_initializers(). The error lists the names.
   absl::StatusOr<int> FindInput(std::string_view name) const;

@@ -64,8 +64,9 @@ class InferenceSession(_native.Session):
             if on_compile:
                 on_compile(CompileProgress(cluster, nodes, bool(finished), bool(background)))
 
+        model = _path_or_bytes(path_or_bytes)
         self._open(
-            _path_or_bytes(path_or_bytes),
+            model if isinstance(model, str) else (model, {}),
             self._options,
             [Relay(listener) for listener in listeners],
             report_progress if on_compile else None,

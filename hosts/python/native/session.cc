@@ -88,9 +88,43 @@ const ValueSpec& InputAt(const Session& session, size_t position) {
                              : session.overridable_initializers()[position - required];
 }
 
+// Callback is what lets any thread drop the reference.
+SharedBytes BorrowBytes(nb::handle object) {
+  const auto bytes = nb::cast<nb::bytes>(object);
+  return {{bytes.c_str(), bytes.size()}, std::make_shared<Callback>(bytes)};
+}
+
+// In Python, a source is the model's bytes and a dict of its external data.
+ModelSource BorrowSource(nb::handle pair) {
+  ModelSource source{.model = BorrowBytes(pair[0])};
+  for (const auto [location, bytes] : nb::cast<nb::dict>(pair[1])) {
+    source.external_data[FromStr(location)] = BorrowBytes(bytes);
+  }
+  return source;
+}
+
+nb::tuple CopySource(const ModelSource& source) {
+  const auto copy = [](const SharedBytes& bytes) {
+    return Checked(PyBytes_FromStringAndSize(bytes.view.data(), std::ssize(bytes.view)));
+  };
+  nb::dict external_data;
+  for (const auto& [location, bytes] : source.external_data) {
+    external_data[ToStr(location)] = copy(bytes);
+  }
+  return nb::make_tuple(copy(source.model), external_data);
+}
+
+nb::tuple ReadSource(nb::handle path) {
+  const std::string file = FromStr(path);
+  return CopySource(ValueOrRaise(Subject::kModel, [&] {
+    const WithoutGil released;
+    return Session::ReadSource(file);
+  }()));
+}
+
 class PythonSession {
  public:
-  // `model` is a path as str, or a serialized model as bytes.
+  // `model` is a path as str, or a source.
   void Open(nb::handle model, const Options& options, const nb::list& relays, nb::handle on_compile,
             const nb::list& extra_outputs) {
     SessionConfig config{.options = options};
@@ -106,11 +140,12 @@ class PythonSession {
     for (const nb::handle name : extra_outputs) config.extra_outputs.push_back(FromStr(name));
 
     const bool is_path = PyUnicode_Check(model.ptr());
-    std::string source = FromStr(model);
+    const std::string path = is_path ? FromStr(model) : "";
+    const ModelSource source = is_path ? ModelSource() : BorrowSource(model);
     absl::StatusOr<std::unique_ptr<Session>> session = [&] {
       const WithoutGil released;
-      return is_path ? Session::FromFile(source, std::move(config))
-                     : Session::FromBytes(std::move(source), std::move(config));
+      return is_path ? Session::FromFile(path, std::move(config))
+                     : Session::FromSource(source, std::move(config));
     }();
     session_.reset(ValueOrRaise(Subject::kModel, std::move(session)).release(), DeleteSession);
     input_positions_.clear();
@@ -282,6 +317,7 @@ void BindSession(nb::module_& module) {
       {Py_tp_traverse, reinterpret_cast<void*>(PythonSession::Traverse)},
       {Py_tp_clear, reinterpret_cast<void*>(PythonSession::Clear)},
       {0, nullptr}};
+  module.def("read_source", &ReadSource);
   using Self = const PythonSession&;
   nb::class_<PythonSession>(module, "Session", nb::type_slots(kSlots))
       .def(nb::init<>())
@@ -303,6 +339,7 @@ void BindSession(nb::module_& module) {
            [](Self self) { return DescribeValues(self.Get()->overridable_initializers()); })
       .def("_metadata", [](Self self) { return DescribeMetadata(self.Get()->metadata()); })
       .def("_nodes", [](Self self) { return DescribeNodes(self.Get()->nodes()); })
+      .def("_source", [](Self self) { return CopySource(self.Get()->source()); })
       .def("_report", [](Self self) { return Serialize(self.Get()->clustering_report()); })
       .def("_statistics", [](Self self) { return Serialize(self.Get()->Statistics()); });
 }
