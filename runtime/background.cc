@@ -159,6 +159,11 @@ const std::atomic<bool>& Background::stopping() const { return state_->stopping;
 
 bool Background::IsCurrent() const { return current_state == state_.get(); }
 
+bool Background::IsIdle() const {
+  const std::scoped_lock lock(TheRegistry().mutex);
+  return state_->threads == 0;
+}
+
 void Background::WaitUntilIdle() {
   std::unique_lock lock(TheRegistry().mutex);
   state_->Wait(lock);

@@ -28,6 +28,8 @@ class Background {
   const std::atomic<bool>& stopping() const;
   // Whether the calling thread is running one of these jobs.
   bool IsCurrent() const;
+  // Whether no job is queued or running.
+  bool IsIdle() const;
 
   // A job that calls one of these does not wait.
   void WaitUntilIdle();
