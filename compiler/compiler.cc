@@ -1,6 +1,7 @@
 #include "compiler/compiler.h"
 
 #include <algorithm>
+#include <atomic>
 #include <numeric>
 #include <thread>
 #include <utility>
@@ -24,15 +25,20 @@ struct Object {
   emit::Listings listings;
 };
 
+absl::Status CheckCancelled(const CompileOptions& options) {
+  if (!options.cancelled || !options.cancelled()) return absl::OkStatus();
+  return absl::CancelledError("the compile was cancelled");
+}
+
 absl::StatusOr<std::string> CompileGroup(const compiler::Schedule& schedule, size_t group,
                                          size_t groups, const CompileOptions& options,
                                          emit::Listings& listings) {
+  ABSL_RETURN_IF_ERROR(CheckCancelled(options));
   emit::Emitter emitter(options.target);
   for (size_t i = group; i < schedule.kernels.size(); i += groups) {
-    if (options.cancelled != nullptr && *options.cancelled)
-      return absl::CancelledError("the compile was cancelled");
     emit::EmitKernel(emitter, schedule.kernels[i],
                      schedule.executable.kernels(static_cast<int>(i)).symbol());
+    ABSL_RETURN_IF_ERROR(CheckCancelled(options));
   }
   return emit::CompileToObject(emitter, options.dump ? &listings : nullptr);
 }

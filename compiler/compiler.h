@@ -1,7 +1,6 @@
 #ifndef CLUSTERJIT_COMPILER_COMPILER_H_
 #define CLUSTERJIT_COMPILER_COMPILER_H_
 
-#include <atomic>
 #include <functional>
 #include <string>
 #include <string_view>
@@ -25,8 +24,8 @@ struct CompileOptions {
   int threads = 1;
   // If set, gets each stage of compilation: "prim", "kernels", "mlir", "llvm" and "asm".
   std::function<void(std::string_view stage, const std::string& text)> dump;
-  // If set, it is polled between kernels, and true ends the compile with a Cancelled error.
-  const std::atomic<bool>* cancelled = nullptr;
+  // If set, each thread asks it between steps, and true ends the compile with a Cancelled error.
+  std::function<bool()> cancelled;
 };
 
 // The fusions and fast paths that CompileOptions::disabled can name.

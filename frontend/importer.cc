@@ -5,6 +5,7 @@
 #include <tuple>
 #include <utility>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/status/status_macros.h"
 #include "frontend/errors.h"
 #include "frontend/node_order.h"
@@ -87,8 +88,13 @@ struct AsTensor {
 class Importer {
  public:
   Importer(const onnx::ModelProto& model, const OpTable& table, TensorReader& tensors,
-           std::vector<SourceNode>& source_nodes)
-      : model_(model), table_(table), tensors_(tensors), source_nodes_(source_nodes) {
+           std::vector<SourceNode>& source_nodes, std::vector<FileNode>& file_nodes)
+      : model_(model),
+        table_(table),
+        tensors_(tensors),
+        source_nodes_(source_nodes),
+        file_nodes_(file_nodes) {
+    for (int i = 0; i < model.graph().node_size(); ++i) positions_[&model.graph().node(i)] = i;
     for (const onnx::FunctionProto& function : model.functions()) {
       functions_[{CanonicalDomain(function.domain()), function.name(), function.overload()}] =
           &function;
@@ -176,10 +182,30 @@ class Importer {
       ++nodes_seen_;
       source_nodes_.push_back({scope.prefix + name, proto->op_type(),
                                CanonicalDomain(proto->domain()), proto->doc_string()});
+      const size_t first = scope.target.graph.nodes.size();
       ABSL_RETURN_IF_ERROR(
           Within(AddNode(*proto, name, scope), "node '", name, "' (", proto->op_type(), ")"));
+      if (nesting_ == 1) ABSL_RETURN_IF_ERROR(RecordFileNode(*proto, name, first, scope));
     }
     --nesting_;
+    return absl::OkStatus();
+  }
+
+  // `proto` has become the main graph's nodes from `first` on.
+  absl::Status RecordFileNode(const onnx::NodeProto& proto, const std::string& name, size_t first,
+                              Scope& scope) {
+    const std::vector<Node>& nodes = scope.target.graph.nodes;
+    FileNode& recorded =
+        file_nodes_.emplace_back(positions_.at(&proto), static_cast<int>(nodes.size() - first));
+    if (recorded.node_count == 1 && nodes.back().name == name) return absl::OkStatus();
+    Node node{.op = proto.op_type(), .domain = CanonicalDomain(proto.domain()), .name = name};
+    for (const std::string& input : proto.input()) {
+      ABSL_ASSIGN_OR_RETURN(node.inputs.emplace_back(), scope.Find(input));
+    }
+    for (const std::string& output : proto.output()) {
+      ABSL_ASSIGN_OR_RETURN(node.outputs.emplace_back(), scope.Find(output));
+    }
+    recorded.replaced = std::move(node);
     return absl::OkStatus();
   }
 
@@ -343,6 +369,8 @@ class Importer {
   const OpTable& table_;
   TensorReader& tensors_;
   std::vector<SourceNode>& source_nodes_;  // The last is the node being added.
+  std::vector<FileNode>& file_nodes_;
+  absl::flat_hash_map<const onnx::NodeProto*, int> positions_;  // In the main graph.
   // By domain, name and overload.
   std::map<std::tuple<std::string, std::string, std::string>, const onnx::FunctionProto*>
       functions_;
@@ -367,8 +395,8 @@ absl::Status ImportGraph(const onnx::ModelProto& proto, const OpTable& table, Te
   OpenGraph top;
   const BoundAttributes no_arguments;
   Scope scope{top, nullptr, model.opsets, no_arguments};
-  ABSL_RETURN_IF_ERROR(
-      Importer(proto, table, tensors, model.source_nodes).AddGraph(proto.graph(), scope));
+  ABSL_RETURN_IF_ERROR(Importer(proto, table, tensors, model.source_nodes, model.file_nodes)
+                           .AddGraph(proto.graph(), scope));
   model.graph = std::move(top.graph);
   model.file_node_count = CountNodes(proto.graph());
   return absl::OkStatus();

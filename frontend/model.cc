@@ -21,7 +21,7 @@ namespace {
 constexpr size_t kMaxNodesListed = 5;
 
 absl::StatusOr<Model> Load(const SharedBytes& content, const std::shared_ptr<ModelFiles>& files,
-                           const OpTable& table) {
+                           const OpTable& table, const std::vector<std::string>& functions) {
   ABSL_ASSIGN_OR_RETURN(const SharedBytes bytes, AsBinaryModel(content));
   ABSL_ASSIGN_OR_RETURN(SplitModel split, SplitOffRawData(bytes.view));
   google::protobuf::Arena arena;
@@ -31,6 +31,10 @@ absl::StatusOr<Model> Load(const SharedBytes& content, const std::shared_ptr<Mod
   }
   if (!proto.has_graph())
     return InvalidModel("it has no graph: it is truncated, or not an ONNX model");
+  for (const std::string& function : functions) {
+    if (!proto.add_functions()->ParseFromString(function))
+      return InvalidModel("a function is damaged");
+  }
 
   Model model{.ir_version = proto.ir_version(),
               .model_version = proto.model_version(),
@@ -84,22 +88,25 @@ void FindUnsupported(const Graph& graph, const OpTable& table,
 
 }  // namespace
 
-absl::StatusOr<Model> LoadModelFile(const std::string& path, const OpTable& table) {
+absl::StatusOr<Model> LoadModelFile(const std::string& path, const OpTable& table,
+                                    const std::vector<std::string>& functions) {
   const auto files = std::make_shared<ModelFiles>();
   const absl::StatusOr<SharedBytes> bytes = files->MapModel(path);
-  absl::StatusOr<Model> model = bytes.ok() ? Load(*bytes, files, table) : bytes.status();
+  absl::StatusOr<Model> model = bytes.ok() ? Load(*bytes, files, table, functions) : bytes.status();
   ABSL_RETURN_IF_ERROR(Within(model.status(), "cannot load model '", path, "'"));
   return model;
 }
 
-absl::StatusOr<Model> LoadModelBytes(std::string bytes, const OpTable& table) {
+absl::StatusOr<Model> LoadModelBytes(std::string bytes, const OpTable& table,
+                                     const std::vector<std::string>& functions) {
   const auto owner = std::make_shared<const std::string>(std::move(bytes));
-  return LoadModelSource({.model = {*owner, owner}}, table);
+  return LoadModelSource({.model = {*owner, owner}}, table, functions);
 }
 
-absl::StatusOr<Model> LoadModelSource(const ModelSource& source, const OpTable& table) {
+absl::StatusOr<Model> LoadModelSource(const ModelSource& source, const OpTable& table,
+                                      const std::vector<std::string>& functions) {
   absl::StatusOr<Model> model =
-      Load(source.model, std::make_shared<ModelFiles>(source.external_data), table);
+      Load(source.model, std::make_shared<ModelFiles>(source.external_data), table, functions);
   ABSL_RETURN_IF_ERROR(Within(model.status(), "cannot load the model from bytes"));
   return model;
 }

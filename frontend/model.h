@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,14 @@ struct SourceNode {
   Fate fate = Fate::kKept;
 };
 
+// A node of the file's main graph.
+struct FileNode {
+  int position = 0;    // In the file.
+  int node_count = 0;  // How many consecutive nodes of Model::graph it has become.
+  // Without attributes. Set if it was inlined or became a constant.
+  std::optional<Node> replaced;
+};
+
 struct Model {
   // Sorted, with local functions, and standard ones that the table lacks, inlined. Constant nodes
   // have become constants. An unknown op stays as a node.
@@ -39,6 +48,7 @@ struct Model {
   std::map<std::string, std::string> metadata;
   std::vector<std::string> warnings;  // Such as an opset newer than we know.
   std::shared_ptr<const WeightStore> weights;
+  std::vector<FileNode> file_nodes;  // In the order of `graph`.
 
   // Only for people to read.
   std::string producer_version;
@@ -56,10 +66,14 @@ class WeightStore {
   virtual void ReleasePages(const Tensor& weight) const = 0;
 };
 
-// Errors name the file and the cause.
-absl::StatusOr<Model> LoadModelFile(const std::string& path, const OpTable& table);
-absl::StatusOr<Model> LoadModelBytes(std::string bytes, const OpTable& table);
-absl::StatusOr<Model> LoadModelSource(const ModelSource& source, const OpTable& table);
+// Errors name the file and the cause. `functions` are serialized FunctionProtos that add to the
+// model's own, and override them.
+absl::StatusOr<Model> LoadModelFile(const std::string& path, const OpTable& table,
+                                    const std::vector<std::string>& functions = {});
+absl::StatusOr<Model> LoadModelBytes(std::string bytes, const OpTable& table,
+                                     const std::vector<std::string>& functions = {});
+absl::StatusOr<Model> LoadModelSource(const ModelSource& source, const OpTable& table,
+                                      const std::vector<std::string>& functions = {});
 
 // One error that lists every op that `table` lacks, with its nodes, subgraphs included.
 absl::Status CheckOpsSupported(const Graph& graph, const OpTable& table);

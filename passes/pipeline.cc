@@ -23,14 +23,18 @@ std::vector<std::unique_ptr<mlir::Pass>> CreateClusteringPasses(const Clustering
   };
   std::vector<std::unique_ptr<mlir::Pass>> passes;
   // Before inference, so that a node which never runs cannot fail the model.
-  passes.push_back(createRemoveDeadNodes());
-  passes.push_back(createRemoveIdentities());
+  if (!options.keep_nodes) {
+    passes.push_back(createRemoveDeadNodes());
+    passes.push_back(createRemoveIdentities());
+  }
   passes.push_back(createInferTypes());
-  passes.push_back(createFoldConstants());
-  // Nodes are equal only once their literals are one value.
-  passes.push_back(createMergeLiterals());
-  passes.push_back(createMergeCommonNodes());
-  passes.push_back(createRemoveDeadNodes());
+  if (!options.keep_nodes) {
+    passes.push_back(createFoldConstants());
+    // Nodes are equal only once their literals are one value.
+    passes.push_back(createMergeLiterals());
+    passes.push_back(createMergeCommonNodes());
+    passes.push_back(createRemoveDeadNodes());
+  }
   passes.push_back(createMarkForCompilation({.auto_jit = options.auto_jit,
                                              .min_cluster_size = options.min_cluster_size,
                                              .max_cluster_size = options.max_cluster_size,

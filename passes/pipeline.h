@@ -22,7 +22,8 @@ struct ClusteringOptions {
   std::vector<std::string> exclude_ops;
   std::vector<std::string> exclude_nodes;  // Glob patterns on node names.
   int64_t clustering_fuel = std::numeric_limits<int64_t>::max();
-  std::string dump_dir;  // If set, the IR is written here after each pass.
+  std::string dump_dir;     // If set, the IR is written here after each pass.
+  bool keep_nodes = false;  // Skips simplification, so that the clusters are of the given nodes.
 };
 
 // The net change that a pass made. Clusters do not count as nodes; the nodes in them do.

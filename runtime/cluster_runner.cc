@@ -9,14 +9,17 @@
 #include "absl/container/fixed_array.h"
 #include "frontend/lower.h"
 #include "proto/executable.pb.h"
+#include "runtime/interruption.h"
 #include "runtime/numerics.h"
 #include "runtime/op_runner.h"
+#include "runtime/output_placement.h"
 
 namespace clusterjit {
 namespace {
 
 // With fewer bytes of arguments, the evaluator hardly holds up the compiler.
 constexpr int64_t kRaceOnOwnThreadBytes = int64_t{256} << 10;
+constexpr std::chrono::milliseconds kCheckInterval(5);
 
 Signatures SignaturesOf(const NodeSite& site, const OpTable& table) {
   const Graph& body = *site.node.bodies.front().graph;
@@ -81,6 +84,9 @@ absl::Status ClusterRunner::Run(Inputs inputs, absl::Span<Datum> outputs,
   }
   if (route && route->code) {
     const Code& code = *route->code;
+    if (control.placement != nullptr) {
+      ABSL_RETURN_IF_ERROR(PlaceOutputs(route->binding, *control.placement, outputs));
+    }
     ABSL_RETURN_IF_ERROR(code.executable->Run(
         route->binding, arguments, environment_.machine, outputs,
         control.profiled_run > 0 ? Profiler(*route, control.profiled_run) : nullptr));
@@ -125,7 +131,13 @@ ClusterRunner::Results ClusterRunner::EvaluateUntilCompiled(Inputs inputs, Argum
   const std::shared_ptr<Race> race = StartRace(arguments);
   if (!race) return Evaluate(inputs, {.abandon = compiled, .stand_in = true});
   std::unique_lock lock(race_mutex_);
-  race_changed_.wait(lock, [&] { return race->results || compiled(); });
+  while (
+      !race_changed_.wait_for(lock, kCheckInterval, [&] { return race->results || compiled(); })) {
+    lock.unlock();
+    const bool interrupted = !CheckInterruption().ok();
+    lock.lock();
+    if (interrupted) break;
+  }
   race->abandoned = true;
   return race->results ? *std::move(race->results) : absl::CancelledError();
 }
@@ -157,6 +169,17 @@ std::shared_ptr<ClusterRunner::Race> ClusterRunner::StartRace(Arguments argument
     race_changed_.notify_all();
   });
   return started ? race : nullptr;
+}
+
+absl::Status ClusterRunner::PlaceOutputs(const Binding& binding, OutputPlacement& placement,
+                                         absl::Span<Datum> outputs) const {
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Binding::Result& result = binding.results[i];
+    ABSL_ASSIGN_OR_RETURN(Tensor place,
+                          placement.Place(graph_, node_.outputs[i], result.dtype, result.shape));
+    if (place.present()) outputs[i] = std::move(place);
+  }
+  return absl::OkStatus();
 }
 
 StepObserver ClusterRunner::Profiler(const Route& route, int64_t run) {

@@ -44,6 +44,8 @@ class ClusterRunner final : public NodeRunner {
   // Ends early, and sets `route`, if the background compile gets there first.
   Results EvaluateUntilCompiled(Inputs inputs, Arguments arguments, std::shared_ptr<Route>& route);
   std::shared_ptr<Race> StartRace(Arguments arguments);
+  absl::Status PlaceOutputs(const Binding& binding, OutputPlacement& placement,
+                            absl::Span<Datum> outputs) const;
   StepObserver Profiler(const Route& route, int64_t run);
   absl::Status CheckOutputs(Inputs inputs, absl::Span<const Datum> outputs);
 

@@ -12,6 +12,7 @@
 #include "proto/xla_activity.pb.h"
 #include "runtime/files.h"
 #include "runtime/fingerprint.h"
+#include "runtime/interruption.h"
 #include "runtime/library.h"
 #include "runtime/session.h"
 #include "runtime/thread_pool.h"
@@ -145,8 +146,10 @@ absl::StatusOr<ExecutableProto> CodeSource::Generate(const LoweredGraph& lowered
       .disabled = environment_.options.disable,
       .bfloat16 = environment_.options.precision == Options::Precision::kBF16,
       .threads = is_urgent ? environment_.machine.pool.threads() : 1,
-      .cancelled = request.in_background ? &environment_.background.stopping() : nullptr,
+      .cancelled = InterruptionCheck(),
   };
+  if (request.in_background)
+    options.cancelled = [&] { return environment_.background.stopping().load(); };
   std::mutex dumps_mutex;
   std::map<std::string, std::string> dumps;
   if (!environment_.options.dump_dir.empty()) {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "runtime/interruption.h"
 #include "runtime/names.h"
 #include "runtime/work.h"
 
@@ -53,7 +54,8 @@ std::shared_ptr<Route> CompilePolicy::FindCompiled(Arguments arguments) {
 
 absl::StatusOr<std::shared_ptr<Route>> CompilePolicy::Obtain(Arguments arguments) {
   Outbox outbox;
-  const std::scoped_lock lock(foreground_mutex_);
+  std::unique_lock lock(foreground_mutex_, std::defer_lock);
+  ABSL_RETURN_IF_ERROR(WaitInterruptibly([&] { return lock.try_lock(); }));
   // Read before the look-up, so that a compile that ends in between is not asked for again.
   const bool compiling = compiling_in_ == getpid();
   ABSL_ASSIGN_OR_RETURN(std::shared_ptr<Route> route, memory_.Find(arguments));

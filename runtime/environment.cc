@@ -12,7 +12,6 @@
 #include "runtime/files.h"
 #include "runtime/names.h"
 #include "runtime/session.h"
-#include "runtime/thread_pool.h"
 
 namespace clusterjit {
 namespace {
@@ -62,7 +61,17 @@ absl::StatusOr<std::unique_ptr<Environment>> Environment::Create(const SessionCo
   ABSL_RETURN_IF_ERROR(CheckOptimizationNames(options.disable));
   ABSL_ASSIGN_OR_RETURN(std::vector<Target> targets, ResolveTargets(options.cpu));
   ABSL_RETURN_IF_ERROR(WithContext("option 'dump_dir'", MakeFolders(options.dump_dir)));
+  std::shared_ptr<ThreadPool> pool_on_host;
+  if (config.thread_pool) {
+    const int lent = config.thread_pool->threads();
+    if (lent < 1) return absl::InvalidArgumentError("the host's thread pool has no threads");
+    if (options.threads == 0 || options.threads > lent) options.threads = lent;
+    pool_on_host = std::make_shared<ThreadPool>(config.thread_pool, options.threads);
+  }
   if (options.threads == 0) options.threads = UsableCores();
+  ThreadPool& pool =
+      pool_on_host ? *pool_on_host
+                   : ThreadPool::Shared(static_cast<int>(options.threads), options.allow_spinning);
 
   std::unique_ptr<Environment> environment(new Environment{
       .options = options,
@@ -71,8 +80,10 @@ absl::StatusOr<std::unique_ptr<Environment>> Environment::Create(const SessionCo
       .weights = model.weights,
       .on_compile = config.on_compile,
       .disk = OpenCache(options),
+      .cache_export = config.cache_export,
       .events = EventSender(model.fingerprint),
-      .machine = {.pool = ThreadPool::Shared(static_cast<int>(options.threads))},
+      .pool_on_host = pool_on_host,
+      .machine = {.pool = pool},
   });
   if (!options.activity_log.empty()) {
     ABSL_ASSIGN_OR_RETURN(auto log, OpenActivityLog(options.activity_log));

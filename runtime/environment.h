@@ -17,9 +17,11 @@
 #include "runtime/executable.h"
 #include "runtime/options.h"
 #include "runtime/profile.h"
+#include "runtime/thread_pool.h"
 
 namespace clusterjit {
 
+class CacheExport;
 struct CompileProgress;
 struct SessionConfig;
 
@@ -37,7 +39,9 @@ struct Environment {
   const std::shared_ptr<const WeightStore> weights;
   const std::function<void(const CompileProgress&)> on_compile;
   const std::unique_ptr<DiskCache> disk;  // Null if the persistent cache is off.
+  CacheExport* const cache_export;
   EventSender events;
+  const std::shared_ptr<ThreadPool> pool_on_host;  // Null unless the host lends its threads.
   Machine machine;
   Profile profile;
   Background background;

@@ -51,6 +51,7 @@ absl::Status Executable::Prepare(Arguments arguments, PreparedWeights& weights) 
 absl::Status Executable::Run(const Binding& binding, Arguments arguments, Machine& machine,
                              absl::Span<Datum> results, const StepObserver& observer) const {
   for (size_t r = 0; r < binding.results.size(); ++r) {
+    if (std::holds_alternative<Tensor>(results[r])) continue;
     const Binding::Result& result = binding.results[r];
     ABSL_ASSIGN_OR_RETURN(results[r],
                           machine.results->Allocate(result.dtype, result.shape, result.bytes));

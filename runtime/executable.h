@@ -43,7 +43,8 @@ class Executable {
   // Runs the prologue. Reads only the weights among `arguments`.
   absl::Status Prepare(Arguments arguments, PreparedWeights& weights);
 
-  // `observer` may be empty.
+  // Writes into those of `results` that are tensors already, and allocates the others. `observer`
+  // may be empty.
   absl::Status Run(const Binding& binding, Arguments arguments, Machine& machine,
                    absl::Span<Datum> results, const StepObserver& observer) const;
 

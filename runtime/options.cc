@@ -167,6 +167,12 @@ std::vector<Definition> Define() {
        "compiler; cache_only never compiles."},
       {"Compiling", "threads", Integer(&Options::threads, 0, 1024),
        "Threads for running and compiling. 0 means the cores that this process may use."},
+      {"Compiling", "allow_spinning", Flag(&Options::allow_spinning),
+       "Idle workers spin for a millisecond before they sleep. False gives their cores to others "
+       "at "
+       "once, and makes short kernels slower."},
+      {"Compiling", "memory_limit", Integer(&Options::memory_limit, 0),
+       "A run that needs more bytes than this is refused. 0 means no limit."},
       {"Compiling", "cpu", Choice(&Options::cpu, {"native", "x86-64-v2", "x86-64-v3", "x86-64-v4"}),
        "The instruction set of generated code. This machine must be able to run it."},
       {"Compiling", "precision", Choice(&Options::precision, {"declared", "bf16"}),
@@ -197,6 +203,9 @@ std::vector<Definition> Define() {
        "Clusters are then compiled even if they are cached."},
       {"Looking inside", "check_numerics", Flag(&Options::check_numerics),
        "Fail a run at the first cluster or node that outputs a NaN or an infinity, and name it."},
+      {"Looking inside", "guard_pages", Choice(&Options::guard_pages, {"off", "after", "before"}),
+       "Runs compiled code on copies of its buffers that end, or start, at an unreadable page. "
+       "Slow; for finding faults in generated code."},
       {"Looking inside", "profile", Flag(&Options::profile),
        "Record each kernel call's time, FLOPs, bytes and nodes in the session's statistics."},
       {"Looking inside", "perf_map", Flag(&Options::perf_map),

@@ -18,6 +18,7 @@ std::string DefaultCacheDir();
 struct Options {
   enum class AutoJit : uint8_t { kOn, kOff, kFusible };
   enum class Precision : uint8_t { kDeclared, kBF16 };
+  enum class GuardPages : uint8_t { kOff, kAfter, kBefore };
   enum class CompileMode : uint8_t { kAuto, kStrict, kDynamic, kAsync, kCacheOnly };
 
   // The defaults, changed by the CLUSTERJIT_FLAGS variable.
@@ -44,6 +45,8 @@ struct Options {
 
   CompileMode compile_mode = CompileMode::kAuto;
   int64_t threads = 0;
+  bool allow_spinning = true;
+  int64_t memory_limit = 0;
   std::string cpu = "native";
   Precision precision = Precision::kDeclared;
   int64_t max_hot_shapes = 4;
@@ -58,6 +61,7 @@ struct Options {
   std::string activity_log;
   std::string dump_dir;
   bool check_numerics = false;
+  GuardPages guard_pages = GuardPages::kOff;
   bool profile = false;
   bool perf_map = false;
 };

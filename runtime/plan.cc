@@ -6,6 +6,7 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/memory/memory.h"
 #include "absl/status/status_macros.h"
+#include "runtime/interruption.h"
 #include "runtime/numerics.h"
 
 namespace clusterjit {
@@ -90,7 +91,10 @@ absl::StatusOr<std::vector<Datum>> Plan::Run(absl::Span<const Datum* const> inpu
   }
 
   absl::InlinedVector<const Datum*, 32> operands;
+  // The body of an endless loop may have no nodes.
+  if (steps_.empty()) ABSL_RETURN_IF_ERROR(CheckInterruption());
   for (const Step& step : steps_) {
+    ABSL_RETURN_IF_ERROR(CheckInterruption());
     if (control.abandon && control.abandon()) return absl::CancelledError("the run was abandoned");
     const Node& node = *step.node;
     operands.resize(step.inputs.size());

@@ -13,6 +13,8 @@
 
 namespace clusterjit {
 
+class OutputPlacement;
+
 struct RunControl {
   // If set, it is asked before each node, and true ends the run with a Cancelled error.
   std::function<bool()> abandon;
@@ -21,6 +23,8 @@ struct RunControl {
   bool check_numerics = false;
   // The run's number if it is profiled, else 0.
   int64_t profiled_run = 0;
+  // Set if the caller has memory for the outputs.
+  OutputPlacement* placement = nullptr;
 };
 
 // Runs one node. Many threads may call it at once.
@@ -50,6 +54,8 @@ class Plan {
   // `graph` must outlive the plan.
   static absl::StatusOr<std::unique_ptr<Plan>> Create(const Graph& graph,
                                                       const RunnerFactory& make_runner);
+
+  const Graph& graph() const { return graph_; }
 
   // One of `inputs` is null to use its default. The outputs may share elements with anything.
   absl::StatusOr<std::vector<Datum>> Run(absl::Span<const Datum* const> inputs,

@@ -4,8 +4,6 @@
 #include <atomic>
 #include <cstdlib>
 #include <list>
-#include <new>
-#include <stdexcept>
 #include <thread>
 #include <utility>
 
@@ -15,13 +13,17 @@
 #include "frontend/model.h"
 #include "passes/pipeline.h"
 #include "runtime/cluster_runner.h"
+#include "runtime/clustering_options.h"
 #include "runtime/environment.h"
 #include "runtime/feeds.h"
+#include "runtime/interruption.h"
 #include "runtime/library.h"
 #include "runtime/names.h"
 #include "runtime/op_runner.h"
+#include "runtime/op_set.h"
 #include "runtime/plan.h"
 #include "runtime/reports.h"
+#include "runtime/run.h"
 #include "runtime/warnings.h"
 
 namespace clusterjit {
@@ -46,21 +48,6 @@ class NameIndex {
   absl::flat_hash_map<std::string, int> positions_;
 };
 
-ClusteringOptions ToClusteringOptions(const Options& options) {
-  return {
-      .auto_jit = options.auto_jit == Options::AutoJit::kOff       ? AutoJit::kOff
-                  : options.auto_jit == Options::AutoJit::kFusible ? AutoJit::kFusible
-                                                                   : AutoJit::kOn,
-      .min_cluster_size = options.min_cluster_size,
-      .max_cluster_size = options.max_cluster_size,
-      .ops_to_cluster = options.ops_to_cluster,
-      .exclude_ops = options.exclude_ops,
-      .exclude_nodes = options.exclude_nodes,
-      .clustering_fuel = options.clustering_fuel,
-      .dump_dir = options.dump_dir,
-  };
-}
-
 absl::Status AddOutputs(Graph& graph, const std::vector<std::string>& names) {
   if (names.empty()) return absl::OkStatus();
   NameIndex values;
@@ -72,27 +59,16 @@ absl::Status AddOutputs(Graph& graph, const std::vector<std::string>& names) {
   return absl::OkStatus();
 }
 
-// Tensors report a lack of memory as a status, but the standard containers throw.
-template <typename Work>
-auto CatchingOutOfMemory(Work work) -> decltype(work()) {
-  try {
-    return work();
-  } catch (const std::bad_alloc&) {
-    return absl::ResourceExhaustedError("out of memory");
-  } catch (const std::length_error&) {
-    return absl::ResourceExhaustedError("out of memory");
-  }
-}
-
 }  // namespace
 
 class Session::Impl {
  public:
-  static absl::StatusOr<std::unique_ptr<Session>> Open(absl::StatusOr<Model> model,
-                                                       const SessionConfig& config) {
-    ABSL_RETURN_IF_ERROR(model.status());
+  static absl::StatusOr<std::unique_ptr<Session>> Open(
+      absl::FunctionRef<absl::StatusOr<Model>(const OpSet&)> load, const SessionConfig& config) {
     auto impl = std::make_unique<Impl>();
-    ABSL_RETURN_IF_ERROR(impl->Initialize(*model, config));
+    ABSL_ASSIGN_OR_RETURN(impl->ops_, OpSet::Create(config.ops));
+    ABSL_ASSIGN_OR_RETURN(Model model, load(impl->ops_));
+    ABSL_RETURN_IF_ERROR(impl->Initialize(model, config));
     return absl::WrapUnique(new Session(std::move(impl)));
   }
 
@@ -104,7 +80,8 @@ class Session::Impl {
   }
 
   // `fed` is ordered as by FindInput(), and null where nothing is fed.
-  absl::StatusOr<std::vector<Datum>> Run(absl::Span<const Datum* const> fed) {
+  absl::StatusOr<std::vector<Datum>> Run(absl::Span<const Datum* const> fed,
+                                         const RunConfig& config) {
     absl::FixedArray<const Datum*, 64> inputs(fed.size());
     std::list<Datum> aligned;
     for (size_t i = 0; i < fed.size(); ++i) {
@@ -121,21 +98,14 @@ class Session::Impl {
       inputs[graph_positions_[i]] = value;
     }
     const int64_t run = runs_.fetch_add(1, std::memory_order_relaxed) + 1;
-    const Options& options = environment_->options;
-    const RunControl control{.check_numerics = options.check_numerics,
-                             .profiled_run = options.profile ? run : 0};
-    return CatchingOutOfMemory([&]() -> absl::StatusOr<std::vector<Datum>> {
-      ABSL_ASSIGN_OR_RETURN(std::vector<Datum> outputs, plan_->Run(inputs, control));
-      for (Datum& output : outputs) ABSL_RETURN_IF_ERROR(MakeUnshared(output));
-      return outputs;
-    });
+    return RunForCaller(*plan_, *environment_, inputs, config, run);
   }
 
  private:
   friend class Session;
 
   absl::Status Initialize(Model& model, const SessionConfig& config) {
-    const OpTable& table = OpTable::Builtin();
+    const OpTable& table = ops_.table();
     ABSL_ASSIGN_OR_RETURN(environment_, Environment::Create(config, model, table));
     for (const std::string& warning : model.warnings) Warn(warning);
     ABSL_RETURN_IF_ERROR(CheckOpsSupported(model.graph, table));
@@ -211,6 +181,7 @@ class Session::Impl {
   ModelSource source_;
   ClusteringReport report_;
 
+  OpSet ops_;
   std::unique_ptr<Environment> environment_;
   Graph graph_;
   std::unique_ptr<Plan> plan_;
@@ -221,20 +192,20 @@ class Session::Impl {
 
 absl::StatusOr<std::unique_ptr<Session>> Session::FromFile(const std::string& path,
                                                            SessionConfig config) {
-  return CatchingOutOfMemory(
-      [&] { return Impl::Open(LoadModelFile(path, OpTable::Builtin()), config); });
+  const auto load = [&](const OpSet& ops) { return ops.LoadFile(path); };
+  return CatchingOutOfMemory([&] { return Impl::Open(load, config); });
 }
 
 absl::StatusOr<std::unique_ptr<Session>> Session::FromBytes(std::string bytes,
                                                             SessionConfig config) {
-  return CatchingOutOfMemory(
-      [&] { return Impl::Open(LoadModelBytes(std::move(bytes), OpTable::Builtin()), config); });
+  const auto load = [&](const OpSet& ops) { return ops.LoadBytes(std::move(bytes)); };
+  return CatchingOutOfMemory([&] { return Impl::Open(load, config); });
 }
 
 absl::StatusOr<std::unique_ptr<Session>> Session::FromSource(const ModelSource& source,
                                                              SessionConfig config) {
-  return CatchingOutOfMemory(
-      [&] { return Impl::Open(LoadModelSource(source, OpTable::Builtin()), config); });
+  const auto load = [&](const OpSet& ops) { return ops.LoadSource(source); };
+  return CatchingOutOfMemory([&] { return Impl::Open(load, config); });
 }
 
 absl::StatusOr<ModelSource> Session::ReadSource(const std::string& path) {
@@ -275,7 +246,8 @@ absl::StatusOr<int> Session::FindOutput(std::string_view name) const {
 }
 
 absl::StatusOr<std::vector<Datum>> Session::Run(const Feeds& feeds,
-                                                absl::Span<const std::string> output_names) const {
+                                                absl::Span<const std::string> output_names,
+                                                const RunConfig& config) const {
   std::vector<const Datum*> fed(impl_->graph_positions_.size());
   for (const auto& [name, value] : feeds) {
     ABSL_ASSIGN_OR_RETURN(const int position, FindInput(name));
@@ -285,24 +257,28 @@ absl::StatusOr<std::vector<Datum>> Session::Run(const Feeds& feeds,
   for (size_t i = 0; i < positions.size(); ++i) {
     ABSL_ASSIGN_OR_RETURN(positions[i], FindOutput(output_names[i]));
   }
-  ABSL_ASSIGN_OR_RETURN(std::vector<Datum> all, impl_->Run(fed));
+  ABSL_ASSIGN_OR_RETURN(std::vector<Datum> all, impl_->Run(fed, config));
   if (positions.empty()) return all;
   std::vector<Datum> chosen;
   chosen.reserve(positions.size());
-  for (const int position : positions) chosen.push_back(all[position]);
-  all.clear();
-  for (Datum& output : chosen) ABSL_RETURN_IF_ERROR(MakeUnshared(output));
+  std::vector<bool> taken(all.size());
+  for (const int position : positions) {
+    chosen.push_back(all[position]);
+    if (taken[position]) ABSL_RETURN_IF_ERROR(MakeUnshared(chosen.back()));
+    taken[position] = true;
+  }
   return chosen;
 }
 
-absl::StatusOr<std::vector<Datum>> Session::RunPositional(absl::Span<const Datum> inputs) const {
+absl::StatusOr<std::vector<Datum>> Session::RunPositional(absl::Span<const Datum> inputs,
+                                                          const RunConfig& config) const {
   absl::FixedArray<const Datum*, 64> fed(impl_->graph_positions_.size(), nullptr);
   CLUSTERJIT_REQUIRE(inputs.size() <= fed.size(), "the model takes at most ", fed.size(),
                      " inputs, got ", inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!std::holds_alternative<std::monostate>(inputs[i])) fed[i] = &inputs[i];
   }
-  return impl_->Run(fed);
+  return impl_->Run(fed, config);
 }
 
 absl::StatusOr<Feeds> Session::CompleteFeeds(Feeds feeds, const DimValues& dims,
@@ -311,14 +287,19 @@ absl::StatusOr<Feeds> Session::CompleteFeeds(Feeds feeds, const DimValues& dims,
   return AddRandomFeeds(inputs(), std::move(feeds), dims, seed);
 }
 
-absl::Status Session::Warmup(Feeds feeds, const DimValues& dims) const {
+absl::Status Session::Warmup(Feeds feeds, const DimValues& dims, const RunConfig& config) const {
   ABSL_ASSIGN_OR_RETURN(const Feeds complete, CompleteFeeds(std::move(feeds), dims));
-  ABSL_RETURN_IF_ERROR(Run(complete).status());
-  WaitForCompiles();
-  return absl::OkStatus();
+  ABSL_RETURN_IF_ERROR(Run(complete, {}, config).status());
+  return WaitForCompiles(config);
 }
 
 void Session::WaitForCompiles() const { impl_->environment_->background.WaitUntilIdle(); }
+
+absl::Status Session::WaitForCompiles(const RunConfig& config) const {
+  const InterruptionScope interruption(config, /*owner=*/nullptr);
+  const Background& background = impl_->environment_->background;
+  return WaitInterruptibly([&] { return background.IsCurrent() || background.IsIdle(); });
+}
 
 ListenerHandle Session::AddListener(std::shared_ptr<XlaActivityListener> listener) {
   return impl_->environment_->events.listeners().Add(std::move(listener));

@@ -14,8 +14,11 @@
 #include "frontend/model_source.h"
 #include "ir/datum.h"
 #include "ir/graph.h"
+#include "runtime/host_op.h"
+#include "runtime/host_thread_pool.h"
 #include "runtime/listener.h"
 #include "runtime/options.h"
+#include "runtime/run_config.h"
 
 namespace clusterjit {
 
@@ -25,6 +28,8 @@ struct AnalysisRequest;  // In runtime/analysis.h.
 class Analysis;
 class ClusteringReport;
 class SessionStatistics;
+
+class CacheExport;
 
 // One of a model's inputs or outputs.
 struct ValueSpec {
@@ -65,6 +70,13 @@ struct SessionConfig {
   std::function<void(const CompileProgress&)> on_compile;
   // Values of the main graph to append to the model's outputs, unless they are among them.
   std::vector<std::string> extra_outputs;
+  std::vector<HostOp> ops;
+  // If set, kernels run on it, using at most `options.threads` of its threads unless that is 0.
+  // The compiler still starts threads of its own, for as long as it runs.
+  std::shared_ptr<HostThreadPool> thread_pool;
+  // Inputs of the model that become constants. Their elements are borrowed, and must not change.
+  std::map<std::string, Tensor> constants;
+  CacheExport* cache_export = nullptr;  // For Precompile() alone.
 };
 
 using Feeds = std::map<std::string, Datum, std::less<>>;
@@ -74,7 +86,8 @@ using DimValues = std::map<std::string, int64_t, std::less<>>;
 // A model that is ready to run. Every method may be called from many threads at once.
 //
 // Inputs are read in place and not kept after a run. Outputs share no memory with inputs, weights
-// or one another, may be written to, and stay valid after the session has closed.
+// or one another, may be written to, and stay valid after the session has closed. A RunConfig can
+// put them in the caller's memory, and stop a run.
 //
 // Errors of the model, the options or the inputs are InvalidArgument, NotFound, OutOfRange or
 // Unimplemented. A miss under `cache_only` and a failed `check_numerics` are FailedPrecondition.
@@ -110,10 +123,12 @@ class Session {
 
   // Returns the named outputs, or all of them if none are named.
   absl::StatusOr<std::vector<Datum>> Run(const Feeds& feeds,
-                                         absl::Span<const std::string> output_names = {}) const;
+                                         absl::Span<const std::string> output_names = {},
+                                         const RunConfig& config = {}) const;
   // The cheapest way to run. `inputs` is ordered as by FindInput(); one that is monostate or past
   // the end is not fed. Returns all outputs.
-  absl::StatusOr<std::vector<Datum>> RunPositional(absl::Span<const Datum> inputs) const;
+  absl::StatusOr<std::vector<Datum>> RunPositional(absl::Span<const Datum> inputs,
+                                                   const RunConfig& config = {}) const;
 
   // `feeds`, with seeded random tensors for the inputs that it lacks: floats are standard normal,
   // and integers and bools 0 or 1. A dimension takes its extent from `dims`, else from a fed input
@@ -121,9 +136,12 @@ class Session {
   absl::StatusOr<Feeds> CompleteFeeds(Feeds feeds, const DimValues& dims, uint64_t seed = 0) const;
   // Runs once on CompleteFeeds() and waits for compiles, so that runs of these shapes find their
   // code and weights ready.
-  absl::Status Warmup(Feeds feeds = {}, const DimValues& dims = {}) const;
+  absl::Status Warmup(Feeds feeds = {}, const DimValues& dims = {},
+                      const RunConfig& config = {}) const;
   // Waits until the session has no background compile queued or running.
   void WaitForCompiles() const;
+  // The same, unless `config` stops the wait. The compiles then go on.
+  absl::Status WaitForCompiles(const RunConfig& config) const;
 
   ListenerHandle AddListener(std::shared_ptr<XlaActivityListener> listener);
 

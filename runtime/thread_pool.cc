@@ -10,9 +10,11 @@
 #include <mutex>
 #include <system_error>
 #include <thread>
+#include <utility>
 
 #include "absl/base/no_destructor.h"
 #include "runtime/cores.h"
+#include "runtime/host_thread_pool.h"
 #include "runtime/memory.h"
 
 namespace clusterjit {
@@ -40,6 +42,18 @@ bool SpinUntil(Ready ready, std::chrono::nanoseconds limit) {
   }
 }
 
+// Where a unit starts, if `tasks` are cut into `units` nearly equal runs.
+int64_t FirstTask(int64_t tasks, int64_t units, int64_t unit) {
+  return tasks / units * unit + tasks % units * unit / units;
+}
+
+// Keeps the least code that is not 0, so that the error does not depend on the threads' timing.
+void RecordFailure(std::atomic<int64_t>& failure, int64_t code) {
+  int64_t least = 0;
+  while (!failure.compare_exchange_weak(least, code) && (least == 0 || code < least)) {
+  }
+}
+
 // Units of work, each a run of tasks.
 struct alignas(8) Range {
   int32_t begin = 0;
@@ -53,7 +67,7 @@ struct alignas(8) Range {
 // which keeps the call from ending.
 class ThreadPool::Team {
  public:
-  explicit Team(int threads) : members_(threads) {}
+  Team(int threads, bool allow_spinning) : members_(threads), allow_spinning_(allow_spinning) {}
 
   bool TryAcquire() { return !busy_.exchange(true, std::memory_order_acquire); }
   void Release() { busy_.store(false, std::memory_order_release); }
@@ -61,7 +75,7 @@ class ThreadPool::Team {
   int64_t Run(const KernelCall& call, int threads, void* scratch) {
     if (!started_) Start();
     if (call.scratch_bytes > scratch_bytes_ && !ReserveScratch(call.scratch_bytes)) {
-      return call.function(call.buffers, call.symbols, scratch, 0, call.tasks);
+      return call.Run(scratch, 0, call.tasks);
     }
     call_ = call;
     units_ = static_cast<int32_t>(std::min(call.tasks, threads * kUnitsPerThread));
@@ -74,8 +88,7 @@ class ThreadPool::Team {
       if (i > 0) Wake(members_[i]);
     }
     Work(0, scratch);
-    SpinUntil([&] { return unfinished_.load(std::memory_order_acquire) == 0; },
-              std::chrono::nanoseconds::max());
+    WaitForWorkers();
     return failure_.load(std::memory_order_relaxed);
   }
 
@@ -106,6 +119,12 @@ class ThreadPool::Team {
     return true;
   }
 
+  void WaitForWorkers() {
+    const auto finished = [&] { return unfinished_.load(std::memory_order_acquire) == 0; };
+    SpinUntil(finished, allow_spinning_ ? std::chrono::nanoseconds::max() : kSpinBeforeYielding);
+    while (const int32_t left = unfinished_.load(std::memory_order_acquire)) unfinished_.wait(left);
+  }
+
   static void Wake(Member& member) {
     ++member.calls;
     if (member.asleep) member.calls.notify_one();
@@ -115,7 +134,7 @@ class ThreadPool::Team {
     pthread_setname_np(pthread_self(), "clusterjit");
     Member& self = members_[index];
     for (uint32_t seen = 0;;) {
-      if (!SpinUntil([&] { return self.calls != seen; }, kSpinBeforeSleeping)) {
+      if (!allow_spinning_ || !SpinUntil([&] { return self.calls != seen; }, kSpinBeforeSleeping)) {
         self.asleep = true;
         self.calls.wait(seen);
         self.asleep = false;
@@ -141,10 +160,6 @@ class ThreadPool::Team {
     return {};
   }
 
-  int64_t FirstTask(int32_t unit) const {
-    return call_.tasks / units_ * unit + call_.tasks % units_ * unit / units_;
-  }
-
   void Work(int index, void* callers_scratch) {
     const int threads = threads_.load(std::memory_order_relaxed);
     for (int offset = 0; offset < threads; ++offset) {
@@ -152,22 +167,20 @@ class ThreadPool::Team {
       int32_t done = 0;
       for (Range range; range = Take(members_[victim].share, victim == index), range.end > 0;) {
         void* scratch = index == 0 ? callers_scratch : members_[index].scratch.data();
-        const int64_t code = call_.function(call_.buffers, call_.symbols, scratch,
-                                            FirstTask(range.begin), FirstTask(range.end));
-        if (code != 0) Fail(code);
+        const int64_t code = call_.Run(scratch, FirstTask(call_.tasks, units_, range.begin),
+                                       FirstTask(call_.tasks, units_, range.end));
+        if (code != 0) RecordFailure(failure_, code);
         done += range.end - range.begin;
       }
-      if (done > 0 && unfinished_.fetch_sub(done, std::memory_order_acq_rel) == done) return;
-    }
-  }
-
-  void Fail(int64_t code) {
-    int64_t least = 0;
-    while (!failure_.compare_exchange_weak(least, code) && (least == 0 || code < least)) {
+      if (done > 0 && unfinished_.fetch_sub(done, std::memory_order_acq_rel) == done) {
+        if (!allow_spinning_) unfinished_.notify_one();
+        return;
+      }
     }
   }
 
   std::vector<Member> members_;
+  bool allow_spinning_;
 
   // Only the caller touches these.
   alignas(128) std::atomic<bool> busy_ = false;
@@ -182,24 +195,31 @@ class ThreadPool::Team {
   std::atomic<int64_t> failure_ = 0;
 };
 
-ThreadPool::ThreadPool(int threads)
-    : threads_(threads), teams_(std::max(1, UsableCores() / threads)) {}
+ThreadPool::ThreadPool(int threads, bool allow_spinning)
+    : threads_(threads),
+      allow_spinning_(allow_spinning),
+      teams_(std::max(1, UsableCores() / threads)) {}
 
-ThreadPool& ThreadPool::Shared(int threads) {
+ThreadPool::ThreadPool(std::shared_ptr<HostThreadPool> host, int threads)
+    : threads_(threads), host_(std::move(host)), host_scratch_(std::make_unique<WorkspacePool>()) {}
+
+ThreadPool::~ThreadPool() = default;
+
+ThreadPool& ThreadPool::Shared(int threads, bool allow_spinning) {
   static std::mutex mutex;
-  static absl::NoDestructor<std::map<int, ThreadPool*>> pools;
+  static absl::NoDestructor<std::map<std::pair<int, bool>, ThreadPool*>> pools;
   // A child has none of its parent's workers, so it abandons their teams.
   [[maybe_unused]] static const int registered =
       pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); },
                      [] {
-                       for (const auto& [count, pool] : *pools) {
+                       for (const auto& [kind, pool] : *pools) {
                          for (std::atomic<Team*>& team : pool->teams_) team = nullptr;
                        }
                        mutex.unlock();
                      });
   const std::scoped_lock lock(mutex);
-  ThreadPool*& pool = (*pools)[threads];
-  if (pool == nullptr) pool = new ThreadPool(threads);
+  ThreadPool*& pool = (*pools)[{threads, allow_spinning}];
+  if (pool == nullptr) pool = new ThreadPool(threads, allow_spinning);
   return *pool;
 }
 
@@ -208,11 +228,36 @@ int ThreadPool::ThreadsFor(int64_t tasks, int64_t cycles) const {
       std::clamp<int64_t>(std::min(tasks, cycles / kCyclesPerThread), 1, threads_));
 }
 
+// Each of the host's calls takes units until none is left, so a call that starts late costs
+// nothing.
+int64_t ThreadPool::RunOnHost(const KernelCall& call, int threads, void* scratch) {
+  const int64_t stride = AlignUp(call.scratch_bytes);
+  const WorkspacePool::Loan others = host_scratch_->Borrow();
+  if (!others->Reserve(stride * (threads - 1)).ok()) return Run(call, 1, scratch);
+  const int64_t units = std::min(call.tasks, threads * kUnitsPerThread);
+  std::atomic<int64_t> next = 0;
+  std::atomic<int64_t> failure = 0;
+  const auto work = [&](int index) {
+    void* own = index == 0 ? scratch : others->data() + (index - 1) * stride;
+    for (int64_t begin = next; begin < units;) {
+      const int64_t end = begin + std::max<int64_t>((units - begin) / (int64_t{2} * threads), 1);
+      if (!next.compare_exchange_weak(begin, end)) continue;
+      const int64_t code =
+          call.Run(own, FirstTask(call.tasks, units, begin), FirstTask(call.tasks, units, end));
+      if (code != 0) RecordFailure(failure, code);
+      begin = next;
+    }
+  };
+  host_->ParallelFor(threads, work);
+  work(0);  // Finds nothing to do, unless the host dropped all the calls.
+  return failure;
+}
+
 int64_t ThreadPool::RunOnTeam(const KernelCall& call, int threads, void* scratch) {
   for (std::atomic<Team*>& slot : teams_) {
     Team* team = slot.load(std::memory_order_acquire);
     if (team == nullptr) {
-      auto created = std::make_unique<Team>(threads_);
+      auto created = std::make_unique<Team>(threads_, allow_spinning_);
       if (slot.compare_exchange_strong(team, created.get())) team = created.release();
     }
     if (!team->TryAcquire()) continue;
