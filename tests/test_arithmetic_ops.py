@@ -204,7 +204,7 @@ X = random(2, 3)
         (Op("Einsum", X, equation="ii"), "not square"),
         (Op("Einsum", X, equation="ij->ii"), "repeats"),
         (Op("Einsum", X, equation="ij->k"), "in no operand"),
-        (Op("Einsum", X, X, equation="ij,jk"), "label 'j'"),
+        (Op("Einsum", X, X, equation="ij,jk"), "index 'j'"),
         (Op("Gelu", X, approximate="fast"), "none or tanh"),
         (Op("Gemm", X, X), "cannot multiply"),
         (Op("ReduceSum", X, [2]), "outside rank 2"),

@@ -1,239 +1,223 @@
 #include "frontend/ops/einsum_plan.h"
 
 #include <algorithm>
-#include <bit>
-#include <bitset>
-#include <string>
-#include <tuple>
+#include <limits>
+#include <utility>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_split.h"
-#include "frontend/ops/op_context.h"
+#include "frontend/ops/einsum_cost.h"
 
 namespace clusterjit {
 namespace {
 
-constexpr int kMaxEllipsisRank = 64;
-using LabelSet = std::bitset<kMaxEllipsisRank + 2 * 26>;
+// How many of an order's intermediates get a second layout tried, the largest first.
+constexpr size_t kVariedIntermediates = 3;
 
-// A term's letters, with one '.' in place of its ellipsis.
-absl::StatusOr<std::string> ReadTerm(std::string_view text) {
-  std::string term(text);
-  const size_t ellipsis = term.find("...");
-  if (ellipsis != std::string::npos) term.erase(ellipsis, 2);
-  for (size_t i = 0; i < term.size(); ++i) {
-    CLUSTERJIT_REQUIRE(absl::ascii_isalpha(term[i]) || i == ellipsis, "the term '", text,
-                       "' may hold only letters and one ellipsis");
-  }
-  return term;
-}
-
-// Ellipses of different ranks are aligned at their ends.
-Labels LabelTerm(std::string_view term, int ellipsis_rank, std::vector<char>& letters) {
-  const int64_t ellipsis_end = std::ranges::count(letters, '.');
-  Labels labels;
-  for (const char letter : term) {
-    if (letter == '.') {
-      for (int i = ellipsis_rank; i > 0; --i) labels.push_back(ellipsis_end - i);
-      continue;
-    }
-    labels.push_back(std::ranges::find(letters, letter) - letters.begin());
-    if (labels.back() == letters.size()) letters.push_back(letter);
-  }
-  return labels;
-}
-
-// The ellipsis, then the letters that occur once, in ASCII order.
-std::string ImplicitResult(std::string_view operands) {
-  std::string term = ".";
-  for (char letter = 'A'; letter <= 'z'; ++letter) {
-    if (std::ranges::count(operands, letter) == 1) term += letter;
-  }
-  return term;
-}
-
-LabelSet SetOf(const Labels& labels) {
-  LabelSet set;
-  for (const int64_t label : labels) set.set(label);
-  return set;
-}
-
-class Planner {
+// The steps of one order, whose intermediates can be laid out in several ways.
+class Layouts {
  public:
-  Planner(const EinsumEquation& equation, absl::Span<const double> extents)
-      : result_(equation.result), extents_(extents), uses_(extents.size(), 0) {
-    for (const Labels& operand : equation.operands) CountUses(SetOf(operand), 1);
-    CountUses(SetOf(result_), 1);
-    for (const Labels& operand : equation.operands) {
-      Labels& kept = terms_.emplace_back();
-      for (const int64_t label : operand) {
-        if (uses_[label] > 1 && std::ranges::count(kept, label) == 0) kept.push_back(label);
-      }
-      sets_.push_back(SetOf(kept));
+  // Each product starts as a batched matrix product would leave it.
+  Layouts(const EinsumProblem& problem, const EinsumOrder& order)
+      : problem_(problem), terms_(problem.operands), readers_(terms_.size(), -1) {
+    if (order.empty()) {
+      AddStep(0, -1, problem.result);
+      return;
     }
-    plan_.operands = terms_;
+    std::vector<int> uses(problem.extents.size());
+    const auto count_uses = [&](const Labels& labels, int change) {
+      for (const int64_t label : labels) uses[label] += change;
+    };
+    count_uses(problem.result, 1);
+    std::vector<int> numbers;  // Of the order's terms, among ours.
+    for (const Labels& shared : problem.SharedLabels()) {
+      const int operand = static_cast<int>(numbers.size());
+      numbers.push_back(shared == terms_[operand] ? operand : AddStep(operand, -1, shared));
+      count_uses(shared, 1);
+    }
+    for (const auto& [first, second] : order) {
+      const Labels& lhs = terms_[numbers[first]];
+      const Labels& rhs = terms_[numbers[second]];
+      count_uses(lhs, -1);
+      count_uses(rhs, -1);
+      Labels result = LabelsWhere(Union(Intersection(lhs, rhs), Union(lhs, rhs)),
+                                  [&](int64_t label) { return uses[label] > 0; });
+      count_uses(result, 1);
+      numbers.push_back(AddStep(numbers[first], numbers[second], std::move(result)));
+    }
+    terms_.back() = problem.result;
   }
 
-  EinsumPlan Plan() && {
-    if (terms_.size() <= kMaxOptimalOperands) {
-      ContractOptimally();
-    } else {
-      ContractGreedily();
+  // From the result backwards. At first, what a step reads is taken to be laid out as it likes.
+  void Choose() {
+    for (const bool inputs_are_free : {true, false}) {
+      for (int term = Last() - 1; term >= Operands(); --term) {
+        if (StepOf(term).rhs >= 0) terms_[term] = Ranked(term, inputs_are_free)[0];
+      }
     }
-    if (!plan_.steps.empty()) plan_.steps.back().result = result_;
-    return std::move(plan_);
+  }
+
+  // Plans that differ from this one in the last label of one intermediate.
+  std::vector<EinsumPlan> Variants() {
+    std::vector<int> products;
+    for (int term = Operands(); term < Last(); ++term) {
+      if (StepOf(term).rhs >= 0 && terms_[term].size() > 1) products.push_back(term);
+    }
+    std::ranges::stable_sort(products, std::greater(),
+                             [&](int term) { return problem_.Size(terms_[term]); });
+    products.resize(std::min(products.size(), kVariedIntermediates));
+    std::vector<EinsumPlan> plans;
+    for (const int term : products) {
+      const Labels chosen = terms_[term];
+      const std::vector<Labels> ranked = Ranked(term, /*inputs_are_free=*/false);
+      terms_[term] = *std::ranges::find_if(
+          ranked, [&](const Labels& layout) { return layout.back() != chosen.back(); });
+      plans.push_back(Plan());
+      terms_[term] = chosen;
+    }
+    return plans;
+  }
+
+  EinsumPlan Plan() const {
+    EinsumPlan plan;
+    double live = 0;
+    for (int term = Operands(); term <= Last(); ++term) {
+      EinsumStep& step = plan.steps.emplace_back(StepOf(term));
+      step.result = terms_[term];
+      const bool multiplies = step.rhs >= 0;
+      const Labels all = Union(terms_[step.lhs], multiplies ? terms_[step.rhs] : Labels());
+      const bool sums = all.size() > step.result.size();
+      step.flops = problem_.Size(all) * (int{multiplies} + int{sums});
+      if (multiplies && !step.result.empty() && !HasLabel(terms_[step.rhs], step.result.back())) {
+        std::swap(step.lhs, step.rhs);
+      }
+      plan.flops += step.flops;
+      plan.cycles += Cycles(term);
+      const double size = problem_.Size(step.result);
+      if (term < Last()) plan.largest_intermediate = std::max(plan.largest_intermediate, size);
+      live += size;
+      plan.peak_elements = std::max(plan.peak_elements, live);
+      for (const int read : {step.lhs, step.rhs}) {
+        if (read >= Operands()) live -= problem_.Size(terms_[read]);
+      }
+    }
+    return plan;
   }
 
  private:
-  void CountUses(const LabelSet& set, int change) {
-    for (size_t label = 0; label < uses_.size(); ++label) uses_[label] += set[label] ? change : 0;
+  int Operands() const { return static_cast<int>(problem_.operands.size()); }
+  int Last() const { return static_cast<int>(terms_.size()) - 1; }
+  const EinsumStep& StepOf(int term) const { return steps_[term - Operands()]; }
+
+  int AddStep(int lhs, int rhs, Labels result) {
+    steps_.push_back({lhs, rhs});
+    terms_.push_back(std::move(result));
+    readers_.push_back(-1);
+    readers_[lhs] = Last();
+    if (rhs >= 0) readers_[rhs] = Last();
+    return Last();
   }
 
-  double Size(const LabelSet& set) const {
-    double size = 1;
-    for (size_t label = 0; label < extents_.size(); ++label) {
-      if (set[label]) size *= extents_[label];
-    }
-    return size;
-  }
-
-  // The labels of two terms that another term, or the result, still needs.
-  LabelSet Survivors(int lhs, int rhs) const {
-    LabelSet set = sets_[lhs] | sets_[rhs];
-    for (size_t label = 0; label < uses_.size(); ++label) {
-      if (sets_[lhs][label] && sets_[rhs][label] && uses_[label] == 2) set.reset(label);
-    }
-    return set;
-  }
-
-  // Adds a step, whose result is laid out as a batched matrix product's, and returns its term.
-  int AddStep(int lhs, int rhs) {
-    const LabelSet survivors = Survivors(lhs, rhs);
-    Labels labels;
-    const auto take = [&](int term, const LabelSet& wanted) {
-      for (const int64_t label : terms_[term]) {
-        if (survivors[label] && wanted[label]) labels.push_back(label);
-      }
+  // Of the step that makes `term`. Products before `first_fixed` are yet to be laid out.
+  double Cycles(int term, int first_fixed = 0) const {
+    const EinsumStep& step = StepOf(term);
+    if (step.rhs < 0) return EstimateReduction(problem_, terms_[step.lhs], terms_[term]);
+    const auto factor = [&](int read) -> EinsumFactor {
+      return {terms_[read], read >= Operands() && read < first_fixed && StepOf(read).rhs >= 0};
     };
-    take(lhs, sets_[rhs]);
-    take(lhs, ~sets_[rhs]);
-    take(rhs, ~sets_[lhs]);
-    CountUses(sets_[lhs], -1);
-    CountUses(sets_[rhs], -1);
-    CountUses(survivors, 1);
-    plan_.multiplications += Size(sets_[lhs] | sets_[rhs]);
-    plan_.steps.push_back({lhs, rhs, labels});
-    terms_.push_back(labels);
-    sets_.push_back(survivors);
-    return static_cast<int>(terms_.size()) - 1;
+    return EstimateProduct(problem_, factor(step.lhs), factor(step.rhs), terms_[term]).cycles;
   }
 
-  // Dynamic programming over the subsets of the operands, which are bit masks.
-  void ContractOptimally() {
-    const unsigned all = (1U << terms_.size()) - 1;
-    std::vector<LabelSet> mentioned(all + 1);
-    for (unsigned subset = 1; subset <= all; ++subset) {
-      mentioned[subset] = mentioned[subset & (subset - 1)] | sets_[std::countr_zero(subset)];
-    }
-    std::vector<LabelSet> kept(all + 1);
-    std::vector<double> cost(all + 1, 0);
-    std::vector<unsigned> best_right(all + 1, 0);
-    for (unsigned subset = 1; subset <= all; ++subset) {
-      kept[subset] = mentioned[subset] & (mentioned[all ^ subset] | SetOf(result_));
-      // The first operand stays on the left, so that each split is tried once.
-      const unsigned rest = subset & (subset - 1);
-      for (unsigned right = rest; right != 0; right = (right - 1) & rest) {
-        const unsigned left = subset ^ right;
-        const double total = cost[left] + cost[right] + Size(kept[left] | kept[right]);
-        if (best_right[subset] == 0 || total < cost[subset]) {
-          cost[subset] = total;
-          best_right[subset] = right;
-        }
+  // Layouts that suit the step which writes `term`, ending in labels that suit its reader.
+  std::vector<Labels> Options(int term) const {
+    const Labels& own = terms_[term];
+    const Labels lhs = Intersection(terms_[StepOf(term).lhs], own);
+    const Labels rhs = Intersection(terms_[StepOf(term).rhs], own);
+    const Labels batch = Intersection(lhs, rhs);
+    const EinsumStep& reader = StepOf(readers_[term]);
+    const Labels& next = terms_[readers_[term]];
+    const Labels& partner = terms_[reader.lhs == term ? reader.rhs : reader.lhs];
+
+    std::vector<Labels> tails = {{},
+                                 Difference(own, next),
+                                 Intersection(partner, own),
+                                 Difference(Intersection(next, own), partner),
+                                 Intersection(next, own)};
+    for (const int64_t label : own) tails.push_back({label});
+    std::vector<Labels> options;
+    for (const Labels& tail : tails) {
+      for (const Labels& base : {Union(batch, Union(lhs, rhs)), Union(batch, Union(rhs, lhs)),
+                                 Union(lhs, rhs), Union(rhs, lhs)}) {
+        Labels layout = Union(Difference(base, tail), tail);
+        if (std::ranges::count(options, layout) == 0) options.push_back(std::move(layout));
       }
     }
-    AddSteps(all, best_right);
+    return options;
   }
 
-  int AddSteps(unsigned subset, const std::vector<unsigned>& best_right) {
-    if (std::has_single_bit(subset)) return std::countr_zero(subset);
-    const int lhs = AddSteps(subset ^ best_right[subset], best_right);
-    return AddStep(lhs, AddSteps(best_right[subset], best_right));
-  }
-
-  // Prefers a pair that shares a label, then the one that frees most memory, then the cheapest.
-  void ContractGreedily() {
-    std::vector<int> live(terms_.size());
-    for (int i = 0; i < live.size(); ++i) live[i] = i;
-    while (live.size() > 1) {
-      std::pair<int, int> best(live[0], live[1]);
-      auto best_score = Score(live[0], live[1]);
-      for (size_t i = 0; i < live.size(); ++i) {
-        for (size_t j = i + 1; j < live.size(); ++j) {
-          if (const auto score = Score(live[i], live[j]); score < best_score) {
-            best_score = score;
-            best = {live[i], live[j]};
-          }
-        }
-      }
-      std::erase(live, best.first);
-      std::erase(live, best.second);
-      live.push_back(AddStep(best.first, best.second));
+  // The options, by what writing and reading them costs.
+  std::vector<Labels> Ranked(int term, bool inputs_are_free) {
+    const Labels before = terms_[term];
+    const int first_fixed = inputs_are_free ? term : 0;
+    std::vector<std::pair<double, Labels>> costed;
+    for (const Labels& layout : Options(term)) {
+      terms_[term] = layout;
+      costed.emplace_back(Cycles(term, first_fixed) + Cycles(readers_[term], first_fixed), layout);
     }
+    terms_[term] = before;
+    std::ranges::stable_sort(costed, {}, &std::pair<double, Labels>::first);
+    std::vector<Labels> ranked;
+    for (auto& [cycles, layout] : costed) ranked.push_back(std::move(layout));
+    return ranked;
   }
 
-  std::tuple<bool, double, double> Score(int lhs, int rhs) const {
-    return {(sets_[lhs] & sets_[rhs]).none(),
-            Size(Survivors(lhs, rhs)) - Size(sets_[lhs]) - Size(sets_[rhs]),
-            Size(sets_[lhs] | sets_[rhs])};
-  }
-
-  const Labels& result_;
-  absl::Span<const double> extents_;
-  std::vector<int> uses_;  // By label: the live terms that have it, the result included.
+  const EinsumProblem& problem_;
+  std::vector<EinsumStep> steps_;  // Their results are in `terms_`.
   std::vector<Labels> terms_;
-  std::vector<LabelSet> sets_;
-  EinsumPlan plan_;
+  std::vector<int> readers_;  // By term: the term that is made from it.
 };
 
 }  // namespace
 
-absl::StatusOr<EinsumEquation> ParseEinsum(std::string_view equation, absl::Span<const int> ranks) {
-  std::string text(equation);
-  std::erase(text, ' ');
-  const std::vector<std::string> sides = absl::StrSplit(text, absl::MaxSplits("->", 1));
-  std::vector<std::string> terms = absl::StrSplit(sides[0], ',');
-  CLUSTERJIT_REQUIRE(terms.size() == ranks.size(), "the equation '", equation, "' has ",
-                     terms.size(), " operands, but ", ranks.size(), " are given");
-  std::vector<int> ellipsis_ranks;
-  for (size_t i = 0; i < terms.size(); ++i) {
-    ABSL_ASSIGN_OR_RETURN(std::string term, ReadTerm(terms[i]));
-    const int ellipses = static_cast<int>(std::ranges::count(term, '.'));
-    const int unnamed = ranks[i] - static_cast<int>(term.size()) + ellipses;
-    CLUSTERJIT_REQUIRE(unnamed >= 0 && unnamed <= ellipses * kMaxEllipsisRank, "the term '",
-                       terms[i], "' does not fit operand ", i, ", which has rank ", ranks[i]);
-    ellipsis_ranks.push_back(unnamed);
-    terms[i] = std::move(term);
+std::vector<EinsumPlan> PlanEinsum(const EinsumProblem& problem,
+                                   absl::Span<const EinsumOrder> orders, size_t count) {
+  std::vector<EinsumPlan> plans;
+  double fewest_flops = std::numeric_limits<double>::infinity();
+  const auto add = [&](EinsumPlan plan) {
+    fewest_flops = std::min(fewest_flops, plan.flops);
+    if (std::ranges::count(plans, plan.steps, &EinsumPlan::steps) == 0) {
+      plans.push_back(std::move(plan));
+    }
+  };
+  for (const EinsumOrder& order : orders) {
+    Layouts layouts(problem, order);
+    EinsumPlan plain = layouts.Plan();
+    layouts.Choose();
+    add(layouts.Plan());
+    add(std::move(plain));
+    for (EinsumPlan& variant : layouts.Variants()) add(std::move(variant));
   }
-
-  const int ellipsis_rank = std::ranges::max(ellipsis_ranks);
-  EinsumEquation parsed{.letters = std::vector<char>(ellipsis_rank, '.')};
-  for (size_t i = 0; i < terms.size(); ++i) {
-    parsed.operands.push_back(LabelTerm(terms[i], ellipsis_ranks[i], parsed.letters));
-  }
-  ABSL_ASSIGN_OR_RETURN(const std::string result,
-                        sides.size() == 2 ? ReadTerm(sides[1]) : ImplicitResult(sides[0]));
-  for (const char letter : result) {
-    CLUSTERJIT_REQUIRE(letter == '.' || std::ranges::count(parsed.letters, letter) == 1,
-                       "the result's label '", std::string(1, letter), "' is in no operand");
-    CLUSTERJIT_REQUIRE(std::ranges::count(result, letter) == 1, "the result repeats the label '",
-                       std::string(1, letter), "'");
-  }
-  parsed.result = LabelTerm(result, ellipsis_rank, parsed.letters);
-  return parsed;
+  std::ranges::stable_sort(plans, {}, &EinsumPlan::cycles);
+  const auto choice = std::ranges::find_if(
+      plans, [&](const EinsumPlan& plan) { return plan.flops <= fewest_flops * kMaxExtraFlops; });
+  std::rotate(plans.begin(), choice, choice + 1);
+  plans.resize(std::min(plans.size(), count));
+  return plans;
 }
 
-EinsumPlan PlanEinsum(const EinsumEquation& equation, absl::Span<const double> extents) {
-  return Planner(equation, extents).Plan();
+EinsumPlan PlanEinsum(const EinsumProblem& problem) {
+  return PlanEinsum(problem, SearchEinsumOrders(problem), 1)[0];
+}
+
+std::vector<Labels> TermsOf(const EinsumProblem& problem, const EinsumPlan& plan) {
+  std::vector<Labels> terms = problem.operands;
+  for (const EinsumStep& step : plan.steps) terms.push_back(step.result);
+  return terms;
+}
+
+double NaiveFlops(const EinsumProblem& problem) {
+  Labels all;
+  for (const Labels& operand : problem.operands) all = Union(all, operand);
+  const bool sums = all.size() > problem.result.size();
+  return problem.Size(all) * static_cast<double>(problem.operands.size() - (sums ? 0 : 1));
 }
 
 }  // namespace clusterjit

@@ -1,49 +1,50 @@
 #ifndef CLUSTERJIT_FRONTEND_OPS_EINSUM_PLAN_H_
 #define CLUSTERJIT_FRONTEND_OPS_EINSUM_PLAN_H_
 
-#include <cstdint>
-#include <string_view>
+#include <cstddef>
 #include <vector>
 
-#include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "frontend/ops/einsum_order.h"
 
-// Reads einsum equations and orders their contractions. Nothing here touches a tensor.
+// Turns an einsum into steps on one or two terms each. Nothing here touches a tensor.
 namespace clusterjit {
 
-// One label for each axis of a tensor.
-using Labels = std::vector<int64_t>;
-
-// Labels are numbered from 0: first the axes under the ellipsis, then the letters as they appear.
-struct EinsumEquation {
-  std::vector<Labels> operands;
-  Labels result;
-  std::vector<char> letters;  // By label; '.' for an axis under the ellipsis.
-};
-
-// Takes NumPy's grammar. `ranks` are those of the operands.
-absl::StatusOr<EinsumEquation> ParseEinsum(std::string_view equation, absl::Span<const int> ranks);
-
-// Contracts two terms into a new one. Terms are numbered: the operands, then each step's result.
+// Terms are numbered: the operands, then each step's result.
 struct EinsumStep {
   int lhs = 0;
-  int rhs = 0;
-  Labels result;
+  int rhs = -1;   // None if the step takes diagonals, sums or transposes.
+  Labels result;  // In the order of its memory.
+  double flops = 0;
+
+  friend bool operator==(const EinsumStep&, const EinsumStep&) = default;
 };
 
 struct EinsumPlan {
-  // Each operand's labels after taking diagonals and summing those that nothing else has.
-  std::vector<Labels> operands;
-  // The last gives the equation's result, in its order. There are none for a single operand.
+  // The last gives the result. In a product, no term repeats a label, each summed label is in both
+  // terms, and `rhs` has the result's last label.
   std::vector<EinsumStep> steps;
-  double multiplications = 0;
+  double flops = 0;
+  double cycles = 0;                // The cost model's estimate.
+  double largest_intermediate = 0;  // In elements; the result is not one.
+  double peak_elements = 0;         // Of the intermediates and the result that are live together.
 };
 
-// Up to this many operands the plan has the fewest multiplications; above, it is greedy.
-inline constexpr int kMaxOptimalOperands = 10;
+// The cost model chooses among the plans that have at most this many times the fewest FLOPs.
+inline constexpr double kMaxExtraFlops = 1.1;
 
-// `extents` is indexed by label.
-EinsumPlan PlanEinsum(const EinsumEquation& equation, absl::Span<const double> extents);
+// Up to `count` plans that follow one of `orders`: the model's choice, then the others by cost.
+std::vector<EinsumPlan> PlanEinsum(const EinsumProblem& problem,
+                                   absl::Span<const EinsumOrder> orders, size_t count);
+
+// The model's choice among the orders that the search finds.
+EinsumPlan PlanEinsum(const EinsumProblem& problem);
+
+// The labels of each of the plan's terms.
+std::vector<Labels> TermsOf(const EinsumProblem& problem, const EinsumPlan& plan);
+
+// Of one loop nest over all the labels.
+double NaiveFlops(const EinsumProblem& problem);
 
 }  // namespace clusterjit
 
