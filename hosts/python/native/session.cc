@@ -312,6 +312,10 @@ nb::list DescribeNodes(const std::vector<NodeSpec>& nodes) {
 
 }  // namespace
 
+std::shared_ptr<Session> SessionOf(nb::handle session) {
+  return nb::cast<const PythonSession&>(session).Get();
+}
+
 void BindSession(nb::module_& module) {
   static const PyType_Slot kSlots[] = {
       {Py_tp_traverse, reinterpret_cast<void*>(PythonSession::Traverse)},

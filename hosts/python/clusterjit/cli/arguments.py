@@ -35,7 +35,10 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     add("--inputs", type=pathlib.Path, metavar="FILE.npz", help="several inputs, by name")
     add("--dim", type=_dim, action="append", metavar="NAME=N", help="a named extent (default: 1)")
     add("--seed", type=int, default=0, metavar="N", help="of the random inputs (default: 0)")
+    add_option_arguments(parser)
 
+
+def add_option_arguments(parser: argparse.ArgumentParser) -> None:
     groups = {}
     for name, group, is_flag, choices, default, text in _native.describe_options():
         if group not in groups:

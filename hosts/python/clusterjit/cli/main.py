@@ -29,7 +29,7 @@ def make_parser() -> argparse.ArgumentParser:
                 name,
                 help=module.__doc__,
                 description=module.__doc__,
-                usage="%(prog)s MODEL [OPTION...]",
+                usage=getattr(module, "USAGE", "%(prog)s MODEL [OPTION...]"),
                 allow_abbrev=False,
             )
         )
