@@ -23,20 +23,31 @@ from clusterjit.listeners import ListenerHandle, add_listener, flush_listeners
 from clusterjit.metadata import ModelMetadata, NodeArg
 from clusterjit.ort_compat import (
     ExecutionMode,
+    ExecutionOrder,
     GraphOptimizationLevel,
     RunOptions,
     SessionOptions,
+    disable_telemetry_events,
+    enable_telemetry_events,
+    get_all_providers,
     get_available_providers,
     get_device,
+    get_version_string,
+    preload_dlls,
     set_default_logger_severity,
+    set_default_logger_verbosity,
+    set_seed,
 )
+from clusterjit.ort_values import IOBinding, OrtValue
 from clusterjit.session import CompileProgress, InferenceSession
 
 __all__ = [
     "CompileProgress",
     "Error",
     "ExecutionMode",
+    "ExecutionOrder",
     "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "InputError",
     "ListenerHandle",
@@ -45,6 +56,7 @@ __all__ = [
     "ModelNotFoundError",
     "NodeArg",
     "OptionError",
+    "OrtValue",
     "OutOfMemoryError",
     "RunError",
     "RunOptions",
@@ -52,10 +64,17 @@ __all__ = [
     "SupportedOp",
     "UnsupportedError",
     "add_listener",
+    "disable_telemetry_events",
+    "enable_telemetry_events",
     "flush_listeners",
+    "get_all_providers",
     "get_available_providers",
     "get_device",
+    "get_version_string",
+    "preload_dlls",
     "set_default_logger_severity",
+    "set_default_logger_verbosity",
+    "set_seed",
     "supported_ops",
 ]
 __version__ = _native.version()
@@ -79,7 +98,9 @@ def __getattr__(name: str) -> Any:
     """Defers what needs onnx or protobuf, which are slow to import."""
     if name in _EVENTS:
         return getattr(importlib.import_module("clusterjit.proto.xla_activity_pb2"), name)
-    if name in ("backend", "check"):
+    if name in ("LoggingListener", "PrometheusListener"):
+        return getattr(importlib.import_module("clusterjit.monitoring"), name)
+    if name in ("backend", "check", "distributed"):
         return importlib.import_module(f"clusterjit.{name}")
     raise AttributeError(f"module 'clusterjit' has no attribute '{name}'")
 

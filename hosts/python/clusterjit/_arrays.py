@@ -23,7 +23,7 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
 def as_dense_array(value: object, name: str, declared: str | None) -> NDArray[Any]:
     """Arrays keep their element type. Python's own numbers and lists take the declared one."""
     try:
-        if hasattr(value, "dtype") or declared is None:
+        if hasattr(value, "dtype") or hasattr(value, "__array__") or declared is None:
             array = np.asarray(value)
         else:
             array = _from_python(value, declared)

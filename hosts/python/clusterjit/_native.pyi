@@ -18,6 +18,10 @@ class Options:
 class ListenerHandle:
     def remove(self) -> None: ...
 
+class RunOptions:
+    terminate: bool
+    def __init__(self) -> None: ...
+
 class Session:
     def run(
         self,
@@ -31,10 +35,19 @@ class Session:
         self,
         model: str | Source,
         options: Options,
-        relays: list[Relay],
+        relays: Sequence[Relay],
         on_compile: Callable[[str, int, int, int], None] | None,
         extra_outputs: list[str],
     ) -> None: ...
+    def _run_into(
+        self,
+        output_names: Sequence[str],
+        input_feed: Mapping[str, Any],
+        run_options: object,
+        buffers: Mapping[str, Any],
+    ) -> list[Any]: ...
+    def _find_input(self, name: str, /) -> int: ...
+    def _find_output(self, name: str, /) -> int: ...
     def _random_inputs(
         self, given: Mapping[str, Any], dims: dict[str, int], seed: int, /
     ) -> dict[str, Any]: ...

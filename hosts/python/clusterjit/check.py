@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from clusterjit import _native
 from clusterjit.errors import OptionError, RunError
 from clusterjit.metadata import describe_value
 from clusterjit.session import InferenceSession
@@ -99,8 +100,14 @@ def _run_onnxruntime(path: str, feeds: Mapping[str, Any], extra_outputs: Iterabl
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     try:
         source: str | bytes = path
-        if extra := set(extra_outputs):
-            model = onnx.load(path, load_external_data=False)
+        with open(path, "rb") as file:
+            is_binary = file.read(1) == b"\x08"  # The tag of ir_version.
+        if (extra := set(extra_outputs)) or not is_binary:
+            model = (
+                onnx.load(path, "protobuf", load_external_data=False)
+                if is_binary
+                else onnx.ModelProto.FromString(_native.read_source(path)[0])
+            )
             # Values inside functions have names only here.
             extra &= {name for node in model.graph.node for name in node.output}
             for name in sorted(extra - {output.name for output in model.graph.output}):

@@ -19,6 +19,8 @@ Event: TypeAlias = (
 Listener: TypeAlias = Callable[[Event], object]
 
 _relays: weakref.WeakSet[Relay] = weakref.WeakSet()
+# In the order of registration. The runtime keeps each alive until it is removed.
+_process_wide: weakref.WeakKeyDictionary[Relay, None] = weakref.WeakKeyDictionary()
 
 
 class Relay:
@@ -76,7 +78,13 @@ class ListenerHandle:
 def add_listener(listener: Listener) -> ListenerHandle:
     """Calls `listener` with the events of every session, on the thread that makes each one."""
     relay = Relay(listener)
+    _process_wide[relay] = None
     return ListenerHandle(_native.add_listener(relay), relay)
+
+
+def process_wide_relays() -> list[Relay]:
+    """For passing on the events of other processes."""
+    return [relay for reference in _process_wide.keyrefs() if (relay := reference())]
 
 
 def flush_listeners() -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from clusterjit import _native
@@ -41,20 +42,22 @@ class Node(NamedTuple):
     outputs: list[str]
 
 
-def _onnx_name(dtype: str | None) -> str:
+def onnx_name(dtype: str | None) -> str:
     return _RENAMED_TYPES.get(dtype) or str(dtype).replace("_", "")
 
 
-def node_arg(description: _native.ValueDescription) -> NodeArg:
+def node_arg(description: _native.ValueDescription, dims: Mapping[str, int]) -> NodeArg:
+    """`dims` gives extents to report in place of names."""
     name, kind, is_optional, dtype, key_dtype, shape = description
-    text = f"tensor({_onnx_name(dtype)})"
+    text = f"tensor({onnx_name(dtype)})"
     if key_dtype is not None:
-        text = f"map({_onnx_name(key_dtype)},{text})"
+        text = f"map({onnx_name(key_dtype)},{text})"
     if kind == "sequence":
         text = f"seq({text})"
     if is_optional:
         text = f"optional({text})"
-    return NodeArg(name, text, shape if shape and kind == "tensor" else [])
+    extents = [dims.get(dim, dim) if isinstance(dim, str) else dim for dim in shape or ()]
+    return NodeArg(name, text, extents if kind == "tensor" else [])
 
 
 def describe_value(value: Any) -> str:

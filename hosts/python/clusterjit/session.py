@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import operator
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
 from clusterjit import _native, ort_compat
-from clusterjit.errors import InputError, ModelError
+from clusterjit._ort_weights import with_weights
+from clusterjit.errors import Error, InputError, ModelError
 from clusterjit.listeners import Listener, ListenerHandle, Relay
 from clusterjit.metadata import ModelMetadata, Node, NodeArg, node_arg
+from clusterjit.ort_session import OrtSession
 
 if TYPE_CHECKING:
     import onnx
@@ -18,6 +20,9 @@ if TYPE_CHECKING:
     from clusterjit.proto import report_pb2
 
 ModelSource: TypeAlias = "str | os.PathLike[str] | bytes | bytearray | memoryview | onnx.ModelProto"
+
+_PICKLE_FORMAT = 1
+_IGNORED_KEYWORDS = ("disabled_optimizers", "enable_fallback", "read_config_from_model")
 
 
 class CompileProgress(NamedTuple):
@@ -29,7 +34,28 @@ class CompileProgress(NamedTuple):
     in_background: bool
 
 
-class InferenceSession(_native.Session):
+class Recipe(NamedTuple):
+    """What a session is opened from. The rest of its options come from where it is opened."""
+
+    model: str | _native.Source
+    options: dict[str, str]
+    settings: ort_compat.SessionOptions
+    extra_outputs: list[str]
+
+    @classmethod
+    def of(cls, model: ModelSource | InferenceSession, options: Mapping[str, object]) -> Self:
+        """One that needs no files, and so serves another machine."""
+        given = _as_text(options)
+        resolve_options(given)  # A bad one is reported here, and not there.
+        if isinstance(model, InferenceSession):
+            given = model._given_options | given
+            return cls(model._source(), given, model._settings, model._extra_outputs)
+        content = _path_or_bytes(model)
+        source = _native.read_source(content) if isinstance(content, str) else (content, {})
+        return cls(source, given, ort_compat.SessionOptions(), [])
+
+
+class InferenceSession(OrtSession):
     """Runs an ONNX model, compiling its clusters as they are needed. Many threads may share one.
 
     Args:
@@ -45,7 +71,7 @@ class InferenceSession(_native.Session):
         self,
         path_or_bytes: ModelSource,
         sess_options: ort_compat.SessionOptions | None = None,
-        providers: Sequence[str | tuple[str, object]] | None = None,
+        providers: ort_compat.Providers | None = None,
         provider_options: object = None,
         *,
         listeners: Iterable[Listener] = (),
@@ -53,44 +79,64 @@ class InferenceSession(_native.Session):
         extra_outputs: Iterable[str] = (),
         **options: object,
     ) -> None:
-        super().__init__()
-        ort_compat.warn_of_other_providers(providers or ())
-        self._session_options = sess_options or ort_compat.SessionOptions()
-        if self._session_options.intra_op_num_threads:
-            options.setdefault("threads", self._session_options.intra_op_num_threads)
-        self._options = resolve_options(options)
+        settings = ort_compat.SessionOptions._copy_of(sess_options)
+        ort_compat.warn_of_other_providers(providers or settings._providers)
+        for keyword in _IGNORED_KEYWORDS:
+            options.pop(keyword, None)
+        model = with_weights(_path_or_bytes(path_or_bytes), settings)
+        settings._initializers, settings._external_data = {}, {}
+        given = _as_text(settings._as_options() | options)
+        self._start(Recipe(model, given, settings, list(extra_outputs)), listeners, on_compile)
+
+    def _start(
+        self,
+        recipe: Recipe,
+        listeners: Iterable[Listener] = (),
+        on_compile: Callable[[CompileProgress], object] | None = None,
+    ) -> None:
+        subclass_attributes = set(vars(self))
+        OrtSession.__init__(self, recipe.settings)
+        self._given_options = recipe.options
+        self._extra_outputs = recipe.extra_outputs
+        self._options = resolve_options(recipe.options)
+        self._relays = [Relay(listener) for listener in listeners]
+        self._not_pickled = {"_not_pickled", *vars(self)} - subclass_attributes
 
         def report_progress(cluster: str, nodes: int, finished: int, background: int) -> None:
             if on_compile:
                 on_compile(CompileProgress(cluster, nodes, bool(finished), bool(background)))
 
-        model = _path_or_bytes(path_or_bytes)
         self._open(
-            model if isinstance(model, str) else (model, {}),
+            recipe.model,
             self._options,
-            [Relay(listener) for listener in listeners],
+            self._relays,
             report_progress if on_compile else None,
-            list(extra_outputs),
+            recipe.extra_outputs,
         )
+
+    @classmethod
+    def _from_recipe(cls, recipe: Recipe, listeners: Iterable[Listener] = ()) -> Self:
+        session = cls.__new__(cls)
+        session._start(recipe, listeners)
+        return session
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the whole model and the options that were given, but no listeners."""
+        state = {name: value for name, value in vars(self).items() if name not in self._not_pickled}
+        return _unpickle, (type(self), _PICKLE_FORMAT, *Recipe.of(self, {})), state
 
     def get_inputs(self) -> list[NodeArg]:
         """The inputs that have no default."""
-        return [node_arg(value) for value in self._inputs()]
+        return [node_arg(value, self._settings._dims) for value in self._inputs()]
 
     def get_outputs(self) -> list[NodeArg]:
-        return [node_arg(value) for value in self._outputs()]
+        return [node_arg(value, self._settings._dims) for value in self._outputs()]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        return [node_arg(value) for value in self._overridable_initializers()]
+        return [node_arg(value, self._settings._dims) for value in self._overridable_initializers()]
 
     def get_modelmeta(self) -> ModelMetadata:
         return ModelMetadata(**self._metadata())
-
-    def get_providers(self) -> list[str]:
-        return ort_compat.get_available_providers()
-
-    def get_session_options(self) -> ort_compat.SessionOptions:
-        return self._session_options
 
     def options(self) -> dict[str, str]:
         """The value of every option, as text."""
@@ -123,17 +169,27 @@ class InferenceSession(_native.Session):
         A named dimension takes its extent from `dims`, else from a given input, else it is 1.
         """
         given = dict(input_feed or {})
-        return given | self._random_inputs(given, _extents(dims), seed % 2**64)
+        return given | self._random_inputs(given, self._dims(given, dims), seed % 2**64)
 
     def warmup(
         self, input_feed: Mapping[str, Any] | None = None, dims: Mapping[str, int] | None = None
     ) -> None:
         """Runs once on `complete_inputs`, and waits until the code for those shapes is ready."""
-        self._warmup(input_feed or {}, _extents(dims))
+        self._warmup(input_feed or {}, self._dims(input_feed or {}, dims))
+
+    def _dims(self, given: Mapping[str, Any], dims: Mapping[str, int] | None) -> dict[str, int]:
+        """`dims`, and the overrides of SessionOptions for what the given inputs leave open."""
+        overrides = self._settings._dims
+        shapes = {name: set(shape or ()) for name, *_, shape in self._inputs()} if overrides else {}
+        named = set().union(*shapes.values()).difference(*(shapes.get(name, ()) for name in given))
+        return _extents(
+            {n: extent for n, extent in overrides.items() if n in named} | dict(dims or {})
+        )
 
     def add_listener(self, listener: Listener) -> ListenerHandle:
         """Calls `listener` with this session's events from now on."""
         relay = Relay(listener)
+        self._relays[:] = [*(kept for kept in self._relays if kept.listener is not None), relay]
         return ListenerHandle(self._add_listener(relay), relay)
 
     def __enter__(self) -> Self:
@@ -143,12 +199,22 @@ class InferenceSession(_native.Session):
         self.close()
 
 
+def _unpickle(cls: type[InferenceSession], version: int, *fields: Any) -> InferenceSession:
+    if version != _PICKLE_FORMAT:
+        raise Error(f"this session was pickled by a newer clusterjit, in format {version}")
+    return cls._from_recipe(Recipe(*fields))
+
+
 def resolve_options(options: Mapping[str, object]) -> _native.Options:
     """The defaults, changed by CLUSTERJIT_FLAGS and then by `options`."""
     resolved = _native.Options.from_environment()
     for name, value in options.items():
         resolved.set(name, _option_text(value))
     return resolved
+
+
+def _as_text(options: Mapping[str, object]) -> dict[str, str]:
+    return {name: _option_text(value) for name, value in options.items()}
 
 
 def _option_text(value: object) -> str:

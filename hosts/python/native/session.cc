@@ -88,6 +88,17 @@ const ValueSpec& InputAt(const Session& session, size_t position) {
                              : session.overridable_initializers()[position - required];
 }
 
+[[noreturn]] void RaiseTerminated() {
+  Raise("RunError", "the run was stopped, since its RunOptions have terminate set");
+}
+
+// ONNX Runtime's own RunOptions are accepted too, but read only as the run starts.
+const Cancellation* ReadRunOptions(nb::handle options) {
+  if (options.is_none()) return nullptr;
+  if (nb::cast<bool>(options.attr("terminate"))) RaiseTerminated();
+  return nb::isinstance<Cancellation>(options) ? nb::cast<Cancellation*>(options) : nullptr;
+}
+
 // Callback is what lets any thread drop the reference.
 SharedBytes BorrowBytes(nb::handle object) {
   const auto bytes = nb::cast<nb::bytes>(object);
@@ -161,7 +172,14 @@ class PythonSession {
   }
 
   nb::object Run(nb::handle output_names, nb::handle input_feed, nb::handle run_options) const {
+    return RunInto(output_names, input_feed, run_options, nb::none());
+  }
+
+  // `buffers` is None, or maps outputs' names to dense, writable arrays. Their results are None.
+  nb::object RunInto(nb::handle output_names, nb::handle input_feed, nb::handle run_options,
+                     nb::handle buffers) const {
     const std::shared_ptr<Session> session = Get();
+    const Cancellation* cancellation = ReadRunOptions(run_options);
     absl::InlinedVector<size_t, 8> wanted;
     if (PyUnicode_Check(output_names.ptr()) || PyDict_Check(output_names.ptr())) {
       Raise("InputError", "run() takes a list of output names or None, and then the inputs");
@@ -179,10 +197,17 @@ class PythonSession {
       if (position >= inputs.size()) inputs.resize(position + 1);
       inputs[position] = reader.Read(value, InputAt(*session, position));
     }
-    const std::vector<Datum> outputs = ValueOrRaise(Subject::kInput, [&] {
+    const std::vector<Tensor> destinations = ReadBuffers(*session, buffers, reader);
+    absl::StatusOr<std::vector<Datum>> result = [&] {
       const WithoutGil released;
-      return session->RunPositional(inputs);
-    }());
+      return session->RunPositional(inputs,
+                                    {.cancellation = cancellation, .outputs = destinations});
+    }();
+    if (absl::IsCancelled(result.status()) && !PyErr_Occurred()) RaiseTerminated();
+    std::vector<Datum> outputs = ValueOrRaise(Subject::kInput, std::move(result));
+    for (size_t i = 0; i < destinations.size(); ++i) {
+      if (destinations[i].present()) outputs[i] = Datum();
+    }
 
     const size_t count = wanted.empty() ? outputs.size() : wanted.size();
     nb::object results = Checked(PyList_New(count));
@@ -274,6 +299,17 @@ class PythonSession {
     return feeds;
   }
 
+  std::vector<Tensor> ReadBuffers(const Session& session, nb::handle buffers,
+                                  InputReader& reader) const {
+    if (buffers.is_none()) return {};
+    std::vector<Tensor> tensors(session.outputs().size());
+    for (const auto [name, array] : AsDict(buffers)) {
+      const size_t position = Position(name, output_positions_, session, &Session::FindOutput);
+      tensors[position] = std::get<Tensor>(reader.Read(array, {.name = FromStr(name)}));
+    }
+    return tensors;
+  }
+
   std::shared_ptr<Callback> Track(nb::handle function) {
     auto callback = std::make_shared<Callback>(function);
     callbacks_.push_back(callback);
@@ -322,6 +358,11 @@ void BindSession(nb::module_& module) {
       {Py_tp_clear, reinterpret_cast<void*>(PythonSession::Clear)},
       {0, nullptr}};
   module.def("read_source", &ReadSource);
+  nb::class_<Cancellation>(module, "RunOptions")
+      .def(nb::init<>())
+      .def_prop_rw("terminate", &Cancellation::cancelled, [](Cancellation& self, bool terminate) {
+        terminate ? self.Cancel() : self.Reset();
+      });
   using Self = const PythonSession&;
   nb::class_<PythonSession>(module, "Session", nb::type_slots(kSlots))
       .def(nb::init<>())
@@ -334,6 +375,16 @@ void BindSession(nb::module_& module) {
            "Cancels background compiles, flushes the listeners and frees the model.")
       .def("_open", &PythonSession::Open, "model"_a, "options"_a, "relays"_a, "on_compile"_a.none(),
            "extra_outputs"_a)
+      .def("_run_into", &PythonSession::RunInto, "output_names"_a, "input_feed"_a,
+           "run_options"_a.none(), "buffers"_a)
+      .def("_find_input",
+           [](Self self, nb::handle name) {
+             return ValueOrRaise(Subject::kInput, self.Get()->FindInput(FromStr(name)));
+           })
+      .def("_find_output",
+           [](Self self, nb::handle name) {
+             return ValueOrRaise(Subject::kInput, self.Get()->FindOutput(FromStr(name)));
+           })
       .def("_random_inputs", &PythonSession::RandomInputs)
       .def("_warmup", &PythonSession::Warmup)
       .def("_add_listener", &PythonSession::AddListener)
