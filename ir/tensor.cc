@@ -6,9 +6,11 @@
 #include <utility>
 
 #include "absl/log/check.h"
+#include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "ir/half.h"
+#include "ir/memory_budget.h"
 
 namespace clusterjit {
 namespace {
@@ -22,6 +24,29 @@ T Read(const void* data, int64_t i) {
   T value;
   std::memcpy(&value, static_cast<const char*>(data) + i * sizeof(T), sizeof(T));
   return value;
+}
+
+int64_t BytesHeld(DType dtype, int64_t size) {
+  const int64_t width = dtype == DType::kString ? sizeof(std::string) : ByteSize(dtype);
+  return (size * width / kAlignment + 1) * kAlignment;
+}
+
+absl::StatusOr<Tensor> AllocateCharged(DType dtype, Extents shape, int64_t size,
+                                       MemoryBudget::Charge charge) {
+  std::shared_ptr<const void> owner;
+  if (dtype == DType::kString) {
+    owner = std::shared_ptr<std::string[]>(new (std::nothrow) std::string[size]);
+  } else {
+    owner =
+        std::shared_ptr<void>(std::aligned_alloc(kAlignment, BytesHeld(dtype, size)), std::free);
+  }
+  const void* data = owner.get();
+  Tensor tensor = Tensor::Borrow(dtype, std::move(shape), data,
+                                 WithCharge(std::move(owner), std::move(charge)));
+  if (data == nullptr) {
+    return absl::ResourceExhaustedError(absl::StrCat("out of memory for ", tensor.TypeString()));
+  }
+  return tensor;
 }
 
 }  // namespace
@@ -41,27 +66,17 @@ absl::StatusOr<int64_t> CountElements(const Extents& shape) {
 }
 
 absl::StatusOr<Tensor> Tensor::Allocate(DType dtype, Extents shape) {
-  const absl::StatusOr<int64_t> size = CountElements(shape);
-  if (!size.ok()) return size.status();
-  std::shared_ptr<const void> owner;
-  if (dtype == DType::kString) {
-    owner = std::shared_ptr<std::string[]>(new (std::nothrow) std::string[*size]);
-  } else {
-    const int64_t bytes = (*size * ByteSize(dtype) / kAlignment + 1) * kAlignment;
-    owner = std::shared_ptr<void>(std::aligned_alloc(kAlignment, bytes), std::free);
-  }
-  const void* data = owner.get();
-  Tensor tensor = Borrow(dtype, std::move(shape), data, std::move(owner));
-  if (data == nullptr) {
-    return absl::ResourceExhaustedError(absl::StrCat("out of memory for ", tensor.TypeString()));
-  }
-  return tensor;
+  ABSL_ASSIGN_OR_RETURN(const int64_t size, CountElements(shape));
+  absl::StatusOr<MemoryBudget::Charge> charge = MemoryBudget::TakeInScope(BytesHeld(dtype, size));
+  // A scalar is never refused, so that callers may count on it.
+  if (!charge.ok() && !shape.empty()) return charge.status();
+  return AllocateCharged(dtype, std::move(shape), size, std::move(charge).value_or(nullptr));
 }
 
 Tensor Tensor::AllocateExactly(DType dtype, Extents shape, size_t size) {
-  absl::StatusOr<Tensor> tensor = Allocate(dtype, std::move(shape));
-  CHECK_OK(tensor);
-  CHECK(tensor->size() == static_cast<int64_t>(size));
+  CHECK(CountElements(shape).value_or(-1) == static_cast<int64_t>(size));
+  absl::StatusOr<Tensor> tensor = AllocateCharged(dtype, std::move(shape), size, nullptr);
+  if (!tensor.ok()) throw std::bad_alloc();  // As the vector that it copies would have.
   return *std::move(tensor);
 }
 

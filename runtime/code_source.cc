@@ -49,7 +49,7 @@ CodeSource::CodeSource(const Node& node, const Signatures& signatures, MemoryCac
       memory_(memory),
       history_(history),
       environment_(environment),
-      weights_(body_, environment.weights.get(), environment.machine.pool) {}
+      weights_(body_, environment.weights.get(), environment.machine) {}
 
 CacheKey CodeSource::KeyFor(const CodeRequest& request, const Target& target) {
   std::call_once(canonicalized_, [&] { canonical_form_ = CanonicalForm(body_); });

@@ -83,7 +83,9 @@ absl::StatusOr<std::unique_ptr<Environment>> Environment::Create(const SessionCo
       .cache_export = config.cache_export,
       .events = EventSender(model.fingerprint),
       .pool_on_host = pool_on_host,
-      .machine = {.pool = pool},
+      .machine = {.pool = pool,
+                  .budget = MemoryBudget(options.memory_limit),
+                  .guard_pages = options.guard_pages},
   });
   if (!options.activity_log.empty()) {
     ABSL_ASSIGN_OR_RETURN(auto log, OpenActivityLog(options.activity_log));

@@ -1,5 +1,6 @@
 #include "runtime/executable.h"
 
+#include <algorithm>
 #include <string_view>
 #include <utility>
 
@@ -7,6 +8,7 @@
 #include "absl/memory/memory.h"
 #include "absl/status/status_macros.h"
 #include "proto/executable.pb.h"
+#include "runtime/guard_pages.h"
 #include "runtime/prepared_weights.h"
 
 namespace clusterjit {
@@ -56,6 +58,13 @@ absl::Status Executable::Run(const Binding& binding, Arguments arguments, Machin
     ABSL_ASSIGN_OR_RETURN(results[r],
                           machine.results->Allocate(result.dtype, result.shape, result.bytes));
   }
+  if (machine.guard_pages != Options::GuardPages::kOff) {
+    return RunGuarded(binding, arguments, machine, results, observer);
+  }
+  MemoryBudget::Charge charge;
+  if (machine.budget.limited()) {
+    ABSL_ASSIGN_OR_RETURN(charge, machine.budget.Take(binding.workspace_bytes));
+  }
   WorkspacePool::Loan workspace;
   std::byte* memory = nullptr;
   if (binding.workspace_bytes > 0) {
@@ -71,6 +80,38 @@ absl::Status Executable::Run(const Binding& binding, Arguments arguments, Machin
   return schedule_.Run(
       {cluster_, binding, buffers, memory, machine.pool, observer ? &observer : nullptr}, 0,
       static_cast<int>(binding.steps.size()));
+}
+
+absl::Status Executable::RunGuarded(const Binding& binding, Arguments arguments,
+                                    const Machine& machine, absl::Span<Datum> results,
+                                    const StepObserver& observer) const {
+  const Options::GuardPages side = machine.guard_pages;
+  ABSL_ASSIGN_OR_RETURN(const GuardedArguments copies, GuardedArguments::Copy(arguments, side));
+  // The workspace is the scratch, then the slots.
+  std::vector<int64_t> ends = binding.slot_offsets;
+  ends.push_back(binding.workspace_bytes);
+  std::vector<std::shared_ptr<void>> parts(ends.size()), outputs(results.size());
+  for (size_t i = 0; i < parts.size(); ++i) {
+    ABSL_ASSIGN_OR_RETURN(parts[i], AllocateGuarded(ends[i] - (i > 0 ? ends[i - 1] : 0), side));
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    ABSL_ASSIGN_OR_RETURN(outputs[i], AllocateGuarded(binding.results[i].bytes, side));
+  }
+
+  std::vector<void*> buffers = pointers_;
+  for (const auto [b, i] : parameters_) {
+    buffers[b] = const_cast<void*>(copies.arguments()[i].tensor->data());
+  }
+  for (const auto [b, i] : results_) buffers[b] = outputs[i].get();
+  for (const auto [b, i] : slots_) buffers[b] = parts[i + 1].get();
+  ABSL_RETURN_IF_ERROR(schedule_.Run(
+      {cluster_, binding, buffers, parts[0].get(), machine.pool, observer ? &observer : nullptr}, 0,
+      static_cast<int>(binding.steps.size())));
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    std::copy_n(static_cast<const std::byte*>(outputs[i].get()), binding.results[i].bytes,
+                std::get<Tensor>(results[i]).mutable_data<std::byte>());
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace clusterjit

@@ -11,7 +11,7 @@
 #include "ir/graph.h"
 #include "runtime/argument.h"
 #include "runtime/binding.h"
-#include "runtime/memory.h"
+#include "runtime/machine.h"
 #include "runtime/object_loader.h"
 #include "runtime/schedule.h"
 
@@ -19,14 +19,6 @@ namespace clusterjit {
 
 class ExecutableProto;
 class PreparedWeights;
-class ThreadPool;
-
-// What the executables of a session run on.
-struct Machine {
-  ThreadPool& pool;
-  WorkspacePool workspaces;
-  std::shared_ptr<ResultPool> results = std::make_shared<ResultPool>();
-};
 
 // A compiled cluster in memory. Once prepared, many threads may run it at once.
 class Executable {
@@ -56,6 +48,8 @@ class Executable {
   };
 
   Executable(std::unique_ptr<ExecutableProto> proto, LoadedObjects code, const Graph& cluster);
+  absl::Status RunGuarded(const Binding& binding, Arguments arguments, const Machine& machine,
+                          absl::Span<Datum> results, const StepObserver& observer) const;
 
   std::unique_ptr<ExecutableProto> proto_;
   LoadedObjects code_;

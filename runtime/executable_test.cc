@@ -106,7 +106,8 @@ ExecutableProto TwoPreparedBuffers(uint64_t second_key) {
 TEST(PreparedWeights, AreSharedByContentWhileInUse) {
   const Graph cluster;
   RecordingStore store;
-  PreparedWeights weights(cluster, &store, ThreadPool::Shared(1));
+  const Machine machine{ThreadPool::Shared(1)};
+  PreparedWeights weights(cluster, &store, machine);
   const Tensor a = Tensor::Of<int32_t>({}, {10});
   const Tensor b = Tensor::Of<int32_t>({}, {20});
   const auto prepare = [&](uint64_t second_key) {

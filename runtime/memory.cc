@@ -10,6 +10,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/kernel_abi.h"
+#include "ir/memory_budget.h"
 
 namespace clusterjit {
 namespace {
@@ -76,6 +77,7 @@ absl::Status Block::Grow(int64_t bytes) {
 
 absl::StatusOr<Tensor> ResultPool::Allocate(DType dtype, const Extents& shape, int64_t bytes) {
   if (bytes < kSmallestPooled) return Tensor::Allocate(dtype, shape);
+  ABSL_ASSIGN_OR_RETURN(MemoryBudget::Charge charge, MemoryBudget::TakeInScope(bytes));
   Block block = TakeIdle(bytes);
   ABSL_RETURN_IF_ERROR(block.Reserve(bytes));
   const std::byte* data = block.data();
@@ -83,7 +85,7 @@ absl::StatusOr<Tensor> ResultPool::Allocate(DType dtype, const Extents& shape, i
     const std::unique_ptr<Block> owned(used);
     if (const std::shared_ptr<ResultPool> alive = pool.lock()) alive->Recycle(std::move(*owned));
   });
-  return Tensor::Borrow(dtype, shape, data, std::move(owner));
+  return Tensor::Borrow(dtype, shape, data, WithCharge(std::move(owner), std::move(charge)));
 }
 
 int64_t ResultPool::idle_bytes() {

@@ -172,7 +172,8 @@ std::vector<Definition> Define() {
        "at "
        "once, and makes short kernels slower."},
       {"Compiling", "memory_limit", Integer(&Options::memory_limit, 0),
-       "A run that needs more bytes than this is refused. 0 means no limit."},
+       "The most bytes that the session may hold in packed weights and in the tensors of its runs. "
+       "A run that needs more fails. 0 means no limit."},
       {"Compiling", "cpu", Choice(&Options::cpu, {"native", "x86-64-v2", "x86-64-v3", "x86-64-v4"}),
        "The instruction set of generated code. This machine must be able to run it."},
       {"Compiling", "precision", Choice(&Options::precision, {"declared", "bf16"}),

@@ -8,7 +8,8 @@
 #include "frontend/model.h"
 #include "proto/executable.pb.h"
 #include "runtime/binding.h"
-#include "runtime/memory.h"
+#include "runtime/guard_pages.h"
+#include "runtime/machine.h"
 #include "runtime/schedule.h"
 
 namespace clusterjit {
@@ -44,11 +45,35 @@ std::vector<bool> ChooseSteps(const ExecutableProto& executable, Memories& memor
   return chosen;
 }
 
-// Gives each buffer of `kind` that has no memory a part of one new block, which is returned.
-absl::StatusOr<std::shared_ptr<Block>> AllocateSlab(const ExecutableProto& executable,
-                                                    Buffer::Kind kind, Memories& memories) {
+absl::StatusOr<std::shared_ptr<void>> Allocate(int64_t bytes, const Machine& machine) {
+  if (machine.guard_pages != Options::GuardPages::kOff) {
+    return AllocateGuarded(AlignUp(bytes), machine.guard_pages);
+  }
+  ABSL_ASSIGN_OR_RETURN(MemoryBudget::Charge charge, machine.budget.Take(bytes));
+  ABSL_ASSIGN_OR_RETURN(Block block, Block::Allocate(bytes));
+  const auto both =
+      std::make_shared<std::pair<Block, MemoryBudget::Charge>>(std::move(block), std::move(charge));
+  return std::shared_ptr<void>(both, both->first.data());
+}
+
+// Gives memory to each buffer of `kind` that has none, and returns the allocations with their
+// sizes. There is one for all, unless each needs its own guard pages.
+absl::StatusOr<std::vector<PreparedWeights::Slab>> AllocateBuffers(
+    const ExecutableProto& executable, Buffer::Kind kind, const Machine& machine,
+    Memories& memories) {
+  std::vector<PreparedWeights::Slab> slabs;
   std::vector<std::pair<int, int64_t>> offsets;
   int64_t total = 0;
+  const auto place = [&]() -> absl::Status {
+    ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<void> slab, Allocate(total, machine));
+    slabs.push_back({slab, std::exchange(total, 0)});
+    for (const auto& [b, offset] : std::exchange(offsets, {})) {
+      memories[b] = std::shared_ptr<void>(slab, static_cast<std::byte*>(slab.get()) + offset);
+      const std::string& data = executable.buffers(b).data();
+      std::memcpy(memories[b].get(), data.data(), data.size());
+    }
+    return absl::OkStatus();
+  };
   for (int b = 0; b < memories.size(); ++b) {
     const Buffer& buffer = executable.buffers(b);
     if (buffer.kind() != kind || memories[b]) continue;
@@ -57,15 +82,10 @@ absl::StatusOr<std::shared_ptr<Block>> AllocateSlab(const ExecutableProto& execu
     if (__builtin_add_overflow(total, AlignUp(bytes), &total)) {
       return absl::ResourceExhaustedError("the prepared weights are too large to address");
     }
+    if (machine.guard_pages != Options::GuardPages::kOff) ABSL_RETURN_IF_ERROR(place());
   }
-  ABSL_ASSIGN_OR_RETURN(Block block, Block::Allocate(total));
-  const auto slab = std::make_shared<Block>(std::move(block));
-  for (const auto& [b, offset] : offsets) {
-    memories[b] = std::shared_ptr<void>(slab, slab->data() + offset);
-    const std::string& data = executable.buffers(b).data();
-    std::memcpy(memories[b].get(), data.data(), data.size());
-  }
-  return slab;
+  if (!offsets.empty()) ABSL_RETURN_IF_ERROR(place());
+  return slabs;
 }
 
 // One run of the chosen steps of a prologue.
@@ -90,9 +110,10 @@ class PrologueRun {
     }
   }
 
-  absl::Status Run(const Graph& cluster, const WeightStore* store, ThreadPool& pool) {
-    ABSL_ASSIGN_OR_RETURN(Binding binding, BindPrologue(executable_, pool));
-    ABSL_ASSIGN_OR_RETURN(const Block scratch, Block::Allocate(binding.workspace_bytes));
+  absl::Status Run(const Graph& cluster, const WeightStore* store, const Machine& machine) {
+    ABSL_ASSIGN_OR_RETURN(Binding binding, BindPrologue(executable_, machine.pool));
+    ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<void> scratch,
+                          Allocate(binding.workspace_bytes, machine));
     const std::vector<Schedule::Step>& steps = schedule_.steps();
     for (int s = 0; s < steps.size(); ++s) {
       if (steps[s].kernel != nullptr && !chosen_[s]) binding.steps[s].tasks = 0;
@@ -100,13 +121,13 @@ class PrologueRun {
     for (int begin = 0; begin < steps.size(); begin = steps[begin].next) {
       const int end = steps[begin].next;
       absl::Status status;
-      ForEachUse(begin, end, [&](int /*s*/, int b) { status.Update(Stage(b)); });
+      ForEachUse(begin, end, [&](int /*s*/, int b) { status.Update(Stage(b, machine)); });
       ABSL_RETURN_IF_ERROR(status);
       ABSL_RETURN_IF_ERROR(
-          schedule_.Run({cluster, binding, pointers_, scratch.data(), pool}, begin, end));
+          schedule_.Run({cluster, binding, pointers_, scratch.get(), machine.pool}, begin, end));
       ForEachUse(begin, end, [&](int s, int b) {
         if (last_use_[b] != s) return;
-        staging_[b] = Block();
+        staging_[b] = nullptr;
         if (store != nullptr && WeightIn(b) != nullptr) store->ReleasePages(*WeightIn(b));
       });
     }
@@ -129,11 +150,11 @@ class PrologueRun {
     return argument.is_weight ? argument.tensor : nullptr;
   }
 
-  absl::Status Stage(int b) {
+  absl::Status Stage(int b, const Machine& machine) {
     const Buffer& buffer = executable_.buffers(b);
     if (buffer.kind() != Buffer::STAGING || pointers_[b] != nullptr) return absl::OkStatus();
-    ABSL_ASSIGN_OR_RETURN(staging_[b], Block::Allocate(buffer.bytes()));
-    pointers_[b] = staging_[b].data();
+    ABSL_ASSIGN_OR_RETURN(staging_[b], Allocate(buffer.bytes(), machine));
+    pointers_[b] = staging_[b].get();
     return absl::OkStatus();
   }
 
@@ -142,7 +163,7 @@ class PrologueRun {
   Arguments arguments_;
   std::vector<bool> chosen_;
   std::vector<void*> pointers_;
-  std::vector<Block> staging_;
+  Memories staging_;
   std::vector<int> last_use_;  // -1 for buffers that the main steps use.
 };
 
@@ -162,18 +183,23 @@ absl::StatusOr<Memories> PreparedWeights::Prepare(const ExecutableProto& executa
     if (is_shared(b)) memories[b] = by_content_[executable.buffers(b).content_key()].lock();
   }
   std::vector<bool> chosen = ChooseSteps(executable, memories);
-  ABSL_RETURN_IF_ERROR(AllocateSlab(executable, Buffer::LITERAL, memories).status());
-  ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<Block> slab,
-                        AllocateSlab(executable, Buffer::PREPARED, memories));
+  ABSL_RETURN_IF_ERROR(AllocateBuffers(executable, Buffer::LITERAL, machine_, memories).status());
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Slab> slabs,
+                        AllocateBuffers(executable, Buffer::PREPARED, machine_, memories));
+  GuardedArguments guarded;
+  if (machine_.guard_pages != Options::GuardPages::kOff) {
+    ABSL_ASSIGN_OR_RETURN(guarded, GuardedArguments::Copy(arguments, machine_.guard_pages));
+    arguments = guarded.arguments();
+  }
   ABSL_RETURN_IF_ERROR(PrologueRun(executable, prologue, arguments, memories, std::move(chosen))
-                           .Run(cluster_, store_, pool_));
+                           .Run(cluster_, store_, machine_));
   for (int b = 0; b < memories.size(); ++b) {
     if (is_shared(b)) by_content_[executable.buffers(b).content_key()] = memories[b];
   }
 
   const std::scoped_lock slabs_lock(slabs_mutex_);
   std::erase_if(slabs_, [](const Slab& old) { return old.memory.expired(); });
-  slabs_.push_back({slab, slab->bytes()});
+  slabs_.insert(slabs_.end(), slabs.begin(), slabs.end());
   return memories;
 }
 

@@ -15,16 +15,21 @@ namespace clusterjit {
 
 class ExecutableProto;
 class Schedule;
-class ThreadPool;
 class WeightStore;
+struct Machine;
 
 // Runs the prologues of one cluster's executables, and shares what they have in common, such as
 // packed weights. Thread-safe.
 class PreparedWeights {
  public:
+  struct Slab {
+    std::weak_ptr<void> memory;
+    int64_t bytes;
+  };
+
   // `store` may be null.
-  PreparedWeights(const Graph& cluster, const WeightStore* store, ThreadPool& pool)
-      : cluster_(cluster), store_(store), pool_(pool) {}
+  PreparedWeights(const Graph& cluster, const WeightStore* store, const Machine& machine)
+      : cluster_(cluster), store_(store), machine_(machine) {}
 
   // The memory of each of the executable's literal and prepared buffers, and null for the others.
   // Runs only the steps whose outputs no living executable has. Releases the pages of each weight
@@ -37,14 +42,9 @@ class PreparedWeights {
   int64_t bytes();
 
  private:
-  struct Slab {
-    std::weak_ptr<void> memory;
-    int64_t bytes;
-  };
-
   const Graph& cluster_;
   const WeightStore* store_;
-  ThreadPool& pool_;
+  const Machine& machine_;
 
   std::mutex prologue_mutex_;
   std::map<uint64_t, std::weak_ptr<void>> by_content_;

@@ -25,6 +25,7 @@ absl::StatusOr<std::vector<Datum>> RunForCaller(const Plan& plan, const Environm
     return absl::FailedPreconditionError(
         "a session cannot be run by a handler that has interrupted its own run");
   }
+  const MemoryBudget::Scope budget(environment.machine.budget);
   return CatchingOutOfMemory([&]() -> absl::StatusOr<std::vector<Datum>> {
     std::optional<OutputPlacement> placement;
     if (!config.outputs.empty() || config.allocate_output) placement.emplace(graph, inputs, config);

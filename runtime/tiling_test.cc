@@ -1,7 +1,5 @@
-// Runs every target's tiling on this machine's instruction set, against the evaluator. Inputs end
+// Runs every target's tiling on this machine's instruction set, against the evaluator. Buffers end
 // at a page that faults, so that a read past a tensor cannot go unseen.
-
-#include <sys/mman.h>
 
 #include <cmath>
 #include <cstring>
@@ -22,16 +20,9 @@ namespace {
 
 using prim::Reducer;
 
-Tensor RandomBeforeGuardPage(const Extents& shape) {
-  constexpr int64_t kPage = 4096;
-  const int64_t bytes = CountElements(shape).value() * ByteSize(DType::kF32);
-  const int64_t usable = (bytes / kPage + 1) * kPage;
-  auto* memory = static_cast<char*>(
-      mmap(nullptr, usable + kPage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-  mprotect(memory + usable, kPage, PROT_NONE);
-  const std::shared_ptr<void> owner(memory, [usable](void* data) { munmap(data, usable + kPage); });
-  Tensor tensor = Tensor::Borrow(DType::kF32, shape, memory + usable - bytes, owner);
-  std::mt19937 random(bytes);
+Tensor Random(const Extents& shape) {
+  Tensor tensor = Tensor::Allocate(DType::kF32, shape).value();
+  std::mt19937 random(tensor.bytes());
   std::generate_n(tensor.mutable_data<float>(), tensor.size(),
                   [&] { return std::normal_distribution<float>()(random); });
   return tensor;
@@ -47,14 +38,14 @@ class Tilings : public ::testing::TestWithParam<const char*> {
     const Value first = builder.Parameter({{DType::kF32, ToShape(a)}});
     const Value second = builder.Parameter({{DType::kF32, ToShape(b)}, has_weight});
     const prim::Program program = builder.Finish({compute(first, second)}).value();
-    const std::vector<Tensor> inputs = {RandomBeforeGuardPage(a), RandomBeforeGuardPage(b)};
+    const std::vector<Tensor> inputs = {Random(a), Random(b)};
     const std::vector<Argument> arguments = {{inputs.data()}, {&inputs[1], has_weight}};
 
     CompileOptions options{.target = ResolveTarget("native").value()};
     options.target.tiling = ResolveTarget(GetParam())->tiling;
     const Graph cluster;
-    Machine machine{ThreadPool::Shared(2)};
-    PreparedWeights weights(cluster, nullptr, machine.pool);
+    Machine machine{.pool = ThreadPool::Shared(2), .guard_pages = Options::GuardPages::kAfter};
+    PreparedWeights weights(cluster, nullptr, machine);
     const auto executable = Executable::Load(Compile(program, options).value(), cluster).value();
     ASSERT_EQ(executable->Prepare(arguments, weights), absl::OkStatus());
     Datum result;
