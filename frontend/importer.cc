@@ -236,6 +236,7 @@ class Importer {
     ABSL_RETURN_IF_ERROR(CheckAgainstSchema(node, protos));
     if (node.op == "Constant" && node.domain.empty()) {
       source_nodes_.back().fate = SourceNode::Fate::kConstant;
+      source_nodes_.back().constant = scope.prefix + proto.output(0);
       return AddConstant(proto.output(0), protos, scope);
     }
     const std::vector<ValueType> input_types = InputTypes(node, scope.target.graph);

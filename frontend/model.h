@@ -25,6 +25,7 @@ struct SourceNode {
   std::string domain;
   std::string doc;
   Fate fate = Fate::kKept;
+  std::string constant;  // The name of the constant that it became.
 };
 
 // A node of the file's main graph.

@@ -14,7 +14,10 @@ constexpr size_t kMaxExpressionLength = 200;
 
 Dim DimNames::AddSymbol(std::string name) {
   while (name.empty() || dims_.contains(name)) name = absl::StrCat("?", unnamed_++);
-  Dim symbol = env_.AddSymbol(std::nullopt);
+  const int64_t example = examples_.extent ? examples_.extent(name) : 1;
+  if (is_concrete()) return dims_[name] = example;
+  // An example of 1 would be broadcast away, and one of 0 would leave nothing.
+  Dim symbol = env_.AddSymbol(example > 1 ? std::optional(example) : std::nullopt);
   symbol_names_.push_back(name);
   names_[symbol] = name;
   dims_[name] = symbol;

@@ -1,8 +1,11 @@
 #ifndef CLUSTERJIT_PASSES_DIM_NAMES_H_
 #define CLUSTERJIT_PASSES_DIM_NAMES_H_
 
+#include <cstdint>
+#include <functional>
 #include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "ir/dim.h"
@@ -14,7 +17,17 @@ namespace clusterjit::passes {
 // Translates between declared dimensions and expressions. Equal names are equal expressions.
 class DimNames {
  public:
-  explicit DimNames(ShapeEnv& env) : env_(env) {}
+  struct Examples {
+    // A symbol's value, which settles the questions that cannot be proved. If unset, all are 1.
+    std::function<int64_t(const std::string& name)> extent;
+    bool replace_symbols;  // Each symbol is then just that number.
+  };
+
+  explicit DimNames(ShapeEnv& env, Examples examples = {})
+      : env_(env), examples_(std::move(examples)) {}
+
+  bool is_concrete() const { return examples_.replace_symbols; }
+  const std::vector<std::string>& symbol_names() const { return symbol_names_; }
 
   // A symbol that differs from all others, named "?0", "?1"...
   Dim Fresh() { return AddSymbol(""); }
@@ -27,6 +40,7 @@ class DimNames {
   Dim AddSymbol(std::string name);
 
   ShapeEnv& env_;
+  Examples examples_;
   std::vector<std::string> symbol_names_;
   int unnamed_ = 0;
   std::map<std::string, Dim> dims_;

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status_macros.h"
@@ -12,6 +13,7 @@
 #include "passes/passes.h"
 #include "passes/queries.h"
 #include "passes/shape_flow.h"
+#include "passes/survey.h"
 
 namespace clusterjit::passes {
 
@@ -34,7 +36,10 @@ struct Inferred {
 
 class Inference {
  public:
-  explicit Inference(ModelOp model) : model_(model), flow_(model) {}
+  explicit Inference(ModelOp model, Survey* survey = nullptr, DimNames::Examples examples = {})
+      : model_(model), survey_(survey), flow_(model), names_(env_, std::move(examples)) {}
+
+  const std::vector<std::string>& symbol_names() const { return names_.symbol_names(); }
 
   absl::Status Run() {
     mlir::Block& block = model_.getBody().front();
@@ -42,7 +47,7 @@ class Inference {
     for (mlir::Value input : block.getArguments()) {
       for (const DeclaredDim& dim : DimsOf(input)) ++uses_of_name[dim.name];
     }
-    for (mlir::Value input : block.getArguments()) {
+    for (mlir::BlockArgument input : block.getArguments()) {
       // Runs check fixed extents, but not that dimensions of one name are equal.
       Trust trust = Trust::kStatic;
       for (const DeclaredDim& dim : DimsOf(input)) {
@@ -50,7 +55,11 @@ class Inference {
         const bool shared = !dim.name.empty() && uses_of_name[dim.name] > 1;
         trust = std::min(trust, shared ? Trust::kAdvice : Trust::kSound);
       }
-      Bind(input, StandIn(graph::TypeOf(input)), trust);
+      const Tensor fallback = DefaultToRead(input);
+      Bind(input, fallback.present() ? builder_.Constant(fallback) : StandIn(graph::TypeOf(input)),
+           names_.is_concrete() ? Trust::kStatic
+           : fallback.present() ? Trust::kAdvice
+                                : trust);
     }
     return InferBlock(block);
   }
@@ -59,6 +68,17 @@ class Inference {
   static llvm::ArrayRef<DeclaredDim> DimsOf(mlir::Value value) {
     const ValueType& type = graph::TypeOf(value);
     return type.shape ? llvm::ArrayRef(*type.shape) : llvm::ArrayRef<DeclaredDim>();
+  }
+
+  // Absent but in a survey, since a run may override it.
+  Tensor DefaultToRead(mlir::BlockArgument input) {
+    const auto defaults = model_.getDefaults();
+    if (survey_ == nullptr || !defaults || !flow_.DecidesShapes(input)) return {};
+    const int64_t number = (*defaults)[input.getArgNumber()];
+    if (number < 0) return {};
+    const Tensor& fallback = mlir::cast<graph::GraphDialect>(model_->getDialect())->weights[number];
+    if (fallback.size() > kMaxShapeElements) return {};
+    return fallback.Aligned().value_or(Tensor());
   }
 
   absl::Status InferBlock(mlir::Block& block) {
@@ -104,9 +124,15 @@ class Inference {
       // A body may be invalid for these shapes and never run with them.
       const bool always_fails = absl::IsInvalidArgument(lowered.status()) &&
                                 trust != Trust::kAdvice && op->getParentOp() == model_;
-      return always_fails ? lowered.status() : AssumeOutputs(op, node);
+      if (always_fails && survey_ == nullptr) return lowered.status();
+      if (always_fails) survey_->nodes[op].error = lowered.status().message();
+      return AssumeOutputs(op, node);
     }
-    op.setStaticInputs(trust == Trust::kStatic);
+    if (survey_ == nullptr) {
+      op.setStaticInputs(trust == Trust::kStatic);
+    } else {
+      survey_->nodes[op] = {.lowered = true, .flops = lowered->flops, .remarks = lowered->remarks};
+    }
     for (const auto [output, value] : llvm::zip_equal(op.getOutputs(), lowered->outputs)) {
       if (!graph::IsOmitted(output)) Record(output, value, trust);
     }
@@ -124,6 +150,8 @@ class Inference {
     const std::vector<ValueType> by_schema = TypesFromSchema(node, inputs);
     for (auto [output, type, fallback] : llvm::zip_equal(op.getOutputs(), types, by_schema)) {
       if (graph::IsOmitted(output)) continue;
+      // Earlier inference wrote expressions, for which there are no examples.
+      if (names_.is_concrete()) FillIn(type, fallback);
       FillIn(type, graph::TypeOf(output));
       FillIn(type, fallback);
       Assume(output, type);
@@ -165,6 +193,12 @@ class Inference {
   // keep their ranks and fixed extents.
   void Bind(mlir::Value value, Value lowered, Trust trust) {
     const int64_t size = FixedSize(graph::TypeOf(value)).value_or(INT64_MAX);
+    if (names_.is_concrete() && lowered && flow_.DecidesShapes(value) &&
+        size <= kMaxShapeElements && trust != Trust::kAdvice) {
+      absl::StatusOr<Tensor> elements = builder_.AsTensor(lowered);
+      builder_.TakeStatus().IgnoreError();
+      if (elements.ok()) survey_->elements[value] = *std::move(elements);
+    }
     if (lowered && flow_.DecidesShapes(value) && IsSigned(lowered.dtype()) &&
         size <= kMaxLiteralElements && !builder_.AsDims(lowered).ok()) {
       builder_.TakeStatus().IgnoreError();
@@ -184,10 +218,11 @@ class Inference {
   }
 
   ModelOp model_;
+  Survey* survey_;  // Null in the pass.
   const ShapeFlow flow_;
   ShapeEnv env_;
   Builder builder_{env_};
-  DimNames names_{env_};
+  DimNames names_;
   llvm::DenseMap<mlir::Value, Inferred> known_;
   llvm::DenseMap<mlir::Type, Value> by_type_;
 };
@@ -202,4 +237,13 @@ struct InferTypes : impl::InferTypesBase<InferTypes> {
 };
 
 }  // namespace
+
+Survey TakeSurvey(ModelOp model, DimNames::Examples examples) {
+  Survey survey;
+  Inference inference(model, &survey, std::move(examples));
+  inference.Run().IgnoreError();  // The survey has the errors.
+  survey.symbols = inference.symbol_names();
+  return survey;
+}
+
 }  // namespace clusterjit::passes

@@ -1,16 +1,11 @@
 #include "passes/pipeline.h"
 
-#include <algorithm>
-#include <chrono>
-#include <filesystem>
 #include <memory>
 #include <utility>
 
 #include "absl/status/status_macros.h"
-#include "absl/strings/str_format.h"
 #include "ir/graph_dialect/conversion.h"
-#include "llvm/Support/Error.h"
-#include "mlir/Pass/PassManager.h"
+#include "passes/pass_runner.h"
 #include "passes/passes.h"
 #include "passes/queries.h"
 
@@ -47,69 +42,6 @@ std::vector<std::unique_ptr<mlir::Pass>> CreateClusteringPasses(const Clustering
 }
 
 namespace {
-
-struct Census {
-  explicit Census(ModelOp model) {
-    model.walk([&](mlir::Operation* op) {
-      nodes += mlir::isa<NodeOp>(op) ? 1 : 0;
-      constants += mlir::isa<graph::LiteralOp, graph::WeightOp>(op) ? 1 : 0;
-    });
-  }
-
-  int64_t nodes = 0;
-  int64_t constants = 0;
-};
-
-// Runs passes one at a time, recording and dumping what each did.
-class PassRunner {
- public:
-  PassRunner(ModelOp model, std::string dump_dir, std::vector<PassRecord>& records)
-      : model_(model), dump_dir_(std::move(dump_dir)), records_(records), census_(model) {}
-
-  absl::Status Run(std::unique_ptr<mlir::Pass> pass) {
-    const std::string name = pass->getArgument().str();
-    std::string error;
-    const mlir::ScopedDiagnosticHandler handler(
-        model_.getContext(), [&](mlir::Diagnostic& diagnostic) { error = diagnostic.str(); });
-    auto manager = mlir::PassManager::on<ModelOp>(model_.getContext());
-    manager.enableVerifier(false);
-    manager.addPass(std::move(pass));
-    const auto start = std::chrono::steady_clock::now();
-    if (mlir::failed(manager.run(model_))) return absl::InvalidArgumentError(error);
-    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-
-    const Census before = std::exchange(census_, Census(model_));
-    const auto rise = [](int64_t from, int64_t to) { return std::max<int64_t>(to - from, 0); };
-    records_.push_back({.pass = name,
-                        .added = rise(before.nodes, census_.nodes),
-                        .removed = rise(census_.nodes, before.nodes),
-                        .nodes_after = census_.nodes,
-                        .seconds = elapsed.count(),
-                        .constants_added = rise(before.constants, census_.constants),
-                        .constants_removed = rise(census_.constants, before.constants)});
-    return Dump(name);
-  }
-
-  absl::Status Dump(const std::string& step) {
-    if (dump_dir_.empty()) return absl::OkStatus();
-    std::error_code ignored;  // Writing the file reports it.
-    std::filesystem::create_directories(dump_dir_, ignored);
-    const std::string path =
-        absl::StrFormat("%s/graph.%02d.%s.mlir", dump_dir_, records_.size(), step);
-    llvm::Error error = llvm::writeToOutput(path, [&](llvm::raw_ostream& out) {
-      model_->print(out);
-      return llvm::Error::success();
-    });
-    if (!error) return absl::OkStatus();
-    return absl::InvalidArgumentError("cannot write to dump_dir: " + toString(std::move(error)));
-  }
-
- private:
-  ModelOp model_;
-  std::string dump_dir_;
-  std::vector<PassRecord>& records_;
-  Census census_;
-};
 
 NodeRef RefTo(NodeOp node) { return {node.getNodeName().str(), node.getOpType().str()}; }
 

@@ -12,6 +12,8 @@
 #include "absl/memory/memory.h"
 #include "frontend/model.h"
 #include "passes/pipeline.h"
+#include "proto/analysis.pb.h"
+#include "runtime/analysis.h"
 #include "runtime/cluster_runner.h"
 #include "runtime/clustering_options.h"
 #include "runtime/environment.h"
@@ -69,6 +71,7 @@ class Session::Impl {
     ABSL_ASSIGN_OR_RETURN(impl->ops_, OpSet::Create(config.ops));
     ABSL_ASSIGN_OR_RETURN(Model model, load(impl->ops_));
     ABSL_RETURN_IF_ERROR(impl->Initialize(model, config));
+    impl->model_ = std::move(model);
     return absl::WrapUnique(new Session(std::move(impl)));
   }
 
@@ -180,6 +183,7 @@ class Session::Impl {
   ModelMetadata metadata_;
   ModelSource source_;
   ClusteringReport report_;
+  Model model_;  // For Analyze().
 
   OpSet ops_;
   std::unique_ptr<Environment> environment_;
@@ -303,6 +307,12 @@ absl::Status Session::WaitForCompiles(const RunConfig& config) const {
 
 ListenerHandle Session::AddListener(std::shared_ptr<XlaActivityListener> listener) {
   return impl_->environment_->events.listeners().Add(std::move(listener));
+}
+
+absl::StatusOr<Analysis> Session::Analyze(const AnalysisRequest& request) const {
+  Options own = options();
+  own.dump_dir.clear();  // The files there are the session's.
+  return AnalyzeModel(impl_->model_, impl_->ops_.table(), own, request);
 }
 
 SessionStatistics Session::Statistics() const {

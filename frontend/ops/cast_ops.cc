@@ -147,7 +147,6 @@ void AddCastOps(OpTable& table) {
                     .host = RunCast,
                     .needs_host = CastsStrings,
                     .host_types = CastTypes,
-                    .flops = PerOutputElement(1),
                     .keeps_half = true};
   table.Add(cast);
   cast.name = "CastLike";

@@ -115,11 +115,6 @@ absl::Status LowerConvTranspose(OpContext& c) {
   return c.Return(y);
 }
 
-// Each input element meets every weight of its channel once.
-Dim ConvTransposeFlops(const OpContext& c) {
-  return PerInputElement(2)(c) * Product(DimRange(c.input(1), 1, c.input(1).rank()));
-}
-
 }  // namespace
 
 void AddConvolutionOps(OpTable& table) {
@@ -130,7 +125,7 @@ void AddConvolutionOps(OpTable& table) {
   table.Add({.name = "ConvTranspose",
              .kind = OpKind::kContraction,
              .lower = LowerConvTranspose,
-             .flops = ConvTransposeFlops});
+             .flops = ConvolutionFlops(1)});
 }
 
 }  // namespace clusterjit

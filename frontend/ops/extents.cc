@@ -83,7 +83,10 @@ Dim LimitTo(ShapeEnv& env, const Dim& bound, const Dim& extent) {
   if (bound.is_constant() && env.Example(extent).value_or(kFewElements) < bound.constant()) {
     return Min(bound, extent);
   }
-  return env.AtMost(bound, extent) ? bound : extent;
+  if (env.AtMost(bound, extent)) return bound;
+  // Inference takes open extents to be large, but one that cuts a table of fixed size, such as of
+  // positions, is meant to fit it.
+  return extent.is_constant() && !env.Example(bound) ? bound : extent;
 }
 
 Dim AtLeastZero(ShapeEnv& env, const Dim& value) {

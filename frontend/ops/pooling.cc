@@ -162,10 +162,7 @@ void AddPoolingOps(OpTable& table) {
   table.Add({.name = "AveragePool", .lower = LowerAveragePool, .flops = PoolFlops});
   table.Add({.name = "LpPool", .lower = LowerLpPool, .flops = PoolFlops});
   table.Add({.name = "MaxPool", .lower = LowerMaxPool, .flops = PoolFlops});
-  table.Add({.name = "MaxUnpool",
-             .lower = LowerMaxUnpool,
-             .flops = PerOutputElement(1),
-             .constant_inputs = {2}});
+  table.Add({.name = "MaxUnpool", .lower = LowerMaxUnpool, .constant_inputs = {2}});
 
   using Result = absl::StatusOr<Value>;
   table.Add(GlobalPool("GlobalAveragePool", [](const OpContext& c, const Axes& axes) -> Result {

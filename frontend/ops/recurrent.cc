@@ -226,8 +226,9 @@ absl::Status LowerLayer(OpContext& c, const LayerKind& kind) {
   return c.Return(layout == 0 ? y : Transpose(y, {2, 0, 1, 3}));
 }
 
+// By convention, of one direction.
 Dim LayerFlops(const OpContext& c) {
-  const Dim weights = Product(c.input(kW).shape()) + Product(c.input(kR).shape());
+  const Dim weights = c.input(kW).dim(1) * (c.input(kW).dim(2) + c.input(kR).dim(2));
   return c.input(kX).dim(0) * c.input(kX).dim(1) * weights * 2;
 }
 

@@ -9,6 +9,7 @@ import importlib
 from typing import Any, NamedTuple
 
 from clusterjit import _log, _native, listeners
+from clusterjit.analysis import analyze
 from clusterjit.errors import (
     Error,
     InputError,
@@ -64,6 +65,7 @@ __all__ = [
     "SupportedOp",
     "UnsupportedError",
     "add_listener",
+    "analyze",
     "disable_telemetry_events",
     "enable_telemetry_events",
     "flush_listeners",

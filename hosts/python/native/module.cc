@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "hosts/python/native/analysis.h"
 #include "hosts/python/native/interpreter.h"
 #include "hosts/python/native/listener.h"
 #include "hosts/python/native/session.h"
@@ -80,6 +81,7 @@ NB_MODULE(_native, module) {
   BindListeners(module);
   BindSession(module);
   BindLibrary(module);
+  BindAnalysis(module);
 }
 
 }  // namespace clusterjit::python

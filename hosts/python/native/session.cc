@@ -6,6 +6,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "absl/strings/str_cat.h"
+#include "hosts/python/native/analysis.h"
 #include "hosts/python/native/listener.h"
 #include "hosts/python/native/values.h"
 #include "proto/report.pb.h"
@@ -395,6 +396,8 @@ void BindSession(nb::module_& module) {
       .def("_metadata", [](Self self) { return DescribeMetadata(self.Get()->metadata()); })
       .def("_nodes", [](Self self) { return DescribeNodes(self.Get()->nodes()); })
       .def("_source", [](Self self) { return CopySource(self.Get()->source()); })
+      .def("_analyze",
+           [](Self self, nb::handle request) { return AnalyzeSession(*self.Get(), request); })
       .def("_report", [](Self self) { return Serialize(self.Get()->clustering_report()); })
       .def("_statistics", [](Self self) { return Serialize(self.Get()->Statistics()); });
 }

@@ -25,10 +25,21 @@ def _dim(text: str) -> tuple[str, int]:
     return name, int(extent)
 
 
-def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+def _add_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="an ONNX file")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
+
+def add_analysis_arguments(parser: argparse.ArgumentParser) -> None:
+    """For a command that does not run the model."""
+    _add_model(parser)
+    text = "a named extent, for numbers and kernels (default: 1)"
+    parser.add_argument("--dim", type=_dim, action="append", metavar="NAME=N", help=text)
+    add_option_arguments(parser)
+
+
+def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    _add_model(parser)
     inputs = parser.add_argument_group("inputs", "Those that are not given are drawn at random.")
     add = inputs.add_argument
     add("--input", type=_input, action="append", metavar="NAME=FILE", help="a .npy or .pb file")

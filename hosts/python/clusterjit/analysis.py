@@ -1,0 +1,62 @@
+"""What a session would do with a model, worked out without running it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from clusterjit import _native
+from clusterjit.errors import OptionError
+from clusterjit.session import (
+    InferenceSession,
+    ModelSource,
+    _extents,
+    _path_or_bytes,
+    resolve_options,
+)
+
+if TYPE_CHECKING:
+    from clusterjit.proto.analysis_pb2 import Analysis
+
+
+def analyze(
+    model: ModelSource | InferenceSession,
+    *,
+    dims: Mapping[str, int] | None = None,
+    kernels: bool = True,
+    stages: Iterable[str] = (),
+    **options: object,
+) -> Analysis:
+    """The model's nodes, shapes, FLOPs, clusters and kernels, as in proto/analysis.proto.
+
+    Nothing is run, so the model may have open dimensions or ops that no session supports.
+
+    Args:
+        model: a path, a serialized model, a ModelProto, or a session, which brings its options.
+        dims: the extents that numbers and kernels are worked out for. The others are 1.
+        kernels: whether to compile the clusters, for their kernels and the compiler's remarks.
+        stages: which of "graph", "prim", "kernels", "mlir", "llvm" and "asm" to keep as text.
+        options: as for a session.
+    """
+    from clusterjit.proto.analysis_pb2 import Analysis
+
+    wanted = [stages] if isinstance(stages, str) else list(stages)
+    known = _native.analysis_stages()
+    for stage in wanted:
+        if stage not in known:
+            raise OptionError(f"unknown stage '{stage}': the stages are {', '.join(known)}")
+    request = _native.AnalysisRequest(_extents(dims), bool(kernels), wanted)
+    if not isinstance(model, InferenceSession):
+        resolved = resolve_options(options)
+        return Analysis.FromString(_native.analyze(_path_or_bytes(model), resolved, request))
+    if options:
+        raise OptionError(f"option '{min(options)}': a session is analysed with its own options")
+    return Analysis.FromString(model._analyze(request))
+
+
+def walk(graph: Analysis.Graph) -> Iterator[Analysis.Node]:
+    """The nodes of `graph`, each before those of its subgraphs."""
+    for node in graph.nodes:
+        yield node
+        for subgraph in node.subgraphs:
+            yield from walk(subgraph)

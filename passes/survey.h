@@ -1,0 +1,38 @@
+#ifndef CLUSTERJIT_PASSES_SURVEY_H_
+#define CLUSTERJIT_PASSES_SURVEY_H_
+
+#include <string>
+#include <vector>
+
+#include "frontend/ops/op_context.h"
+#include "ir/dim.h"
+#include "ir/tensor.h"
+#include "llvm/ADT/DenseMap.h"
+#include "passes/dim_names.h"
+#include "passes/queries.h"
+
+namespace clusterjit::passes {
+
+// What inference finds beside types.
+struct Survey {
+  struct Finding {
+    bool lowered = false;
+    Dim flops;
+    std::vector<OpRemark> remarks;
+    std::string error;  // Why the node fails whatever the inputs.
+  };
+
+  std::vector<std::string> symbols;  // By id.
+  llvm::DenseMap<mlir::Operation*, Finding> nodes;
+  // Where examples replace symbols: the values that decide shapes, if they follow from extents
+  // and constants.
+  llvm::DenseMap<mlir::Value, Tensor> elements;
+};
+
+// Writes types as the infer-types pass does, but goes on past an invalid node, and takes inputs
+// that have a default to keep it.
+Survey TakeSurvey(ModelOp model, DimNames::Examples examples);
+
+}  // namespace clusterjit::passes
+
+#endif  // CLUSTERJIT_PASSES_SURVEY_H_
