@@ -3,6 +3,9 @@
 Each engine's outputs are checked against ONNX Runtime's before it is timed. A ratio is a peer's
 time over clusterjit's, so above 1 is a win. XLA runs only the workloads. A start is the time to
 load a model and get its first result in a new process, with an empty (cold) or filled (warm) cache.
+
+The `einsum` suite ends with a table of equations for clusterjit.einsum. `./dev bench equations`
+runs that table alone, and has a --help of its own.
 """
 
 import argparse
@@ -15,7 +18,7 @@ import sys
 import tempfile
 from typing import Any
 
-from benchmarks import engines, page, report, roofline
+from benchmarks import einsum, einsum_report, engines, page, report, roofline
 from benchmarks.cases import CASES, MODEL_SUITES, Case
 
 
@@ -91,6 +94,11 @@ def measure_cases(cases: list[Case], options: argparse.Namespace) -> report.Row:
                 run["lost"].append(f"{case.name} was not measured: {cause}")
         if options.json:  # After each case, so that an interrupted run leaves what it has.
             page.replace_file(options.json, json.dumps(run, indent=2) + "\n")
+    if not options.names or "einsum" in options.names:
+        names = [n for n in einsum.ENGINES if n in options.engines or n not in engines.ENGINES]
+        run["equations"] = [row for n in options.threads for row in einsum.measure(n, names)]
+        if options.json:
+            page.replace_file(options.json, json.dumps(run, indent=2) + "\n")
     return run
 
 
@@ -146,16 +154,23 @@ def parse_arguments() -> tuple[list[Case], argparse.Namespace]:
 
 
 def main() -> int:
+    if sys.argv[1:2] == ["equations"]:
+        return einsum.main(sys.argv[2:])
     cases, options = parse_arguments()
     try:
         run = read_run(options.saved) if options.saved else measure_cases(cases, options)
         print(page.results(run))
         if options.write and run["results"]:
             page.write(run)
+        if equations := run.get("equations", []):
+            print("\n### clusterjit.einsum\n\n" + einsum_report.results(run["cpu"], equations))
+            if options.write:
+                einsum_report.write(run["cpu"], equations)
     except (OSError, ValueError) as error:
         print(f"./dev bench: error: {error}", file=sys.stderr)
         return 1
-    return 1 if run["lost"] or any("clusterjit" in r["failures"] for r in run["results"]) else 0
+    failed = any("clusterjit" in row["failures"] for row in run["results"])
+    return 1 if run["lost"] or failed or einsum.has_failed(equations) else 0
 
 
 if __name__ == "__main__":

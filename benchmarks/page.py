@@ -22,12 +22,16 @@ def results(run: Row, *figures: str) -> str:
     return "\n\n".join([report.machine(cpu, rows), *summary, report.tables(rows), *run["lost"]])
 
 
-def write(run: Row, page: pathlib.Path = PAGE) -> None:
-    before, _, rest = page.read_text(encoding="utf-8").partition(BEGIN)
-    _, found, after = rest.partition(END)
+def replace_section(page: pathlib.Path, begin: str, end: str, text: str) -> None:
+    before, _, rest = page.read_text(encoding="utf-8").partition(begin)
+    _, found, after = rest.partition(end)
     if not found:
-        raise ValueError(f"{page} lacks the lines {BEGIN} and {END}")
+        raise ValueError(f"{page} lacks the lines {begin} and {end}")
+    replace_file(page, f"{before}{begin}\n\n{text}\n\n{end}{after}")
+
+
+def write(run: Row, page: pathlib.Path = PAGE) -> None:
     picture = page.with_suffix(".svg")
     generated = results(run, f"![Each case's speed-up over the fastest peer]({picture.name})")
+    replace_section(page, BEGIN, END, generated)
     replace_file(picture, chart.svg(run["results"]))
-    replace_file(page, f"{before}{BEGIN}\n\n{generated}\n\n{END}{after}")

@@ -9,6 +9,9 @@ import importlib
 from typing import Any, NamedTuple
 
 from clusterjit import _log, _native, listeners
+from clusterjit._einsum.calls import clear_einsum_cache, einsum_plan, enumerate_cached_einsum
+from clusterjit._einsum.plan import EinsumCandidate, EinsumPlan, EinsumStep
+from clusterjit._native import einsum
 from clusterjit.analysis import analyze
 from clusterjit.errors import (
     Error,
@@ -44,6 +47,9 @@ from clusterjit.session import CompileProgress, InferenceSession
 
 __all__ = [
     "CompileProgress",
+    "EinsumCandidate",
+    "EinsumPlan",
+    "EinsumStep",
     "Error",
     "ExecutionMode",
     "ExecutionOrder",
@@ -68,6 +74,10 @@ __all__ = [
     "analyze",
     "disable_telemetry_events",
     "enable_telemetry_events",
+    "clear_einsum_cache",
+    "einsum",
+    "einsum_plan",
+    "enumerate_cached_einsum",
     "flush_listeners",
     "get_all_providers",
     "get_available_providers",

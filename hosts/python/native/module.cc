@@ -4,6 +4,7 @@
 #include <string>
 
 #include "hosts/python/native/analysis.h"
+#include "hosts/python/native/einsum.h"
 #include "hosts/python/native/interpreter.h"
 #include "hosts/python/native/listener.h"
 #include "hosts/python/native/session.h"
@@ -80,6 +81,7 @@ NB_MODULE(_native, module) {
   BindOptions(module);
   BindListeners(module);
   BindSession(module);
+  BindEinsum(module);
   BindLibrary(module);
   BindAnalysis(module);
 }

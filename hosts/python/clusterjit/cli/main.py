@@ -8,9 +8,9 @@ import sys
 
 import clusterjit
 from clusterjit import _native
-from clusterjit.cli import bench, check, display, run
+from clusterjit.cli import bench, check, display, einsum, run
 
-COMMANDS = {"run": run, "check": check, "bench": bench}
+COMMANDS = {"run": run, "check": check, "bench": bench, "einsum": einsum}
 
 
 def make_parser() -> argparse.ArgumentParser:

@@ -1,0 +1,171 @@
+#include "runtime/einsum_timing.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <cstring>
+#include <fstream>
+#include <limits>
+#include <memory>
+#include <utility>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "runtime/cores.h"
+#include "runtime/fingerprint.h"
+#include "runtime/library.h"
+#include "runtime/session.h"
+
+namespace clusterjit {
+namespace {
+
+constexpr int kRounds = 4;
+constexpr double kSecondsPerRound = 0.005;
+// A candidate that is this many times slower than another is not timed again.
+constexpr double kHopeless = 1.5;
+constexpr double kNoise = 1.02;
+// A session keeps its workspace, so those of larger plans are not kept for later rounds.
+constexpr double kMaxKeptBytes = 128 << 20;
+
+// Zeros, which take as long as any ordinary numbers.
+absl::StatusOr<std::vector<Datum>> MakeInputs(const Einsum& einsum) {
+  std::vector<Datum> inputs;
+  for (size_t i = 0; i < einsum.call().operands.size(); ++i) {
+    ABSL_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(einsum.call().operands[i].element.dtype,
+                                                          einsum.InputShape(i)));
+    std::memset(tensor.mutable_data(), 0, tensor.bytes());
+    inputs.emplace_back(std::move(tensor));
+  }
+  return inputs;
+}
+
+absl::StatusOr<std::unique_ptr<Session>> OpenWarm(const Einsum& einsum, size_t candidate,
+                                                  const Options& options,
+                                                  const std::vector<Datum>& inputs) {
+  ABSL_ASSIGN_OR_RETURN(std::string model, einsum.Model(candidate));
+  ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Session> session,
+                        Session::FromBytes(std::move(model), {.options = options}));
+  ABSL_RETURN_IF_ERROR(session->RunPositional(inputs).status());
+  return session;
+}
+
+absl::StatusOr<double> MedianSeconds(const Session& session, const std::vector<Datum>& inputs) {
+  std::vector<double> samples;
+  for (double total = 0; total < kSecondsPerRound; total += samples.back()) {
+    const auto start = std::chrono::steady_clock::now();
+    ABSL_RETURN_IF_ERROR(session.RunPositional(inputs).status());
+    samples.push_back(
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+  }
+  std::ranges::sort(samples);
+  return samples[(samples.size() - 1) / 2];
+}
+
+std::string CpuName() {
+  std::ifstream lines("/proc/cpuinfo");
+  std::vector<std::string> parts;
+  for (std::string line; std::getline(lines, line) && !line.empty();) {
+    if (line.starts_with("model") || line.starts_with("cpu family")) {
+      parts.push_back(line.substr(std::min(line.find(':') + 2, line.size())));
+    }
+  }
+  return absl::StrJoin(parts, " ");
+}
+
+std::string TypeText(EinsumElement element) {
+  return absl::StrCat(element.is_complex ? "complex " : "", DTypeName(element.dtype));
+}
+
+std::string ChecksumLine(std::string_view text) {
+  return absl::StrFormat("checksum %016x\n", Fingerprint(text));
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<double>> TimeCandidates(const Einsum& einsum, Options options,
+                                                   const std::function<bool(double)>& progress) {
+  options.cache_read_only = true;
+  if (options.compile_mode == Options::CompileMode::kAuto ||
+      options.compile_mode == Options::CompileMode::kAsync) {
+    options.compile_mode = Options::CompileMode::kStrict;
+  }
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Datum> inputs, MakeInputs(einsum));
+  const size_t count = einsum.candidates().size();
+  std::vector<std::unique_ptr<Session>> sessions(count);
+  std::vector<double> seconds(count, std::numeric_limits<double>::infinity());
+  // The candidates take turns, so that a busy moment harms them alike.
+  for (int round = 0; round < kRounds; ++round) {
+    for (size_t i = 0; i < count; ++i) {
+      // The first round, which compiles, takes about half of the time.
+      const double within = static_cast<double>(i) / static_cast<double>(count);
+      const double done = round == 0 ? within : 1 + (round - 1 + within) / (kRounds - 1);
+      if (!progress(done / 2)) return absl::CancelledError("the search was cancelled");
+      if (round == 0) {
+        ABSL_ASSIGN_OR_RETURN(sessions[i], OpenWarm(einsum, i, options, inputs));
+      }
+      if (sessions[i] == nullptr) continue;
+      ABSL_ASSIGN_OR_RETURN(const double median, MedianSeconds(*sessions[i], inputs));
+      seconds[i] = std::min(seconds[i], median);
+      const bool is_hopeless = round > 0 && seconds[i] > kHopeless * std::ranges::min(seconds);
+      if (is_hopeless || einsum.PeakBytes(einsum.candidates()[i]) > kMaxKeptBytes) {
+        sessions[i] = nullptr;
+      }
+    }
+  }
+  return seconds;
+}
+
+size_t FastestCandidate(const std::vector<double>& seconds) {
+  const auto fastest = std::ranges::min_element(seconds);
+  return seconds[0] <= *fastest * kNoise ? 0 : fastest - seconds.begin();
+}
+
+EinsumRecord::EinsumRecord(const Einsum& einsum, const Options& options)
+    : candidates_(einsum.candidates().size()) {
+  const EinsumCall& call = einsum.call();
+  header_ = absl::StrCat("einsum ", call.equation);
+  for (const EinsumCall::Operand& operand : call.operands) {
+    absl::StrAppend(&header_, " ", TypeText(operand.element), "[",
+                    absl::StrJoin(operand.shape, ","), "]");
+  }
+  absl::StrAppend(&header_, "\nversion ", kFormatVersion, "\nresult ", TypeText(call.result),
+                  "\ncompiler ", CompilerIdentity(), "\nmachine ", CpuName(), ", ", HostCpuLevel(),
+                  "\noptions threads=", options.threads == 0 ? UsableCores() : options.threads);
+  for (const char* name : {"cpu", "precision", "disable", "auto_jit"}) {
+    absl::StrAppend(&header_, " ", name, "=", options.Get(name).value_or(""));
+  }
+  // A record only ranks the plans that this process has made, so it can give no wrong result.
+  for (const EinsumPlan& plan : einsum.candidates()) {
+    absl::StrAppend(&header_, "\ncandidate ", absl::StrJoin(einsum.SpellSteps(plan), " "));
+  }
+  header_ += "\nseconds ";
+  name_ = absl::StrCat(options.cache_prefix, "__", Fingerprint(header_), "__einsum");
+}
+
+std::string EinsumRecord::Write(const std::vector<double>& seconds) const {
+  const std::string text = absl::StrCat(header_, absl::StrJoin(seconds, " "), "\n");
+  return text + ChecksumLine(text);
+}
+
+absl::StatusOr<std::vector<double>> EinsumRecord::Read(std::string_view text) const {
+  const size_t end = text.find('\n', header_.size());
+  if (!text.starts_with(header_) || end == std::string_view::npos ||
+      text.substr(end + 1) != ChecksumLine(text.substr(0, end + 1))) {
+    return absl::DataLossError("it is damaged, or is the record of another call");
+  }
+  std::vector<double> seconds;
+  for (const std::string_view word :
+       absl::StrSplit(text.substr(header_.size(), end - header_.size()), ' ')) {
+    if (!absl::SimpleAtod(word, &seconds.emplace_back()) || !std::isfinite(seconds.back())) {
+      return absl::DataLossError("a time is not a number");
+    }
+  }
+  if (seconds.size() != candidates_) return absl::DataLossError("a candidate has no time");
+  return seconds;
+}
+
+}  // namespace clusterjit
