@@ -59,6 +59,7 @@ PIPER_VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 MAKERS: dict[str, Maker] = {
     "minilm": functools.partial(download, "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
     "minilm-int8": quantize_minilm,
+    "minilm-tokenizer": functools.partial(download, "Xenova/all-MiniLM-L6-v2", "tokenizer.json"),
     "piper": functools.partial(download, "rhasspy/piper-voices", PIPER_VOICE),
     "forest": export_forest,
     **{
@@ -71,7 +72,7 @@ MAKERS: dict[str, Maker] = {
 
 def fetch(name: str) -> pathlib.Path:
     """The model's file, made first if it is missing."""
-    path = models_folder() / f"{name}.onnx"
+    path = models_folder() / (name + (".json" if name.endswith("-tokenizer") else ".onnx"))
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as scratch:

@@ -109,3 +109,11 @@ install_toolchain() {
 install_peers() {
   ensure "$1/peer_requirements.txt" pip_install --constraint "$1/requirements.txt"
 }
+
+# install_python VERSION: another Python, whose headers a wheel for it is compiled against.
+install_python() {
+  local pins="$CLUSTERJIT_TOOLCHAIN/pins/python$1.txt"
+  mkdir -p "${pins%/*}"
+  [[ -s $pins ]] || echo "python=$1" >"$pins"
+  ensure "$pins" conda_install "python$1"
+}

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from clusterjit import _log, _native, listeners
 from clusterjit._einsum.calls import clear_einsum_cache, einsum_plan, enumerate_cached_einsum
 from clusterjit._einsum.plan import EinsumCandidate, EinsumPlan, EinsumStep
+from clusterjit._installed import get_include, get_library_dir
 from clusterjit._native import einsum
 from clusterjit.analysis import analyze
 from clusterjit.errors import (
@@ -82,6 +83,8 @@ __all__ = [
     "get_all_providers",
     "get_available_providers",
     "get_device",
+    "get_include",
+    "get_library_dir",
     "get_version_string",
     "preload_dlls",
     "set_default_logger_severity",

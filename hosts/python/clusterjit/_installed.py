@@ -1,0 +1,32 @@
+"""The native files that come with the package."""
+
+import os
+import signal
+import sys
+from typing import NoReturn
+
+_PACKAGE = os.path.dirname(os.path.abspath(__file__))
+
+
+def get_include() -> str:
+    """The folder of the C header, clusterjit.h."""
+    return os.path.join(_PACKAGE, "include")
+
+
+def get_library_dir() -> str:
+    """The folder of libclusterjit.so."""
+    return _PACKAGE
+
+
+def _become(tool: str) -> NoReturn:
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    os.execv(os.path.join(_PACKAGE, "bin", tool), [tool, *sys.argv[1:]])
+
+
+def run_runner() -> NoReturn:
+    _become("clusterjit-run")
+
+
+def run_opt() -> NoReturn:
+    _become("clusterjit-opt")
