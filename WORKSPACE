@@ -12,6 +12,10 @@ load("//third_party:python.bzl", "python_repository")
 
 python_repository(name = "python")
 
+load("//third_party:onnxruntime.bzl", "onnxruntime_repository")
+
+onnxruntime_repository(name = "onnxruntime")
+
 load("//runtime:compiler_identity.bzl", "compiler_identity_repository")
 
 compiler_identity_repository(name = "compiler_identity")

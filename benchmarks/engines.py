@@ -16,13 +16,28 @@ def _clusterjit(path: str, feeds: Feeds, threads: int, cache: str) -> Call:
     return lambda: session.run(None, feeds)
 
 
-def _onnxruntime(path: str, feeds: Feeds, threads: int, cache: str) -> Call:
+def _session_options(threads: int) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    return options
+
+
+def _onnxruntime(path: str, feeds: Feeds, threads: int, cache: str) -> Call:
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(
+        path, _session_options(threads), ["CPUExecutionProvider"]
+    )
+    return lambda: session.run(None, feeds)
+
+
+def _provider(path: str, feeds: Feeds, threads: int, cache: str) -> Call:
+    import clusterjit.ort
+
+    session = clusterjit.ort.InferenceSession(path, _session_options(threads), cache_dir=cache)
     return lambda: session.run(None, feeds)
 
 
@@ -59,14 +74,16 @@ ENGINES: dict[str, tuple[str, Callable[[str, Feeds, int, str], Call]]] = {
     "xla": ("jax", _xla),
     "openvino": ("openvino", _openvino),
 }
+# With ONNX Runtime and our provider, which has a command of its own.
+_ALL = ENGINES | {"provider": ("onnxruntime", _provider)}
 
 
 def load(engine: str) -> str:
     """Imports an engine and returns its version."""
     # Without this package, importing OpenVINO sends no usage report.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
-    return str(importlib.import_module(ENGINES[engine][0]).__version__)
+    return str(importlib.import_module(_ALL[engine][0]).__version__)
 
 
 def prepare(engine: str, path: str, feeds: Feeds, threads: int, cache: str = "") -> Call:
-    return ENGINES[engine][1](path, feeds, threads, cache)
+    return _ALL[engine][1](path, feeds, threads, cache)

@@ -116,7 +116,13 @@ absl::Status CheckOpsSupported(const Graph& graph, const OpTable& table) {
   FindUnsupported(graph, table, nodes_by_op);
   if (nodes_by_op.empty()) return absl::OkStatus();
   std::vector<std::string> entries;
+  std::string_view advice;
   for (auto& [op, nodes] : nodes_by_op) {
+    if (op.starts_with("com.microsoft.")) {
+      advice =
+          ". ONNX Runtime has the com.microsoft ops: run the model there, with clusterjit as its "
+          "execution provider (clusterjit.ort)";
+    }
     const size_t count = nodes.size();
     nodes.resize(std::min(count, kMaxNodesListed));
     entries.push_back(absl::StrCat(
@@ -124,7 +130,7 @@ absl::Status CheckOpsSupported(const Graph& graph, const OpTable& table) {
         count > nodes.size() ? absl::StrCat(" and ", count - nodes.size(), " more") : "", ")"));
   }
   return absl::UnimplementedError(
-      absl::StrCat("the model uses unsupported ops: ", absl::StrJoin(entries, "; ")));
+      absl::StrCat("the model uses unsupported ops: ", absl::StrJoin(entries, "; "), advice));
 }
 
 }  // namespace clusterjit

@@ -100,11 +100,17 @@ ClusterSet::~ClusterSet() {
     std::thread([impl = std::move(impl_)] {}).detach();
 }
 
-void ClusterSet::Announce(const ClusteringReport& report) {
+void ClusterSet::Announce(const ClusteringReport& report,
+                          const std::map<std::string, std::string>& host_options) {
   Environment& environment = *impl_->environment;
-  environment.events.Send(
-      MakeClusteringActivity(report, environment.options, environment.targets[0].level));
+  XlaAutoClusteringActivity activity =
+      MakeClusteringActivity(report, environment.options, environment.targets[0].level);
+  for (const auto& [name, value] : host_options)
+    (*activity.mutable_options())[name] = AsUtf8(value);
+  environment.events.Send(std::move(activity));
 }
+
+void ClusterSet::SendRemark(const Remark& remark) { impl_->environment->events.Send(remark); }
 
 absl::StatusOr<const ClusterSet::Cluster*> ClusterSet::Add(std::string name, Graph graph) {
   std::list<Cluster> added(1);
@@ -140,6 +146,10 @@ absl::StatusOr<std::vector<Datum>> ClusterSet::Run(const Cluster& cluster,
 }
 
 void ClusterSet::WaitForCompiles() const { impl_->environment->background.WaitUntilIdle(); }
+
+bool ClusterSet::IsCompilingInBackground() const {
+  return !impl_->environment->background.IsIdle();
+}
 
 SessionStatistics ClusterSet::Statistics() const {
   SessionStatistics statistics;

@@ -2,6 +2,7 @@
 #define CLUSTERJIT_RUNTIME_CLUSTER_SET_H_
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -17,6 +18,8 @@
 // first is in partition.h.
 namespace clusterjit {
 
+struct Remark;  // Defined in runtime/events.h.
+
 // Clusters that share what a session's do: its id in events, options, listeners, caches and memory.
 // Thread-safe.
 class ClusterSet {
@@ -29,7 +32,11 @@ class ClusterSet {
   ~ClusterSet();
 
   // Sends the clustering event. A host that takes only some clusters edits a copy of the report.
-  void Announce(const ClusteringReport& report);
+  // `host_options` join the event's own.
+  void Announce(const ClusteringReport& report,
+                const std::map<std::string, std::string>& host_options = {});
+  // Sends a remark on work that the host keeps.
+  void SendRemark(const Remark& remark);
 
   // Makes one cluster of all of `graph`, whose ops must be ones that can be compiled. Its constants
   // are its weights, and must stay valid. Its declared shapes are advice: they say which extents
@@ -42,6 +49,7 @@ class ClusterSet {
                                          const RunConfig& config = {}) const;
 
   void WaitForCompiles() const;
+  bool IsCompilingInBackground() const;
   SessionStatistics Statistics() const;
 
  private:

@@ -11,6 +11,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/memory/memory.h"
 #include "frontend/model.h"
+#include "ir/value_types.h"
 #include "passes/pipeline.h"
 #include "proto/analysis.pb.h"
 #include "runtime/analysis.h"
@@ -30,6 +31,26 @@
 
 namespace clusterjit {
 namespace {
+
+absl::Status BindConstants(Graph& graph, const std::map<std::string, Tensor>& constants) {
+  if (constants.empty()) return absl::OkStatus();
+  std::map<std::string, Tensor> unbound = constants;
+  std::vector<ValueId> inputs;
+  for (const ValueId id : graph.inputs) {
+    ValueInfo& input = graph.values[id];
+    const auto constant = unbound.extract(input.name);
+    if (constant.empty()) {
+      inputs.push_back(id);
+      continue;
+    }
+    ABSL_RETURN_IF_ERROR(CheckInput({input.name, input.type}, constant.mapped()));
+    ABSL_ASSIGN_OR_RETURN(input.constant, constant.mapped().Aligned());
+    input.type = ValueTypeOf(input.constant);
+  }
+  CLUSTERJIT_REQUIRE(unbound.empty(), "constant '", unbound.begin()->first, "' is not an input");
+  graph.inputs = std::move(inputs);
+  return absl::OkStatus();
+}
 
 // Names and their positions.
 class NameIndex {
@@ -112,6 +133,7 @@ class Session::Impl {
     ABSL_ASSIGN_OR_RETURN(environment_, Environment::Create(config, model, table));
     for (const std::string& warning : model.warnings) Warn(warning);
     ABSL_RETURN_IF_ERROR(CheckOpsSupported(model.graph, table));
+    ABSL_RETURN_IF_ERROR(BindConstants(model.graph, config.constants));
     ABSL_RETURN_IF_ERROR(AddOutputs(model.graph, config.extra_outputs));
     const Options& options = environment_->options;
     ABSL_ASSIGN_OR_RETURN(PipelineResult result,

@@ -105,8 +105,14 @@ install_toolchain() {
   postdate_bazel
 }
 
+# install_hosts PIN_FOLDER: the frameworks that the tests run clusterjit in.
+install_hosts() {
+  ensure "$1/host_requirements.txt" pip_install --constraint "$1/requirements.txt"
+}
+
 # install_peers PIN_FOLDER
 install_peers() {
+  install_hosts "$1"
   ensure "$1/peer_requirements.txt" pip_install --constraint "$1/requirements.txt"
 }
 

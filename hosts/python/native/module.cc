@@ -5,6 +5,7 @@
 
 #include "hosts/python/native/analysis.h"
 #include "hosts/python/native/einsum.h"
+#include "hosts/python/native/frameworks.h"
 #include "hosts/python/native/interpreter.h"
 #include "hosts/python/native/listener.h"
 #include "hosts/python/native/session.h"
@@ -80,6 +81,7 @@ NB_MODULE(_native, module) {
   ImportNumpy();
   BindOptions(module);
   BindListeners(module);
+  BindRemarks(module);
   BindSession(module);
   BindEinsum(module);
   BindLibrary(module);

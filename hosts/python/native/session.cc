@@ -7,6 +7,7 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/strings/str_cat.h"
 #include "hosts/python/native/analysis.h"
+#include "hosts/python/native/frameworks.h"
 #include "hosts/python/native/listener.h"
 #include "hosts/python/native/values.h"
 #include "proto/report.pb.h"
@@ -138,8 +139,8 @@ class PythonSession {
  public:
   // `model` is a path as str, or a source.
   void Open(nb::handle model, const Options& options, const nb::list& relays, nb::handle on_compile,
-            const nb::list& extra_outputs) {
-    SessionConfig config{.options = options};
+            const nb::list& extra_outputs, const nb::dict& constants) {
+    SessionConfig config{.options = options, .constants = BorrowConstants(constants)};
     for (const nb::handle relay : relays) {
       config.listeners.push_back(std::make_shared<RelayListener>(Track(relay)));
     }
@@ -375,7 +376,7 @@ void BindSession(nb::module_& module) {
       .def("close", &PythonSession::Close,
            "Cancels background compiles, flushes the listeners and frees the model.")
       .def("_open", &PythonSession::Open, "model"_a, "options"_a, "relays"_a, "on_compile"_a.none(),
-           "extra_outputs"_a)
+           "extra_outputs"_a, "constants"_a = nb::dict())
       .def("_run_into", &PythonSession::RunInto, "output_names"_a, "input_feed"_a,
            "run_options"_a.none(), "buffers"_a)
       .def("_find_input",
