@@ -123,3 +123,28 @@ install_python() {
   [[ -s $pins ]] || echo "python=$1" >"$pins"
   ensure "$pins" conda_install "python$1"
 }
+
+# has_viewers: whether Chromium, LibreOffice Calc and a font for Chinese are there, from anywhere.
+has_viewers() {
+  local office
+  command -v chromium-headless-shell chromium chromium-browser google-chrome >/dev/null &&
+    office=$(command -v soffice) &&
+    [[ -e $(dirname "$(readlink -f "$office")")/libsclo.so ]] &&
+    [[ -n $("$CLUSTERJIT_TOOLCHAIN/tools/bin/fc-list" :lang=zh-cn) ]]
+}
+
+# install_viewers PIN_FOLDER: they come from Debian, so this alone needs root. Without them,
+# the tests that open a page or a workbook fail, and the others still run.
+install_viewers() {
+  local packages
+  has_viewers && return
+  mapfile -t packages < <(grep -v '^#' "$1/viewer_packages.txt")
+  if [[ $(id -u) == 0 ]] && command -v apt-get >/dev/null; then
+    echo "dev: installing ${packages[*]} with apt-get" >&2
+    apt-get update -qq >&2 </dev/null || true
+    DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends \
+      -o DPkg::Lock::Timeout=300 "${packages[@]}" >/dev/null </dev/null && return
+  fi
+  echo "dev: the tests of reports need Chromium, LibreOffice Calc and a font for Chinese. On Debian:" \
+    "sudo apt-get install --no-install-recommends ${packages[*]}" >&2
+}

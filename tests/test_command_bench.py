@@ -5,8 +5,7 @@ import json
 import onnx
 import pytest
 
-from clusterjit import InputError
-from clusterjit.cli import baseline
+from clusterjit import InputError, _saved_runs
 from helpers import parse, random, run_command
 
 MODEL = parse(
@@ -104,7 +103,7 @@ def test_thresholds(key, before, after, regressed):
 def test_refuses_a_bad_baseline(tmp_path, text, message):
     (tmp_path / "run.json").write_text(text)
     with pytest.raises(InputError, match=message):
-        baseline.read(tmp_path / "run.json")
+        _saved_runs.read(tmp_path / "run.json")
 
 
 @pytest.mark.parametrize(

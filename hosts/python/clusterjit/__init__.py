@@ -6,7 +6,7 @@ outputs = session.run(None, {"x": x})
 
 import atexit
 import importlib
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from clusterjit import _log, _native, listeners
 from clusterjit._einsum.calls import clear_einsum_cache, einsum_plan, enumerate_cached_einsum
@@ -45,6 +45,14 @@ from clusterjit.ort_compat import (
 )
 from clusterjit.ort_values import IOBinding, OrtValue
 from clusterjit.session import CompileProgress, InferenceSession
+
+if TYPE_CHECKING:
+    from clusterjit._reports.comparison import diff as diff
+    from clusterjit._reports.log_summary import summarize_logs as summarize_logs
+    from clusterjit._reports.model_report import report as report
+    from clusterjit._reports.picture import Picture as Picture
+    from clusterjit._reports.picture import draw as draw
+    from clusterjit._reports.report import Report as Report
 
 __all__ = [
     "CompileProgress",
@@ -95,6 +103,14 @@ __all__ = [
 __version__ = _native.version()
 
 _EVENTS = ("XlaAutoClusteringActivity", "XlaJitCompilationActivity", "XlaOptimizationRemark")
+_REPORT_MODULES = {
+    "Picture": "picture",
+    "Report": "report",
+    "diff": "comparison",
+    "draw": "picture",
+    "report": "model_report",
+    "summarize_logs": "log_summary",
+}
 
 
 class SupportedOp(NamedTuple):
@@ -111,6 +127,9 @@ def supported_ops() -> list[SupportedOp]:
 
 def __getattr__(name: str) -> Any:
     """Defers what needs onnx or protobuf, which are slow to import."""
+    if name in _REPORT_MODULES:
+        module = importlib.import_module(f"clusterjit._reports.{_REPORT_MODULES[name]}")
+        return getattr(module, name)
     if name in _EVENTS:
         return getattr(importlib.import_module("clusterjit.proto.xla_activity_pb2"), name)
     if name in ("LoggingListener", "PrometheusListener"):

@@ -192,6 +192,12 @@ class InferenceSession(OrtSession):
         self._relays[:] = [*(kept for kept in self._relays if kept.listener is not None), relay]
         return ListenerHandle(self._add_listener(relay), relay)
 
+    def _repr_svg_(self) -> str | None:
+        """A notebook displays a session as its picture."""
+        from clusterjit._reports.picture import draw
+
+        return draw(self)._repr_svg_()
+
     def __enter__(self) -> Self:
         return self
 

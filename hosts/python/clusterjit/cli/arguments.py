@@ -30,11 +30,15 @@ def _add_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
+def add_dim_argument(parser: argparse.ArgumentParser) -> None:
+    text = "a named extent, for numbers and kernels (default: 1)"
+    parser.add_argument("--dim", type=_dim, action="append", metavar="NAME=N", help=text)
+
+
 def add_analysis_arguments(parser: argparse.ArgumentParser) -> None:
     """For a command that does not run the model."""
     _add_model(parser)
-    text = "a named extent, for numbers and kernels (default: 1)"
-    parser.add_argument("--dim", type=_dim, action="append", metavar="NAME=N", help=text)
+    add_dim_argument(parser)
     add_option_arguments(parser)
 
 

@@ -9,9 +9,10 @@ import re
 from typing import Any
 
 import clusterjit
+from clusterjit import _native, _profile, _saved_runs
+from clusterjit._saved_runs import Run
+from clusterjit.cli import activity, baseline, display, kernel_profile, output_files, timing
 from clusterjit.cli import arguments as shared
-from clusterjit.cli import baseline, display, kernel_profile, output_files, timing
-from clusterjit.cli.baseline import Run
 from clusterjit.metadata import describe_value
 from clusterjit.session import resolve_options
 
@@ -97,13 +98,15 @@ def _time_calls(
         feeds = shared.inputs(arguments, session)
         engines: Run = {"clusterjit": {"version": clusterjit.__version__}}
         run: Run = {
-            "format": baseline.FORMAT,
-            "version": baseline.VERSION,
+            "format": _saved_runs.FORMAT,
+            "version": _saved_runs.VERSION,
             "model": arguments.model,
             "inputs": {name: describe_value(value) for name, value in feeds.items()},
             "threads": timing.thread_count(options),
             "cpu": _cpu_name(),
             "options": session.options(),
+            "compiler": _native.compiler_identity(),
+            "clustering": activity.as_json(session.clustering()),
             "engines": engines,
         }
         if old:
@@ -154,7 +157,7 @@ def _print_run(run: Run) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     _refuse_overwriting(arguments)
-    old = baseline.read(arguments.baseline) if arguments.baseline else None
+    old = _saved_runs.read(arguments.baseline) if arguments.baseline else None
     wants_kernels = resolve_options(shared.options(arguments)).get("profile") == "true"
     # Recording costs time, so it gets a session of its own.
     options: dict[str, Any] = shared.options(arguments) | {"profile": False}
@@ -165,9 +168,9 @@ def main(arguments: argparse.Namespace) -> int:
     if wants_kernels or arguments.trace:
         options["profile"] = True
         with clusterjit.InferenceSession(arguments.model, **options) as session:
-            calls = kernel_profile.record(session, feeds, arguments.seconds)
+            calls = _profile.record(session, feeds, arguments.seconds)
         if wants_kernels:
-            run["kernels"] = kernel_profile.summarize(calls)
+            run["kernels"] = _profile.summarize(calls)
     if old:
         run["changes"] = baseline.compare(old, run, arguments.threshold, arguments.start_threshold)
     regressed = any(change["regressed"] for change in run.get("changes", []))

@@ -8,9 +8,18 @@ import sys
 
 import clusterjit
 from clusterjit import _native
-from clusterjit.cli import bench, check, display, einsum, run
+from clusterjit.cli import bench, check, diff, display, draw, einsum, log, report, run
 
-COMMANDS = {"run": run, "check": check, "bench": bench, "einsum": einsum}
+COMMANDS = {
+    "run": run,
+    "check": check,
+    "bench": bench,
+    "draw": draw,
+    "report": report,
+    "log": log,
+    "diff": diff,
+    "einsum": einsum,
+}
 
 
 def make_parser() -> argparse.ArgumentParser:

@@ -1,0 +1,1 @@
+"""Presents what the compiler did: tables, pictures, the workbook and the page."""

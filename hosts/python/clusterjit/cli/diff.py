@@ -1,0 +1,76 @@
+"""Compares two models, or two saved benchmark runs: clusters, fusions, times and options."""
+
+import argparse
+
+import clusterjit
+from clusterjit._reports.tables import Table
+from clusterjit.cli import arguments as shared
+from clusterjit.cli import display, tables
+
+USAGE = "%(prog)s OLD NEW [OPTION...]"
+MAX_ROWS = 12
+MAX_NAMES_WIDTH = 60
+
+HEADERS = {
+    "summary": {"key": "Measure", "old": "Old", "new": "New", "change": "Change"},
+    "settings": {"setting": "Setting", "old": "Old", "new": "New"},
+    "ops": {
+        "op_type": "Op",
+        "old_count": "Old count",
+        "new_count": "New count",
+        "old_flops": "Old FLOPs",
+        "new_flops": "New FLOPs",
+    },
+    "clusters": {
+        "old_cluster": "Old cluster",
+        "old_nodes": "Nodes",
+        "new_cluster": "New cluster",
+        "new_nodes": "Nodes",
+        "shared_nodes": "In both",
+    },
+    "nodes": {"event": "Node", "node_name": "Name", "op_type": "Op", "reason": "Why left out"},
+    "fusions": {"fusion": "Fusion", "ops": "Ops", "nodes": "Nodes"},
+    "kernels": {
+        "old_seconds": "Old time",
+        "new_seconds": "New time",
+        "change": "Change",
+        "nodes": "Kernels of",
+    },
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "With --profile, both models are run and their kernels are timed."
+    parser.add_argument("old", metavar="OLD", help="an ONNX file, or a file of bench --save")
+    parser.add_argument("new", metavar="NEW", help="another of the same kind")
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    shared.add_dim_argument(parser)
+    shared.add_option_arguments(parser)
+
+
+def _with_short_names(table: Table) -> Table:
+    def shorten(names: str) -> str:
+        cut = names.find(", ", MAX_NAMES_WIDTH // 2)
+        return names if len(names) <= MAX_NAMES_WIDTH or cut < 0 else names[:cut] + ", ..."
+
+    rows = ([shorten(v) if c == "nodes" else v for c, v in row.items()] for row in table)
+    return Table(" ".join(table.columns), rows)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    report = clusterjit.diff(
+        arguments.old, arguments.new, dims=dict(arguments.dim or []), **shared.options(arguments)
+    )
+    if arguments.json:
+        tables.print_json(report)
+        return 0
+    display.print_line(f"Old: {arguments.old}\nNew: {arguments.new}")
+    for name, table in report.items():
+        limit = None if name in ("summary", "settings") else MAX_ROWS
+        tables.print_table(_with_short_names(table), HEADERS[name], limit)
+    structure = [name for name in ("ops", "clusters", "fusions") if name in report]
+    if same := [name for name in structure if not report[name]]:
+        display.print_line(f"\nUnchanged: {', '.join(same)}.")
+    if "fusions" not in report:
+        display.print_line("\nTo compare fusions and kernel times, save both runs with --profile.")
+    return 0
