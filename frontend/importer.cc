@@ -8,6 +8,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status_macros.h"
 #include "frontend/errors.h"
+#include "frontend/limits.h"
 #include "frontend/node_order.h"
 #include "frontend/schemas.h"
 #include "frontend/scope.h"
@@ -18,10 +19,6 @@ namespace clusterjit {
 namespace {
 
 using onnx::AttributeProto;
-
-// Functions that call each other can expand a small file without bound.
-constexpr int kMaxNesting = 128;
-constexpr int64_t kMaxInlinedNodes = 1'000'000;
 
 constexpr int64_t kFirstIrWithOpsets = 3;
 constexpr int64_t kFirstIrWithDefaults = 4;
@@ -106,6 +103,8 @@ class Importer {
     graph.name = proto.name();
     for (const auto* infos : {&proto.input(), &proto.output(), &proto.value_info()}) {
       for (const auto& info : *infos) {
+        const int rank = info.type().tensor_type().shape().dim_size();
+        ABSL_RETURN_IF_ERROR(Within(limits::kRank.Check(rank), "value '", info.name(), "'"));
         scope.declared_types.try_emplace(info.name(), TypeFromProto(info.type()));
       }
     }
@@ -171,11 +170,13 @@ class Importer {
   }
 
   absl::Status AddNodes(const NodeProtos& nodes, Scope& scope) {
-    if (++nesting_ > kMaxNesting) return InvalidModel("functions and subgraphs nest too deeply");
+    ABSL_RETURN_IF_ERROR(limits::kNesting.Check(++nesting_));
     ABSL_ASSIGN_OR_RETURN(const std::vector<const onnx::NodeProto*> order, SortNodes(nodes));
     for (const onnx::NodeProto* proto : order) {
-      if (!calls_.empty() && ++inlined_nodes_ > kMaxInlinedNodes) {
-        return InvalidModel("functions expand to more than ", kMaxInlinedNodes, " nodes");
+      ABSL_RETURN_IF_ERROR(limits::kNodes.Check(nodes_seen_ + 1));
+      if (!calls_.empty()) {
+        expanded_bytes_ += proto->ByteSizeLong() + scope.prefix.size() * (proto->output_size() + 1);
+        ABSL_RETURN_IF_ERROR(limits::kExpandedBytes.Check(expanded_bytes_));
       }
       const std::string name =
           proto->name().empty() ? absl::StrCat(proto->op_type(), "_", nodes_seen_) : proto->name();
@@ -229,6 +230,7 @@ class Importer {
     const bool in_table = table_.Find(node) != nullptr;
     const auto local = functions_.find({node.domain, node.op, proto.overload()});
     if (local != functions_.end() && !in_table) {
+      ABSL_RETURN_IF_ERROR(limits::kNodes.Check(nodes_seen_ + CountExpanded(*local->second, 0)));
       return Inline(*local->second, proto, node, std::move(attributes), nullptr, scope);
     }
     AttributeProtos protos;
@@ -257,6 +259,20 @@ class Importer {
     return absl::OkStatus();
   }
 
+  // A lower bound, so that a refusal need not wait for the expansion.
+  int64_t CountExpanded(const onnx::FunctionProto& function, int depth) {
+    if (depth > limits::kNesting.most) return 0;
+    const auto [known, is_new] = expanded_nodes_.try_emplace(&function, 0);
+    if (!is_new) return known->second;
+    int64_t count = function.node_size();
+    for (const onnx::NodeProto& node : function.node()) {
+      const std::string domain = CanonicalDomain(node.domain());
+      const auto callee = functions_.find({domain, node.op_type(), node.overload()});
+      if (callee != functions_.end()) count += CountExpanded(*callee->second, depth + 1);
+    }
+    return expanded_nodes_[&function] = std::min(count, limits::kNodes.most + 1);
+  }
+
   absl::Status AddConstant(const std::string& name, const AttributeProtos& protos, Scope& scope) {
     if (protos.size() != 1) return InvalidModel("it needs exactly one attribute");
     ABSL_ASSIGN_OR_RETURN(const Attribute value, ReadAttribute(*protos.begin()->second));
@@ -270,7 +286,9 @@ class Importer {
       if (attribute.proto->type() == AttributeProto::GRAPH) {
         const Scope& outer = *attribute.scope;
         Scope scope{bodies[name] = {&target}, &outer, outer.opsets, outer.arguments, outer.prefix};
+        ABSL_RETURN_IF_ERROR(limits::kSubgraphDepth.Check(++subgraph_depth_));
         ABSL_RETURN_IF_ERROR(Within(AddGraph(attribute.proto->g(), scope), name));
+        --subgraph_depth_;
         continue;
       }
       absl::StatusOr<Attribute> value = ReadAttribute(*attribute.proto);
@@ -378,7 +396,9 @@ class Importer {
   std::vector<const onnx::FunctionProto*> calls_;
   int nesting_ = 0;
   int64_t nodes_seen_ = 0;
-  int64_t inlined_nodes_ = 0;
+  int subgraph_depth_ = 0;
+  int64_t expanded_bytes_ = 0;
+  absl::flat_hash_map<const onnx::FunctionProto*, int64_t> expanded_nodes_;
 };
 
 }  // namespace
@@ -393,13 +413,14 @@ absl::Status ImportGraph(const onnx::ModelProto& proto, const OpTable& table, Te
     }
     model.opsets[""] = 1;
   }
+  model.file_node_count = CountNodes(proto.graph());
+  ABSL_RETURN_IF_ERROR(limits::kNodes.Check(model.file_node_count));
   OpenGraph top;
   const BoundAttributes no_arguments;
   Scope scope{top, nullptr, model.opsets, no_arguments};
   ABSL_RETURN_IF_ERROR(Importer(proto, table, tensors, model.source_nodes, model.file_nodes)
                            .AddGraph(proto.graph(), scope));
   model.graph = std::move(top.graph);
-  model.file_node_count = CountNodes(proto.graph());
   return absl::OkStatus();
 }
 

@@ -26,9 +26,7 @@ absl::StatusOr<Model> Load(const SharedBytes& content, const std::shared_ptr<Mod
   ABSL_ASSIGN_OR_RETURN(SplitModel split, SplitOffRawData(bytes.view));
   google::protobuf::Arena arena;
   auto& proto = *google::protobuf::Arena::Create<onnx::ModelProto>(&arena);
-  if (!proto.ParseFromString(split.structure)) {
-    return InvalidModel("it is damaged, or not an ONNX model");
-  }
+  if (!proto.ParseFromString(split.structure)) return ExplainUnparsable(split.structure);
   if (!proto.has_graph())
     return InvalidModel("it has no graph: it is truncated, or not an ONNX model");
   for (const std::string& function : functions) {

@@ -5,13 +5,13 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "frontend/limits.h"
 
 namespace clusterjit {
 namespace {
 
 // Shorter fields are left to protobuf.
 constexpr size_t kLargeField = 1024;
-constexpr int kMaxDepth = 100;  // Protobuf's own limit.
 
 enum class WireType : uint8_t { kVarint = 0, kFixed64 = 1, kBytes = 2, kFixed32 = 5 };
 enum class Part : uint8_t { kModel, kFunction, kGraph, kNode, kAttribute, kTensor, kRawData };
@@ -84,9 +84,10 @@ void AppendField(uint64_t field, std::string_view payload, std::string& out) {
   out.append(payload);
 }
 
-absl::StatusOr<std::string> Split(std::string_view bytes, Part part, int depth,
+// Looks inside fields of at least `large` bytes. `depth` counts the enclosing subgraphs.
+absl::StatusOr<std::string> Split(std::string_view bytes, Part part, int depth, size_t large,
                                   std::vector<std::string_view>& raw_data) {
-  if (depth > kMaxDepth) return absl::InvalidArgumentError("its subgraphs nest too deeply");
+  ABSL_RETURN_IF_ERROR(limits::kSubgraphDepth.Check(depth));
   std::string out;
   while (!bytes.empty()) {
     const char* start = bytes.data();
@@ -94,8 +95,7 @@ absl::StatusOr<std::string> Split(std::string_view bytes, Part part, int depth,
     const uint64_t field = tag >> 3;
     if (field == 0) return Malformed();
     ABSL_ASSIGN_OR_RETURN(const std::string_view payload, TakePayload(bytes, tag));
-    const std::optional<Part> child =
-        payload.size() < kLargeField ? std::nullopt : ChildOf(part, field);
+    const std::optional<Part> child = payload.size() < large ? std::nullopt : ChildOf(part, field);
     if (!child) {
       out.append(start, bytes.data());
     } else if (child == Part::kRawData) {
@@ -105,7 +105,9 @@ absl::StatusOr<std::string> Split(std::string_view bytes, Part part, int depth,
       AppendField(kExternalDataField, entry, out);
       raw_data.push_back(payload);
     } else {
-      ABSL_ASSIGN_OR_RETURN(const std::string inner, Split(payload, *child, depth + 1, raw_data));
+      const bool is_subgraph = part == Part::kAttribute && child == Part::kGraph;
+      ABSL_ASSIGN_OR_RETURN(const std::string inner,
+                            Split(payload, *child, depth + is_subgraph, large, raw_data));
       AppendField(field, inner, out);
     }
   }
@@ -116,8 +118,15 @@ absl::StatusOr<std::string> Split(std::string_view bytes, Part part, int depth,
 
 absl::StatusOr<SplitModel> SplitOffRawData(std::string_view model) {
   SplitModel split;
-  ABSL_ASSIGN_OR_RETURN(split.structure, Split(model, Part::kModel, 0, split.raw_data));
+  ABSL_ASSIGN_OR_RETURN(split.structure,
+                        Split(model, Part::kModel, 0, kLargeField, split.raw_data));
   return split;
+}
+
+absl::Status ExplainUnparsable(std::string_view model) {
+  std::vector<std::string_view> raw_data;
+  ABSL_RETURN_IF_ERROR(Split(model, Part::kModel, 0, /*large=*/1, raw_data).status());
+  return InvalidModel("it is damaged, or not an ONNX model");
 }
 
 }  // namespace clusterjit

@@ -22,6 +22,9 @@ struct SplitModel {
 // protobuf's parser would copy them.
 absl::StatusOr<SplitModel> SplitOffRawData(std::string_view model);
 
+// The error for a model that protobuf refuses, which it does without a reason.
+absl::Status ExplainUnparsable(std::string_view model);
+
 }  // namespace clusterjit
 
 #endif  // CLUSTERJIT_FRONTEND_SPLIT_MODEL_H_

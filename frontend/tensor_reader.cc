@@ -7,6 +7,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/numbers.h"
 #include "frontend/errors.h"
+#include "frontend/limits.h"
 #include "frontend/split_model.h"
 #include "ir/graph.h"
 #include "onnx/onnx_pb.h"
@@ -15,7 +16,6 @@ namespace clusterjit {
 namespace {
 
 // A few bytes of a sparse tensor can claim any size.
-constexpr int64_t kMaxSparseElements = int64_t{1} << 30;
 
 // How many elements ONNX packs into a byte.
 int PackedPerByte(DType dtype) {
@@ -138,6 +138,7 @@ absl::StatusOr<Tensor> TensorReader::Read(const onnx::TensorProto& proto) {
   if (!dtype || dtype == DType::kUnknown) {
     return InvalidModel("element type ", proto.data_type(), " is not supported");
   }
+  ABSL_RETURN_IF_ERROR(limits::kRank.Check(proto.dims_size()));
   if (proto.has_segment()) return InvalidModel("tensors in segments are not supported");
   const Extents shape(proto.dims().begin(), proto.dims().end());
   ABSL_ASSIGN_OR_RETURN(const int64_t size, CountElements(shape));
@@ -156,9 +157,13 @@ absl::StatusOr<Tensor> TensorReader::Read(const onnx::SparseTensorProto& proto) 
   ABSL_ASSIGN_OR_RETURN(const Tensor values, Read(proto.values()));
   const Extents shape(proto.dims().begin(), proto.dims().end());
   ABSL_ASSIGN_OR_RETURN(const int64_t size, CountElements(shape));
-  if (size > kMaxSparseElements) return InvalidModel("it is too large to be made dense");
+  ABSL_RETURN_IF_ERROR(limits::kRank.Check(proto.dims_size()));
+  const int64_t held =
+      values.dtype() == DType::kString ? sizeof(std::string) : ByteSize(values.dtype());
+  ABSL_RETURN_IF_ERROR(limits::kDenseBytes.Check(dense_bytes_ + size * held));
+  dense_bytes_ += size * held;
   ABSL_ASSIGN_OR_RETURN(Tensor dense, Tensor::Allocate(values.dtype(), shape));
-  std::memset(dense.mutable_data(), 0, dense.bytes());
+  if (dense.dtype() != DType::kString) std::memset(dense.mutable_data(), 0, dense.bytes());
   if (values.size() == 0) return dense;
 
   ABSL_ASSIGN_OR_RETURN(const Tensor indices, Read(proto.indices()));

@@ -38,6 +38,7 @@ class TensorReader {
   ModelFiles& files_;
   std::vector<std::string_view> raw_data_;
   std::shared_ptr<const void> owner_;
+  int64_t dense_bytes_ = 0;  // Made from sparse tensors.
 };
 
 }  // namespace clusterjit

@@ -148,7 +148,7 @@ def test_functions_without_end():
     with pytest.raises(clusterjit.ModelError, match="function 'F0' calls itself"):
         load(with_functions(call, *loop))
     deep = [f"F{i} (a) => (b) {{ b = f.F{i + 1}(a) }}" for i in range(200)]
-    with pytest.raises(clusterjit.ModelError, match="nest too deeply"):
+    with pytest.raises(clusterjit.ModelError, match="limit of 128 levels of nested functions"):
         load(with_functions(call, *deep))
 
 
