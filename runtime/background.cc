@@ -17,6 +17,7 @@
 
 #include "absl/base/no_destructor.h"
 #include "absl/strings/str_cat.h"
+#include "runtime/fork_gate.h"
 #include "runtime/warnings.h"
 
 namespace clusterjit {
@@ -39,16 +40,23 @@ Registry& TheRegistry() {
 
 thread_local const void* current_state = nullptr;
 
+// It also waits for compiles on threads that are not ours, such as Python's daemon threads.
+void StopJobsAndCompiles() {
+  Background::StopAll();
+  ForkGate::Close();
+  ForkGate::Reopen();
+}
+
 // Jobs must end before LLVM's statics are destroyed. A handler for exit runs only before those
 // that were made before it was registered, but the exiting thread's own objects go first of all.
 void StopJobsAtExit() {
   struct Stopper {
-    ~Stopper() { Background::StopAll(); }
+    ~Stopper() { StopJobsAndCompiles(); }
   };
   if (syscall(SYS_gettid) == getpid()) {
     [[maybe_unused]] thread_local const Stopper stopper;
   }
-  [[maybe_unused]] static const int registered = std::atexit(Background::StopAll);
+  [[maybe_unused]] static const int registered = std::atexit(StopJobsAndCompiles);
 }
 
 void RunGuarded(const Background::Job& job) {
@@ -94,6 +102,7 @@ struct Background::State : std::enable_shared_from_this<State> {
       const Job job = std::move(queue.front());
       queue.pop_front();
       lock.unlock();
+      const ForkGate::Hold no_fork;
       RunGuarded(job);
     }
   }
@@ -112,6 +121,17 @@ struct Background::State : std::enable_shared_from_this<State> {
     return all;
   }
 
+  // The gate closes first, since those that hold it may need the registry.
+  static void BeforeFork() {
+    ForkGate::Close();
+    TheRegistry().mutex.lock();
+  }
+
+  static void AfterFork() {
+    TheRegistry().mutex.unlock();
+    ForkGate::Reopen();
+  }
+
   static void ForgetParentsThreads() {
     for (const std::shared_ptr<State>& state : All()) {
       state->queue.clear();
@@ -120,13 +140,13 @@ struct Background::State : std::enable_shared_from_this<State> {
     }
     std::construct_at(&TheRegistry().thread_ended);
     TheRegistry().mutex.unlock();
+    ForkGate::ReopenInChild();
   }
 };
 
 Background::Background() : state_(std::make_shared<State>()) {
   [[maybe_unused]] static const int registered =
-      pthread_atfork([] { TheRegistry().mutex.lock(); }, [] { TheRegistry().mutex.unlock(); },
-                     State::ForgetParentsThreads);
+      pthread_atfork(State::BeforeFork, State::AfterFork, State::ForgetParentsThreads);
   StopJobsAtExit();
   Registry& registry = TheRegistry();
   const std::scoped_lock lock(registry.mutex);
@@ -151,6 +171,7 @@ bool Background::StartAtLowPriority(Job job) {
   return state_->StartThread([job = std::move(job)] {
     // On Linux, niceness belongs to a thread.
     setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + kLowPriority);
+    const ForkGate::Hold no_fork;
     job();
   });
 }

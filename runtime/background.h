@@ -8,7 +8,7 @@
 namespace clusterjit {
 
 // A session's work on threads of its own, which start on demand and end when idle. Thread-safe.
-// The child of a fork forgets the jobs of its parent.
+// Jobs run under a ForkGate::Hold, and the child of a fork forgets those of its parent.
 class Background {
  public:
   using Job = std::function<void()>;

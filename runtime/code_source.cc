@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <thread>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
@@ -10,8 +11,12 @@
 #include "compiler/compiler.h"
 #include "proto/executable.pb.h"
 #include "proto/xla_activity.pb.h"
+#include "runtime/cache_export.h"
+#include "runtime/cache_folder.h"
+#include "runtime/file_lock.h"
 #include "runtime/files.h"
 #include "runtime/fingerprint.h"
+#include "runtime/fork_gate.h"
 #include "runtime/interruption.h"
 #include "runtime/library.h"
 #include "runtime/session.h"
@@ -51,7 +56,7 @@ CodeSource::CodeSource(const Node& node, const Signatures& signatures, MemoryCac
       environment_(environment),
       weights_(body_, environment.weights.get(), environment.machine) {}
 
-CacheKey CodeSource::KeyFor(const CodeRequest& request, const Target& target) {
+CacheKey CodeSource::KeyFor(const CodeRequest* request, const Target& target) {
   std::call_once(canonicalized_, [&] { canonical_form_ = CanonicalForm(body_); });
   const std::vector<std::string>& disable = environment_.options.disable;
   CacheKey key{
@@ -61,52 +66,114 @@ CacheKey CodeSource::KeyFor(const CodeRequest& request, const Target& target) {
       .options =
           "disable=" + absl::StrJoin(std::set(disable.begin(), disable.end()), ",") +
           (environment_.options.precision == Options::Precision::kBF16 ? " precision=bf16" : ""),
-      .signature = signatures_.Canonical(request.arguments(), request.form),
   };
-  if (request.form == Form::kSymbolic)
-    absl::StrAppend(&key.signature, "; variant ", request.variant);
+  if (request == nullptr) return key;
+  key.signature = signatures_.Canonical(request->arguments(), request->form);
+  if (request->form == Form::kSymbolic) {
+    absl::StrAppend(&key.signature, "; variant ", request->variant);
+  }
   return key;
 }
 
-absl::StatusOr<CodeSource::Lookup> CodeSource::Load(CodeRequest& request, Outbox& outbox) {
-  Lookup lookup;
-  if (!environment_.disk || DumpsInsteadOfLoading(environment_.options)) return lookup;
-  Provenance provenance{.start = Clock::now(), .key = KeyFor(request, environment_.targets[0])};
-  for (const Target& target : environment_.targets) {
-    const bool is_own_target = &target == environment_.targets.data();
-    provenance.key.target = target.Description();
-    absl::StatusOr<ExecutableProto> proto = environment_.disk->Load(provenance.key);
-    if (absl::IsNotFound(proto.status())) continue;
-    if (proto.ok() && !GuardsHold(*proto, request.arguments())) {
-      lookup.occupied |= is_own_target;
-      continue;
-    }
-    absl::StatusOr<std::unique_ptr<Executable>> executable;
+std::vector<CacheKey> CodeSource::KeysFor(const CodeRequest* request) {
+  std::vector<CacheKey> keys;
+  keys.reserve(environment_.targets.size());
+  for (const Target& target : environment_.targets) keys.push_back(KeyFor(request, target));
+  return keys;
+}
+
+std::optional<CodeSource::Hit> CodeSource::Find(CodeRequest& request, const Target& target,
+                                                Outbox& outbox) {
+  const Clock::time_point start = Clock::now();
+  const bool uses_disk = environment_.disk && !DumpsInsteadOfLoading(environment_.options);
+  const bool is_symbolic = request.form == Form::kSymbolic;
+  const SignatureKey signature = signatures_.Key(request.arguments(), request.form);
+  int free = is_symbolic ? CodeRequest::kMaxVariants : 0;
+  // Eviction leaves gaps among the numbers, so the search goes on past the first. A number that is
+  // in memory is tried too, since that code may be another target's or another process's.
+  const int variants = is_symbolic ? CodeRequest::kMaxVariants : 1;
+  for (request.variant = 0; request.variant < variants; ++request.variant) {
+    CacheKey key = KeyFor(&request, target);
+    absl::StatusOr<ExecutableProto> proto =
+        uses_disk ? environment_.disk->Load(key) : absl::NotFoundError("");
     if (proto.ok()) {
-      provenance.code_bytes = CodeBytes(*proto);
-      executable = Executable::Load(*std::move(proto), body_, PerfMapOf(environment_.options));
-    } else {
-      executable = proto.status();
+      if (!GuardsHold(*proto, request.arguments())) continue;
+      Hit hit{.provenance = {start, std::move(key), CodeBytes(*proto)}};
+      // Precompiling looks at code that this machine cannot run.
+      if (!HostCanRun(target)) return hit;
+      auto executable = Executable::Load(*std::move(proto), body_, PerfMapOf(environment_.options));
+      if (executable.ok()) {
+        hit.executable = *std::move(executable);
+        return hit;
+      }
+      ReportDamage(executable.status(), request, outbox);
+    } else if (!absl::IsNotFound(proto.status())) {
+      ReportDamage(proto.status(), request, outbox);
+      // No compile would replace another target's entry. `cache_only` keeps the evidence.
+      if (environment_.options.compile_mode != Options::CompileMode::kCacheOnly) {
+        environment_.disk->RemoveIfDamaged(key);
+      }
     }
-    if (executable.ok()) {
-      ABSL_ASSIGN_OR_RETURN(lookup.code,
-                            Install(*std::move(executable), request, provenance, outbox));
-      return lookup;
+    if (request.variant < free && !memory_.HasVariant(signature.view(), request.variant)) {
+      free = request.variant;
     }
-    request.damage = executable.status().message();
-    outbox.Add([message = absl::StrCat("ignoring the cache for ", name_, ": ", request.damage)] {
-      Warn(message);
-    });
   }
-  return lookup;
+  request.variant = free;
+  return std::nullopt;
+}
+
+void CodeSource::ReportDamage(const absl::Status& status, CodeRequest& request, Outbox& outbox) {
+  request.damage = status.message();
+  const std::scoped_lock lock(mutex_);
+  if (!reported_damage_.insert(request.damage).second) return;
+  outbox.Add([message = absl::StrCat("ignoring the cache for ", name_, ": ", request.damage)] {
+    Warn(message);
+  });
+}
+
+absl::StatusOr<std::shared_ptr<Code>> CodeSource::Load(CodeRequest& request, Outbox& outbox) {
+  for (const Target& target : environment_.targets) {
+    ABSL_ASSIGN_OR_RETURN(std::shared_ptr<Code> code, Load(request, target, outbox));
+    if (code) return code;
+  }
+  return nullptr;
+}
+
+absl::StatusOr<std::shared_ptr<Code>> CodeSource::Load(CodeRequest& request, const Target& target,
+                                                       Outbox& outbox) {
+  const int free_variant = request.variant;
+  std::optional<Hit> hit = Find(request, target, outbox);
+  if (hit) return Install(std::move(hit->executable), request, hit->provenance, outbox);
+  // A compile is for the first target, so the numbers of the others do not matter.
+  if (&target != environment_.targets.data()) request.variant = free_variant;
+  return nullptr;
 }
 
 std::string CodeSource::ExplainMiss(const CodeRequest& request) {
   if (!environment_.disk) return "the persistent cache is off";
   if (DumpsInsteadOfLoading(environment_.options)) return "dump_dir is set";
   if (!request.damage.empty()) return request.damage;
-  if (request.variant > 0) return "no symbolic executable in the cache covers these shapes";
-  return environment_.disk->ExplainMiss(KeyFor(request, environment_.targets[0]));
+  const std::vector<CacheKey> keys = KeysFor(&request);
+  if (request.form == Form::kSymbolic) {
+    CodeRequest first = request;
+    first.variant = 0;
+    const auto has_entry = [&](const CacheKey& key) { return environment_.disk->Load(key).ok(); };
+    if (std::ranges::any_of(KeysFor(&first), has_entry)) {
+      return "no symbolic executable in the cache covers these shapes";
+    }
+  }
+  return environment_.disk->ExplainMiss(keys);
+}
+
+absl::Status CodeSource::CheckCached(CodeRequest* request) {
+  if (!environment_.disk) return absl::NotFoundError("the persistent cache is off");
+  if (request == nullptr) return environment_.disk->CheckHasCluster(KeysFor(nullptr));
+  for (const CacheKey& key : KeysFor(request)) {
+    const absl::Status status = environment_.disk->Load(key).status();
+    if (status.ok()) return status;
+    if (!absl::IsNotFound(status)) request->damage = status.message();
+  }
+  return absl::NotFoundError(ExplainMiss(*request));
 }
 
 absl::StatusOr<LoweredGraph> CodeSource::Lower(const CodeRequest& request) const {
@@ -114,26 +181,79 @@ absl::StatusOr<LoweredGraph> CodeSource::Lower(const CodeRequest& request) const
                     signatures_.LoweringInputs(*request.saved, request.form));
 }
 
-absl::StatusOr<std::shared_ptr<Code>> CodeSource::Compile(const CodeRequest& request,
-                                                          Outbox& outbox) {
-  Provenance provenance{.start = Clock::now(), .key = KeyFor(request, environment_.targets[0])};
-  ABSL_ASSIGN_OR_RETURN(const LoweredGraph lowered, Lower(request));
-  provenance.miss_reason = ExplainMiss(request);
-  ABSL_ASSIGN_OR_RETURN(const ExecutableProto proto, Generate(lowered, request));
-  if (!GuardsHold(proto, request.arguments())) {
-    return absl::UnimplementedError("the arithmetic on its sizes overflows");
+// All variants of a signature share one lock, so that two processes never take the same number.
+absl::Status CodeSource::WaitForOthers(const DiskCache& disk, CodeRequest request,
+                                       const Target& target, FileLock& lock) {
+  const auto is_cancelled = [&] {
+    return request.in_background ? environment_.background.stopping().load()
+                                 : !CheckInterruption().ok();
+  };
+  request.variant = 0;
+  disk.Lock(KeyFor(&request, target), lock, is_cancelled);
+  return is_cancelled() ? absl::CancelledError("the compile was cancelled") : absl::OkStatus();
+}
+
+absl::StatusOr<std::shared_ptr<Code>> CodeSource::Compile(CodeRequest request, Outbox& outbox) {
+  const Target& target = environment_.targets[0];
+  FileLock lock;
+  if (environment_.disk && !DumpsInsteadOfLoading(environment_.options)) {
+    ABSL_RETURN_IF_ERROR(WaitForOthers(*environment_.disk, request, target, lock));
+    if (std::optional<Hit> hit = Find(request, target, outbox)) {
+      lock.Release();
+      return Install(std::move(hit->executable), request, hit->provenance, outbox);
+    }
   }
+  Provenance provenance{
+      .start = Clock::now(), .key = KeyFor(&request, target), .miss_reason = ExplainMiss(request)};
+  ABSL_ASSIGN_OR_RETURN(const ExecutableProto proto, Generate(request, target));
   provenance.code_bytes = CodeBytes(proto);
   ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Executable> executable,
                         Executable::Load(proto, body_, PerfMapOf(environment_.options)));
-  Store(provenance.key, proto, outbox);
+  // Others may have taken the last numbers meanwhile.
+  if (request.variant < CodeRequest::kMaxVariants) Store(provenance.key, proto, outbox);
+  lock.Release();
   return Install(std::move(executable), request, provenance, outbox);
 }
 
-absl::StatusOr<ExecutableProto> CodeSource::Generate(const LoweredGraph& lowered,
-                                                     const CodeRequest& request) {
+absl::Status CodeSource::Export(const CodeRequest& wanted, CacheExport& to, Outbox& outbox) {
+  const std::string signature = signatures_.Readable(wanted.arguments(), wanted.form);
+  const auto add_gap = [&](std::string_view reason) {
+    const ClusterProblem gap{name_, signature, std::string(reason)};
+    if (std::ranges::count(to.report.gaps, gap) == 0) to.report.gaps.push_back(gap);
+    return absl::OkStatus();
+  };
+  for (const Target& target : to.targets) {
+    CodeRequest request = wanted;
+    FileLock lock;
+    ABSL_RETURN_IF_ERROR(WaitForOthers(to.disk, request, target, lock));
+    const bool is_missing = !Find(request, target, outbox);
+    const CacheKey key = KeyFor(&request, target);
+    if (request.variant == CodeRequest::kMaxVariants) {
+      return add_gap("it has as many symbolic executables as it may, and some shapes fit none");
+    }
+    absl::Status stored;
+    if (is_missing) {
+      const absl::StatusOr<ExecutableProto> proto = Generate(request, target);
+      if (absl::IsUnimplemented(proto.status())) return add_gap(proto.status().message());
+      ABSL_RETURN_IF_ERROR(proto.status());
+      stored = to.disk.Store(key, *proto);
+    }
+    const absl::StatusOr<CacheFolder> folder = to.disk.Folder();
+    stored.Update(folder.status());
+    // Whatever the cause, it is not the inputs.
+    if (!stored.ok()) return absl::FailedPreconditionError(stored.message());
+    to.report.entries.push_back({name_, target.name, signature, folder->PathOf(to.disk.NameOf(key)),
+                                 request.form == Form::kSymbolic, is_missing});
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<ExecutableProto> CodeSource::Generate(const CodeRequest& request,
+                                                     const Target& target) {
+  ABSL_ASSIGN_OR_RETURN(const LoweredGraph lowered, Lower(request));
   const auto report = [&](bool finished) {
     if (!environment_.on_compile) return;
+    const ForkGate::Pause may_fork;
     environment_.on_compile({name_, std::ssize(body_.nodes), finished, request.in_background});
   };
   report(false);
@@ -142,14 +262,17 @@ absl::StatusOr<ExecutableProto> CodeSource::Generate(const LoweredGraph& lowered
   // A hot shape already runs compiled code, which must keep its cores.
   const bool is_urgent = request.cause.reason != CompileHistory::Reason::kHotShape;
   CompileOptions options{
-      .target = environment_.targets[0],
+      .target = target,
       .disabled = environment_.options.disable,
       .bfloat16 = environment_.options.precision == Options::Precision::kBF16,
       .threads = is_urgent ? environment_.machine.pool.threads() : 1,
-      .cancelled = InterruptionCheck(),
   };
-  if (request.in_background)
-    options.cancelled = [&] { return environment_.background.stopping().load(); };
+  options.cancelled = [&, caller = std::this_thread::get_id(), interrupted = InterruptionCheck()] {
+    // The caller lifts its own hold whenever it asks the host.
+    if (std::this_thread::get_id() != caller) ForkGate::HoldUntilThreadEnds();
+    return request.in_background ? environment_.background.stopping().load()
+                                 : interrupted && interrupted();
+  };
   std::mutex dumps_mutex;
   std::map<std::string, std::string> dumps;
   if (!environment_.options.dump_dir.empty()) {
@@ -167,6 +290,9 @@ absl::StatusOr<ExecutableProto> CodeSource::Generate(const LoweredGraph& lowered
   if (absl::IsCancelled(executable.status())) return executable;
   // The program is valid, so whatever went wrong is not the inputs' fault.
   if (!executable.ok()) return absl::UnimplementedError(executable.status().message());
+  if (!GuardsHold(*executable, request.arguments())) {
+    return absl::UnimplementedError("the arithmetic on its sizes overflows");
+  }
 
   // A later load does not lower, so lowering's remarks travel with the code.
   for (const OpRemark& remark : lowered.remarks) {

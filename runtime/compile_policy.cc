@@ -2,9 +2,12 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <utility>
+#include <vector>
 
 #include "absl/cleanup/cleanup.h"
+#include "runtime/fork_gate.h"
 #include "runtime/interruption.h"
 #include "runtime/names.h"
 #include "runtime/work.h"
@@ -20,6 +23,29 @@ constexpr double kCheapWork = 2'000'000;
 bool BlamesInputs(const absl::Status& status) {
   return absl::IsInvalidArgument(status) || absl::IsOutOfRange(status) ||
          absl::IsResourceExhausted(status);
+}
+
+// Stand-ins for the arguments that every run will give a cluster. Null unless the model declares
+// their types outright: inference is only advice.
+std::optional<std::vector<Tensor>> CertainArguments(const Graph& graph, const Node& cluster,
+                                                    const OpTable& table) {
+  const std::vector<bool> is_read = InputsReadByLowering(*cluster.bodies.front().graph, table);
+  std::vector<Tensor> tensors;
+  for (size_t i = 0; i < cluster.inputs.size(); ++i) {
+    const ValueInfo& value = graph.values[cluster.inputs[i]];
+    const bool is_input = std::ranges::count(graph.inputs, cluster.inputs[i]) > 0;
+    if (is_input == value.constant.present()) return std::nullopt;
+    if (!is_input) {
+      tensors.push_back(value.constant);
+      continue;
+    }
+    if (is_read[i] || !value.type.shape || value.type.dtype == DType::kUnknown) return std::nullopt;
+    Extents shape;
+    for (const DeclaredDim& dim : *value.type.shape) shape.push_back(dim.extent);
+    if (!CountElements(shape).ok()) return std::nullopt;
+    tensors.push_back(Tensor::Borrow(value.type.dtype, shape, nullptr));
+  }
+  return tensors;
 }
 
 }  // namespace
@@ -52,28 +78,44 @@ std::shared_ptr<Route> CompilePolicy::FindCompiled(Arguments arguments) {
   return route && route->code ? route : nullptr;
 }
 
+absl::Status CompilePolicy::CheckCached(const Graph& graph) {
+  const auto is_tensor = [&](ValueId id) {
+    return graph.values[id].type.kind == ValueType::Kind::kTensor;
+  };
+  if (!std::ranges::all_of(node_.inputs, is_tensor)) return absl::OkStatus();
+  std::optional<CodeRequest> request;
+  if (const auto tensors = CertainArguments(graph, node_, environment_.table)) {
+    std::vector<Argument> arguments;
+    for (size_t i = 0; i < tensors->size(); ++i) {
+      arguments.push_back({&(*tensors)[i], graph.values[node_.inputs[i]].constant.present()});
+    }
+    ABSL_ASSIGN_OR_RETURN(SavedArguments saved, signatures_.Save(arguments));
+    if (!signatures_.HasSymbols(arguments)) {
+      request = {.saved = std::make_shared<const SavedArguments>(std::move(saved))};
+    }
+  }
+  const absl::Status status = source_.CheckCached(request ? &*request : nullptr);
+  if (status.ok()) return status;
+  return absl::FailedPreconditionError(absl::StrCat(
+      Describe(node_), " needs a compile, but compile_mode is cache_only: ", status.message()));
+}
+
 absl::StatusOr<std::shared_ptr<Route>> CompilePolicy::Obtain(Arguments arguments) {
+  const ForkGate::Hold no_fork;
   Outbox outbox;
-  std::unique_lock lock(foreground_mutex_, std::defer_lock);
-  ABSL_RETURN_IF_ERROR(WaitInterruptibly([&] { return lock.try_lock(); }));
+  const pid_t process = getpid();
+  ABSL_RETURN_IF_ERROR(
+      WaitInterruptibly([&] { return obtaining_in_.exchange(process) != process; }));
+  const absl::Cleanup end_turn = [&] { obtaining_in_ = 0; };
   // Read before the look-up, so that a compile that ends in between is not asked for again.
-  const bool compiling = compiling_in_ == getpid();
+  const bool compiling = compiling_in_ == process;
   ABSL_ASSIGN_OR_RETURN(std::shared_ptr<Route> route, memory_.Find(arguments));
   if (route || compiling) return route;
 
   Wanted wanted;
   ABSL_ASSIGN_OR_RETURN(std::shared_ptr<Code> code, Search(arguments, wanted, outbox));
   if (!code) {
-    if (mode_ == Mode::kCacheOnly) {
-      const bool blame_symbolic =
-          wanted.symbolic && wanted.specialized.damage.empty() &&
-          (wanted.symbolic->variant > 0 || !wanted.symbolic->damage.empty());
-      return absl::FailedPreconditionError(absl::StrCat(
-          Describe(node_), " needs a compile for (",
-          signatures_.Readable(arguments, Form::kSpecialized),
-          "), but compile_mode is cache_only: ",
-          source_.ExplainMiss(blame_symbolic ? *wanted.symbolic : wanted.specialized)));
-    }
+    if (mode_ == Mode::kCacheOnly) return RefuseToCompile(wanted);
     if (Adapts() && wanted.specialized.cause.reason == CompileHistory::Reason::kFirstRun) {
       wanted.symbolic.reset();
     }
@@ -97,33 +139,45 @@ absl::StatusOr<std::shared_ptr<Code>> CompilePolicy::Search(Arguments arguments,
       .saved = std::make_shared<const SavedArguments>(std::move(saved)),
       .cause = history_.Explain(arguments, Form::kSpecialized, /*has_variants=*/false)};
   const bool may_be_symbolic = mode_ != Mode::kStrict && signatures_.HasSymbols(arguments);
-  if (mode_ != Mode::kDynamic || !may_be_symbolic) {
-    wanted.looked_for_specialized = true;
-    ABSL_ASSIGN_OR_RETURN(const CodeSource::Lookup lookup,
-                          source_.Load(wanted.specialized, outbox));
-    if (lookup.code || !may_be_symbolic) return lookup.code;
+  wanted.looked_for_specialized = mode_ != Mode::kDynamic || !may_be_symbolic;
+  std::vector<CodeRequest*> requests;
+  if (wanted.looked_for_specialized) requests.push_back(&wanted.specialized);
+  if (may_be_symbolic) {
+    wanted.symbolic = {wanted.specialized.saved, Form::kSymbolic, 0, ExplainSymbolic(arguments)};
+    requests.push_back(&*wanted.symbolic);
   }
-  return SearchVariants(wanted, outbox);
-}
-
-absl::StatusOr<std::shared_ptr<Code>> CompilePolicy::SearchVariants(Wanted& wanted,
-                                                                    Outbox& outbox) {
-  const Arguments arguments = wanted.specialized.arguments();
-  const SignatureKey key = signatures_.Key(arguments, Form::kSymbolic);
-  std::vector<int> absent;
-  for (int variant = 0; variant < kMaxVariants; ++variant) {
-    if (!memory_.HasVariant(key.view(), variant)) absent.push_back(variant);
+  if (environment_.cache_export != nullptr) {
+    ABSL_RETURN_IF_ERROR(source_.Export(*requests.back(), *environment_.cache_export, outbox));
   }
-  const CompileHistory::Cause cause =
-      history_.Explain(arguments, Form::kSymbolic, absent.size() < kMaxVariants);
-  // Eviction leaves gaps among the numbers, so the search goes on past the first.
-  for (const int variant : absent) {
-    CodeRequest request{wanted.specialized.saved, Form::kSymbolic, variant, cause};
-    ABSL_ASSIGN_OR_RETURN(const CodeSource::Lookup lookup, source_.Load(request, outbox));
-    if (lookup.code) return lookup.code;
-    if (!lookup.occupied && !wanted.symbolic) wanted.symbolic = std::move(request);
+  // Wider vectors are worth more than known extents.
+  for (const Target& target : environment_.targets) {
+    for (CodeRequest* request : requests) {
+      ABSL_ASSIGN_OR_RETURN(std::shared_ptr<Code> code, source_.Load(*request, target, outbox));
+      if (code) return code;
+    }
+  }
+  if (wanted.symbolic && wanted.symbolic->variant == CodeRequest::kMaxVariants) {
+    wanted.symbolic.reset();
   }
   return nullptr;
+}
+
+CompileHistory::Cause CompilePolicy::ExplainSymbolic(Arguments arguments) {
+  const SignatureKey key = signatures_.Key(arguments, Form::kSymbolic);
+  bool has_variants = false;
+  for (int variant = 0; variant < CodeRequest::kMaxVariants; ++variant) {
+    has_variants |= memory_.HasVariant(key.view(), variant);
+  }
+  return history_.Explain(arguments, Form::kSymbolic, has_variants);
+}
+
+absl::Status CompilePolicy::RefuseToCompile(const Wanted& wanted) {
+  const bool blame_symbolic = wanted.symbolic && wanted.specialized.damage.empty();
+  return absl::FailedPreconditionError(
+      absl::StrCat(Describe(node_), " needs a compile for (",
+                   signatures_.Readable(wanted.specialized.arguments(), Form::kSpecialized),
+                   "), but compile_mode is cache_only: ",
+                   source_.ExplainMiss(blame_symbolic ? *wanted.symbolic : wanted.specialized)));
 }
 
 absl::StatusOr<std::shared_ptr<Code>> CompilePolicy::Compile(Wanted wanted, Outbox& outbox) {
@@ -143,8 +197,7 @@ absl::StatusOr<std::shared_ptr<Code>> CompilePolicy::Compile(Wanted wanted, Outb
   if (HasFailed(request)) return nullptr;
   absl::StatusOr<std::shared_ptr<Code>> code = nullptr;
   if (!wanted.looked_for_specialized) {
-    ABSL_ASSIGN_OR_RETURN(const CodeSource::Lookup lookup, source_.Load(request, outbox));
-    code = lookup.code;
+    ABSL_ASSIGN_OR_RETURN(*code, source_.Load(request, outbox));
   }
   if (*code == nullptr) code = source_.Compile(request, outbox);
   if (absl::IsCancelled(code.status())) return code;
@@ -190,7 +243,8 @@ bool CompilePolicy::CompileInBackground(Wanted wanted) {
 }
 
 void CompilePolicy::SpecializeIfAllowed(Arguments arguments) {
-  if (!Adapts() || hot_shapes_++ >= environment_.options.max_hot_shapes) return;
+  const bool only_loads = mode_ == Mode::kCacheOnly;
+  if (!only_loads && (!Adapts() || hot_shapes_++ >= environment_.options.max_hot_shapes)) return;
   absl::StatusOr<SavedArguments> saved = signatures_.Save(arguments);
   if (!saved.ok()) return;
   const Wanted wanted{.specialized = {
@@ -199,9 +253,11 @@ void CompilePolicy::SpecializeIfAllowed(Arguments arguments) {
                                     absl::StrCat("these shapes have run ", kHotRuns, " times")},
                           .in_background = true,
                       }};
-  environment_.background.Enqueue([this, wanted] {
+  environment_.background.Enqueue([this, wanted, only_loads] {
+    if (environment_.background.stopping()) return;
     Outbox outbox;
-    if (!environment_.background.stopping()) Compile(wanted, outbox).IgnoreError();
+    CodeRequest request = wanted.specialized;
+    (only_loads ? source_.Load(request, outbox) : Compile(wanted, outbox)).IgnoreError();
   });
 }
 

@@ -7,7 +7,6 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 
 #include "absl/status/statusor.h"
@@ -23,8 +22,6 @@ namespace clusterjit {
 // docs/shapes.md gives the rules. Thread-safe.
 class CompilePolicy {
  public:
-  // Symbolic executables of one signature. Shapes that none of them covers are specialised.
-  static constexpr int kMaxVariants = 8;
   // A signature that has run this often on other code is worth its own.
   static constexpr int64_t kHotRuns = 50;
 
@@ -37,6 +34,10 @@ class CompilePolicy {
   absl::StatusOr<std::shared_ptr<Route>> Choose(Arguments arguments);
   // The same without loading or compiling: null unless an executable in memory serves them.
   std::shared_ptr<Route> FindCompiled(Arguments arguments);
+
+  // For `cache_only`, before any run: fails if it is already certain that a run would. `graph` has
+  // the cluster's node.
+  absl::Status CheckCached(const Graph& graph);
 
   CompileHistory::Totals totals() { return history_.totals(); }
   int64_t executables() { return memory_.executables(); }
@@ -52,7 +53,8 @@ class CompilePolicy {
 
   absl::StatusOr<std::shared_ptr<Route>> Obtain(Arguments arguments);
   absl::StatusOr<std::shared_ptr<Code>> Search(Arguments arguments, Wanted& wanted, Outbox& outbox);
-  absl::StatusOr<std::shared_ptr<Code>> SearchVariants(Wanted& wanted, Outbox& outbox);
+  CompileHistory::Cause ExplainSymbolic(Arguments arguments);
+  absl::Status RefuseToCompile(const Wanted& wanted);
   // Null if the compiler fails.
   absl::StatusOr<std::shared_ptr<Code>> Compile(Wanted wanted, Outbox& outbox);
   bool CompileInBackground(Wanted wanted);
@@ -76,7 +78,8 @@ class CompilePolicy {
   std::atomic<int64_t> hot_shapes_ = 0;
   // The process in which a run's compile is in the background, or 0. A fork's child starts anew.
   std::atomic<pid_t> compiling_in_ = 0;
-  std::mutex foreground_mutex_;
+  // Likewise for the thread whose turn it is to load or compile. A mutex would stay locked there.
+  std::atomic<pid_t> obtaining_in_ = 0;
 };
 
 }  // namespace clusterjit

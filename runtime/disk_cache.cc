@@ -5,101 +5,61 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
-#include <ctime>
 #include <filesystem>
-#include <string_view>
+#include <limits>
+#include <set>
 #include <utility>
-#include <vector>
 
 #include "absl/status/status_macros.h"
-#include "absl/strings/match.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "proto/executable.pb.h"
-#include "proto/xla_compilation_cache.pb.h"
+#include "runtime/cache_entry.h"
+#include "runtime/cache_folder.h"
+#include "runtime/cache_miss.h"
+#include "runtime/file_lock.h"
 #include "runtime/files.h"
-#include "runtime/fingerprint.h"
+#include "runtime/options.h"
 
 namespace clusterjit {
 namespace {
 
-constexpr std::string_view kDeviceType = "XLA_CPU_JIT";
-constexpr std::string_view kEntrySuffix = "__XLA_CPU_JIT.pb";
-constexpr std::string_view kModuleName = "clusterjit";
-constexpr int kAbandonedAfterSeconds = 3600;
-constexpr int kMostEntriesReadToExplain = 32;
-
-struct KeyPart {
-  const char* attribute;
-  std::string CacheKey::* text;
-  const char* noun;
-};
-
-constexpr std::array<KeyPart, 5> kKeyParts = {{
-    {"cluster", &CacheKey::cluster, "another cluster"},
-    {"signature", &CacheKey::signature, "another signature"},
-    {"compiler", &CacheKey::compiler, "another build of the compiler"},
-    {"target", &CacheKey::target, "another CPU target"},
-    {"options", &CacheKey::options, "other options"},
-}};
-
-// The first part of `key` that the entry was not made for, or null.
-const KeyPart* FirstDifference(const XlaSerializedCacheEntry& entry, const CacheKey& key) {
-  const auto& attributes = entry.hlo_module().frontend_attributes().map();
-  for (const KeyPart& part : kKeyParts) {
-    const auto found = attributes.find(part.attribute);
-    if (found == attributes.end() || found->second != key.*part.text) return &part;
+// The entry, if it is one that this build may run and is what its name says.
+absl::StatusOr<CacheEntry> ReadEntry(const CacheFolder& folder, const EntryName& name) {
+  ABSL_ASSIGN_OR_RETURN(const std::string bytes, folder.Read(name.ToString()));
+  absl::StatusOr<CacheEntry> entry = ParseCacheEntry(bytes);
+  const std::string subject =
+      absl::StrCat("the cache entry '", folder.PathOf(name.ToString()), "'");
+  if (absl::IsDataLoss(entry.status())) {
+    return absl::DataLossError(absl::StrCat(subject, " is damaged: ", entry.status().message()));
   }
-  return nullptr;
-}
-
-uint64_t Checksum(const std::string& executable, const CacheKey& key) {
-  return Fingerprint(executable, key.ClusterFingerprint() ^ key.SignatureFingerprint());
-}
-
-absl::Status Unusable(const std::string& path, std::string_view why) {
-  return absl::DataLossError(absl::StrCat("the cache entry '", path, "' ", why));
-}
-
-absl::StatusOr<XlaSerializedCacheEntry> ReadEntry(const std::string& path) {
-  ABSL_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path));
-  XlaSerializedCacheEntry entry;
-  if (!entry.ParseFromString(bytes) || entry.executable().empty()) {
-    return Unusable(path, "is damaged: it is cut short or does not parse");
+  if (!entry.ok()) return absl::InvalidArgumentError(subject + " is another program's");
+  if (entry->format_version != kCacheFormatVersion) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        subject, " has format version ", entry->format_version, ", not ", kCacheFormatVersion));
+  }
+  if (entry->name.cluster != name.cluster || entry->name.signature != name.signature) {
+    return absl::DataLossError(subject + " is damaged: it holds another entry than its name says");
   }
   return entry;
 }
 
-// Entries are machine code, so whoever can write them can run code in this process.
-absl::Status CheckNotWorldWritable(const std::string& path) {
-  struct stat info{};
-  if (stat(path.c_str(), &info) != 0 || (info.st_mode & S_IWOTH) == 0) return absl::OkStatus();
-  return absl::PermissionDeniedError(
-      absl::StrCat("any user can write to '", path, "', so it is not trusted with code"));
-}
-
-// A folder that is missing, or vanishes meanwhile, has no more names.
-std::vector<std::filesystem::path> List(const std::string& folder) {
-  std::vector<std::filesystem::path> paths;
-  std::error_code error;
-  for (std::filesystem::directory_iterator file(folder, error), end; !error && file != end;
-       file.increment(error)) {
-    paths.push_back(file->path());
-  }
-  return paths;
+absl::StatusOr<std::string> PlanFileName(std::string_view name) {
+  const auto is_plain = [](char c) {
+    return absl::ascii_isalnum(c) || c == '_' || c == '-' || c == '.';
+  };
+  if (std::ranges::all_of(name, is_plain)) return absl::StrCat(name, kPlanSuffix);
+  return absl::InvalidArgumentError(absl::StrCat("'", name, "' cannot name a plan"));
 }
 
 }  // namespace
 
-uint64_t CacheKey::ClusterFingerprint() const {
-  uint64_t fingerprint = DiskCache::kFormatVersion;
-  for (const std::string* part : {&cluster, &compiler, &target, &options}) {
-    fingerprint = Fingerprint(*part, fingerprint);
-  }
-  return fingerprint;
+DiskCache::Config DiskCache::Config::From(const Options& options) {
+  return {.folder = options.cache_dir,
+          .prefix = options.cache_prefix,
+          .read_only = options.cache_read_only,
+          .max_bytes = options.cache_max_bytes,
+          .is_private = options.cache_dir == DefaultCacheDir()};
 }
-
-uint64_t CacheKey::SignatureFingerprint() const { return Fingerprint(signature); }
 
 DiskCache::DiskCache(Config config) : config_(std::move(config)) {
   // The process may change its folder later.
@@ -108,130 +68,99 @@ DiskCache::DiskCache(Config config) : config_(std::move(config)) {
   if (!error) config_.folder = absolute;
 }
 
-std::string DiskCache::PathOf(const CacheKey& key) const {
-  return absl::StrCat(config_.folder, "/", config_.prefix, config_.prefix.empty() ? "" : "__",
-                      key.SignatureFingerprint(), "__", key.ClusterFingerprint(), kEntrySuffix);
+absl::StatusOr<CacheFolder> DiskCache::Folder() const {
+  return CacheFolder::Find(config_.folder, config_.is_private);
+}
+
+std::string DiskCache::NameOf(const CacheKey& key) const {
+  return EntryName::Of(key, config_.prefix).ToString();
 }
 
 absl::StatusOr<ExecutableProto> DiskCache::Load(const CacheKey& key) const {
-  const std::string path = PathOf(key);
-  if (access(path.c_str(), F_OK) != 0) return absl::NotFoundError("no entry");
-  ABSL_RETURN_IF_ERROR(CheckNotWorldWritable(config_.folder));
-  ABSL_RETURN_IF_ERROR(CheckNotWorldWritable(path));
-  ABSL_ASSIGN_OR_RETURN(const XlaSerializedCacheEntry entry, ReadEntry(path));
-  if (const KeyPart* part = FirstDifference(entry, key)) {
-    return Unusable(path, absl::StrCat("is damaged, or was made for ", part->noun));
-  }
-  if (entry.key().cluster_fingerprint() != key.ClusterFingerprint() ||
-      entry.key().signature_fingerprint() != key.SignatureFingerprint() ||
-      entry.key().device_type() != kDeviceType) {
-    return Unusable(path, "is damaged: its key does not match its name");
-  }
-  SealedExecutable sealed;
-  const bool parsed = sealed.ParseFromString(entry.executable());
-  if (parsed && sealed.format_version() != kFormatVersion) {
-    return Unusable(path, absl::StrCat("has format version ", sealed.format_version(), ", not ",
-                                       kFormatVersion));
-  }
-  ExecutableProto executable;
-  if (!parsed || sealed.checksum() != Checksum(sealed.executable(), key) ||
-      !executable.ParseFromString(sealed.executable())) {
-    return Unusable(path, "is damaged: its checksum is wrong");
-  }
-  // The time of last use, for Trim().
-  if (!config_.read_only) utimensat(AT_FDCWD, path.c_str(), nullptr, 0);
-  return executable;
+  const absl::StatusOr<CacheFolder> folder = Folder();
+  if (!folder.ok()) return absl::NotFoundError(folder.status().message());
+  const EntryName name = EntryName::Of(key, config_.prefix);
+  ABSL_ASSIGN_OR_RETURN(CacheEntry entry, ReadEntry(*folder, name));
+  if (entry.key != key) return absl::NotFoundError("another key has the same fingerprints");
+  MarkUsed(folder->PathOf(name.ToString()));
+  return std::move(entry.executable);
 }
 
-std::string DiskCache::ExplainMiss(const CacheKey& key) const {
-  const std::string signature = absl::StrCat(key.SignatureFingerprint(), "__");
-  const std::string cluster = absl::StrCat("__", key.ClusterFingerprint(), kEntrySuffix);
-  const std::filesystem::path own_name = std::filesystem::path(PathOf(key)).filename();
-  std::string reason = "the cache has no entry for this cluster";
-  std::vector<std::filesystem::path> same_signature;
-  for (const std::filesystem::path& path : List(config_.folder)) {
-    const std::string name = path.filename();
-    if (!name.ends_with(kEntrySuffix) || name == own_name) continue;
-    if (name.ends_with(signature + cluster.substr(2))) {
-      return "the cache has this entry only under another cache_prefix";
-    }
-    if (name.ends_with(cluster)) reason = "the cache has this cluster only for other signatures";
-    if (absl::StrContains(name, signature) && same_signature.size() < kMostEntriesReadToExplain) {
-      same_signature.push_back(path);
-    }
+std::string DiskCache::ExplainMiss(absl::Span<const CacheKey> keys) const {
+  const absl::StatusOr<CacheFolder> folder = Folder();
+  if (!folder.ok()) return std::string(folder.status().message());
+  std::string reason = ExplainCacheMiss(*folder, config_.prefix, keys);
+  if (folder->path() == config_.folder) return reason;
+  return absl::StrCat(reason, "; any user can write to '", config_.folder, "', so only '",
+                      folder->path(), "' is used");
+}
+
+absl::Status DiskCache::CheckHasCluster(absl::Span<const CacheKey> keys) const {
+  ABSL_ASSIGN_OR_RETURN(const CacheFolder folder, Folder());
+  std::set<uint64_t> clusters;
+  for (const CacheKey& key : keys) clusters.insert(key.ClusterFingerprint());
+  absl::Status fault;
+  for (const std::string& file : folder.Names()) {
+    const std::optional<EntryName> name = EntryName::Parse(file);
+    if (!name || name->prefix != config_.prefix || !clusters.contains(name->cluster)) continue;
+    fault = ReadEntry(folder, *name).status();
+    if (fault.ok()) return fault;
   }
-  for (const std::filesystem::path& path : same_signature) {
-    const absl::StatusOr<XlaSerializedCacheEntry> entry = ReadEntry(path);
-    const KeyPart* part = entry.ok() ? FirstDifference(*entry, key) : nullptr;
-    if (part != nullptr && part->text != &CacheKey::cluster && part->text != &CacheKey::signature) {
-      return absl::StrCat("the cache has this entry only for ", part->noun);
-    }
-  }
-  return reason;
+  return fault.ok() ? absl::NotFoundError(ExplainMiss(keys)) : fault;
 }
 
 absl::Status DiskCache::Store(const CacheKey& key, const ExecutableProto& executable) {
   if (config_.read_only) return absl::OkStatus();
-  SealedExecutable sealed;
-  sealed.set_format_version(kFormatVersion);
-  sealed.set_executable(executable.SerializeAsString());
-  sealed.set_checksum(Checksum(sealed.executable(), key));
-
-  XlaSerializedCacheEntry entry;
-  entry.mutable_key()->set_signature_fingerprint(key.SignatureFingerprint());
-  entry.mutable_key()->set_cluster_fingerprint(key.ClusterFingerprint());
-  entry.mutable_key()->set_device_type(kDeviceType);
-  entry.mutable_key()->set_prefix(config_.prefix);
-  entry.mutable_hlo_module()->set_name(kModuleName);
-  auto& attributes = *entry.mutable_hlo_module()->mutable_frontend_attributes()->mutable_map();
-  for (const KeyPart& part : kKeyParts) attributes[part.attribute] = key.*part.text;
-  entry.set_executable(sealed.SerializeAsString());
-  const std::string bytes = entry.SerializeAsString();
-  if (config_.max_bytes > 0 && std::ssize(bytes) > config_.max_bytes) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat("an entry of ", bytes.size(), " bytes is larger than cache_max_bytes"));
-  }
-
-  ABSL_RETURN_IF_ERROR(MakeFolders(config_.folder, config_.is_private ? 0700 : 0755));
-  ABSL_RETURN_IF_ERROR(CheckNotWorldWritable(config_.folder));
-  ABSL_RETURN_IF_ERROR(WriteFileAtomically(PathOf(key), bytes));
-  if (config_.max_bytes == 0) return absl::OkStatus();
-  const std::scoped_lock lock(mutex_);
-  room_ -= std::ssize(bytes);
-  // Other processes write too, so the folder is measured well before it could be full.
-  if (room_ < 0) room_ = std::min(config_.max_bytes - Trim(), config_.max_bytes / 16);
-  return absl::OkStatus();
+  return Write(NameOf(key), SerializeCacheEntry(key, config_.prefix, executable));
 }
 
-int64_t DiskCache::Trim() const {
-  struct File {
-    timespec used;
-    int64_t bytes;
-    std::string path;
-  };
-  std::vector<File> files;
-  int64_t total = 0;
-  for (const std::string path : List(config_.folder)) {
-    struct stat info{};
-    if (lstat(path.c_str(), &info) != 0 || !S_ISREG(info.st_mode)) continue;
-    if (path.ends_with(kEntrySuffix)) {
-      files.push_back({info.st_mtim, info.st_size, path});
-      total += info.st_size;
-    } else if (path.ends_with(kTemporarySuffix) &&
-               std::time(nullptr) - info.st_mtime > kAbandonedAfterSeconds) {
-      unlink(path.c_str());
-    }
+void DiskCache::RemoveIfDamaged(const CacheKey& key) const {
+  const absl::StatusOr<CacheFolder> folder = Folder();
+  if (config_.read_only || !folder.ok()) return;
+  const EntryName name = EntryName::Of(key, config_.prefix);
+  if (absl::IsDataLoss(ReadEntry(*folder, name).status())) {
+    unlink(folder->PathOf(name.ToString()).c_str());
   }
-  std::ranges::sort(
-      files, {}, [](const File& file) { return std::pair(file.used.tv_sec, file.used.tv_nsec); });
-  for (const File& file : files) {
-    if (total <= config_.max_bytes) break;
-    // TensorFlow names its entries as we do. They are neither deleted nor counted.
-    const absl::StatusOr<XlaSerializedCacheEntry> entry = ReadEntry(file.path);
-    if (!entry.ok() || entry->hlo_module().name() == kModuleName) unlink(file.path.c_str());
-    total -= file.bytes;
+}
+
+void DiskCache::Lock(const CacheKey& key, FileLock& lock, absl::FunctionRef<bool()> give_up) const {
+  if (config_.read_only) return;
+  const absl::StatusOr<CacheFolder> folder =
+      CacheFolder::FindOrCreate(config_.folder, config_.is_private);
+  if (folder.ok()) lock.Acquire(folder->PathOf(absl::StrCat(NameOf(key), kLockSuffix)), give_up);
+}
+
+absl::StatusOr<std::string> DiskCache::LoadPlan(std::string_view name) const {
+  ABSL_ASSIGN_OR_RETURN(const std::string file, PlanFileName(name));
+  ABSL_ASSIGN_OR_RETURN(const CacheFolder folder, Folder());
+  ABSL_ASSIGN_OR_RETURN(const std::string bytes, folder.Read(file));
+  absl::StatusOr<std::string> contents = UnsealPlan(file, bytes);
+  if (contents.ok()) MarkUsed(folder.PathOf(file));
+  return contents;
+}
+
+absl::Status DiskCache::StorePlan(std::string_view name, std::string_view contents) {
+  ABSL_ASSIGN_OR_RETURN(const std::string file, PlanFileName(name));
+  return config_.read_only ? absl::OkStatus() : Write(file, SealPlan(file, contents));
+}
+
+absl::Status DiskCache::Write(const std::string& name, std::string_view contents) {
+  const int64_t cap =
+      config_.max_bytes > 0 ? config_.max_bytes : std::numeric_limits<int64_t>::max();
+  if (std::ssize(contents) > cap) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("an entry of ", contents.size(), " bytes is larger than cache_max_bytes"));
   }
-  return total;
+  ABSL_ASSIGN_OR_RETURN(const CacheFolder folder,
+                        CacheFolder::FindOrCreate(config_.folder, config_.is_private));
+  const absl::Status status = WriteFileAtomically(folder.PathOf(name), contents);
+  // Other processes write too, so the folder is measured well before it could be full.
+  if ((room_ -= std::ssize(contents)) < 0) room_ = std::min(cap - folder.Trim(cap), cap / 16);
+  return status;
+}
+
+void DiskCache::MarkUsed(const std::string& path) const {
+  if (!config_.read_only) utimensat(AT_FDCWD, path.c_str(), nullptr, 0);
 }
 
 }  // namespace clusterjit

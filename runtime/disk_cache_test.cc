@@ -9,6 +9,7 @@
 #include "gtest/gtest.h"
 #include "proto/executable.pb.h"
 #include "proto/xla_compilation_cache.pb.h"
+#include "runtime/cache_entry.h"
 #include "runtime/files.h"
 #include "runtime/fingerprint.h"
 
@@ -30,6 +31,8 @@ class DiskCacheTest : public testing::Test {
     key.*part = std::move(text);
     return key;
   }
+
+  std::string PathOf(const CacheKey& key) const { return folder_ + "/" + cache_.NameOf(key); }
 
   const std::string folder_ = testing::TempDir() + "/disk_cache";
   const CacheKey key_{"cluster", "compiler", "target", "options", "signature"};
@@ -54,15 +57,15 @@ TEST_F(DiskCacheTest, EveryPartOfTheKeyMissesWithItsReason) {
                                      {&CacheKey::target, "another CPU target"},
                                      {&CacheKey::options, "other options"}}) {
     EXPECT_TRUE(absl::IsNotFound(cache_.Load(With(part, "other")).status()));
-    EXPECT_THAT(cache_.ExplainMiss(With(part, "other")), HasSubstr(reason));
+    EXPECT_THAT(cache_.ExplainMiss({With(part, "other")}), HasSubstr(reason));
   }
-  EXPECT_THAT(DiskCache({.folder = folder_}).ExplainMiss(key_), HasSubstr("cache_prefix"));
+  EXPECT_THAT(DiskCache({.folder = folder_}).ExplainMiss({key_}), HasSubstr("cache_prefix"));
 }
 
 TEST_F(DiskCacheTest, DamageNeverYieldsOtherCode) {
   executable_.set_objects(0, "code");
   ASSERT_TRUE(cache_.Store(key_, executable_).ok());
-  const std::string path = cache_.PathOf(key_);
+  const std::string path = PathOf(key_);
   const std::string sound = *ReadFile(path);
   for (size_t i = 0; i < sound.size(); ++i) {
     ASSERT_TRUE(WriteFileAtomically(path, sound.substr(0, i)).ok());
@@ -75,14 +78,46 @@ TEST_F(DiskCacheTest, DamageNeverYieldsOtherCode) {
   }
 }
 
+TEST_F(DiskCacheTest, AMissIsExplainedByEntriesOfOtherSignaturesToo) {
+  ASSERT_TRUE(cache_.Store(With(&CacheKey::signature, "symbolic"), executable_).ok());
+  CacheKey key = With(&CacheKey::compiler, "new");
+  key.target = "wide";
+  EXPECT_EQ(cache_.ExplainMiss({key}),
+            "the cache has this cluster only for another build of the compiler ('compiler', not "
+            "'new') and another CPU target ('target', not 'wide')");
+  EXPECT_THAT(cache_.ExplainMiss({key, With(&CacheKey::compiler, "new")}),
+              testing::EndsWith("('compiler', not 'new')"));
+}
+
 TEST_F(DiskCacheTest, RefusesSwappedAndWorldWritableEntries) {
   const CacheKey other = With(&CacheKey::signature, "other");
   ASSERT_TRUE(cache_.Store(key_, executable_).ok());
-  fs::copy(cache_.PathOf(key_), cache_.PathOf(other));
-  EXPECT_THAT(cache_.Load(other).status().message(), HasSubstr("another signature"));
-  chmod(folder_.c_str(), 0777);
+  fs::copy(PathOf(key_), PathOf(other));
+  EXPECT_THAT(cache_.Load(other).status().message(), HasSubstr("another entry"));
+  chmod(PathOf(key_).c_str(), 0666);
   EXPECT_TRUE(absl::IsPermissionDenied(cache_.Load(key_).status()));
-  EXPECT_TRUE(absl::IsPermissionDenied(cache_.Store(key_, executable_)));
+}
+
+TEST_F(DiskCacheTest, KeepsPlansAndNoticesTheirDamage) {
+  ASSERT_TRUE(cache_.StorePlan("a", "one\ntwo").ok());
+  EXPECT_EQ(*cache_.LoadPlan("a"), "one\ntwo");
+  EXPECT_TRUE(absl::IsNotFound(cache_.LoadPlan("b").status()));
+  EXPECT_FALSE(cache_.StorePlan("../a", "").ok());
+  fs::copy(folder_ + "/a.clusterjit-plan", folder_ + "/b.clusterjit-plan");
+  EXPECT_TRUE(absl::IsDataLoss(cache_.LoadPlan("b").status()));
+  EXPECT_TRUE(absl::IsFailedPrecondition(UnsealPlan("a", "clusterjit-plan 2 new").status()));
+}
+
+TEST(EntryName, ParsesOnlyWhatItWouldWrite) {
+  for (const std::string prefix : {"", "p", "a__1", "7", "_"}) {
+    const std::optional<EntryName> name = EntryName::Parse(EntryName{prefix, 1, ~0ULL}.ToString());
+    ASSERT_TRUE(name.has_value()) << prefix;
+    EXPECT_EQ(name.value_or(EntryName()).prefix, prefix);
+  }
+  for (const char* name : {"notes__XLA_CPU_JIT.pb", "1__XLA_CPU_JIT.pb", "p1__2__XLA_CPU_JIT.pb",
+                           "p__01__2__XLA_CPU_JIT.pb", "p__1__2__XLA_GPU_JIT.pb", ""}) {
+    EXPECT_FALSE(EntryName::Parse(name).has_value()) << name;
+  }
 }
 
 TEST_F(DiskCacheTest, DeletesOnlyItsOwnLeastRecentlyUsedEntries) {
@@ -99,8 +134,7 @@ TEST_F(DiskCacheTest, DeletesOnlyItsOwnLeastRecentlyUsedEntries) {
     ASSERT_TRUE(WriteFileAtomically(path, tensorflows.SerializeAsString()).ok());
   }
   int hours = 2;
-  for (const std::string& path :
-       {cache_.PathOf(unused), cache_.PathOf(key_), foreign, notes, abandoned}) {
+  for (const std::string& path : {PathOf(unused), PathOf(key_), foreign, notes, abandoned}) {
     fs::last_write_time(path, fs::file_time_type::clock::now() - std::chrono::hours(hours++));
   }
 
@@ -109,7 +143,7 @@ TEST_F(DiskCacheTest, DeletesOnlyItsOwnLeastRecentlyUsedEntries) {
   ASSERT_TRUE(small.Store(newest, executable_).ok());
   EXPECT_TRUE(small.Load(key_).ok() && small.Load(newest).ok());
   EXPECT_TRUE(fs::exists(foreign) && fs::exists(notes));
-  EXPECT_FALSE(fs::exists(cache_.PathOf(unused)) || fs::exists(abandoned));
+  EXPECT_FALSE(fs::exists(PathOf(unused)) || fs::exists(abandoned));
 }
 
 Graph ScaledByConstant(const std::string& prefix, float scale, float alpha) {

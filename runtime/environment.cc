@@ -42,13 +42,7 @@ absl::StatusOr<std::vector<Target>> ResolveTargets(const std::string& cpu) {
 
 std::unique_ptr<DiskCache> OpenCache(const Options& options) {
   if (options.cache_dir.empty()) return nullptr;
-  return std::make_unique<DiskCache>(DiskCache::Config{
-      .folder = options.cache_dir,
-      .prefix = options.cache_prefix,
-      .read_only = options.cache_read_only,
-      .max_bytes = options.cache_max_bytes,
-      .is_private = options.cache_dir == DefaultCacheDir(),
-  });
+  return std::make_unique<DiskCache>(DiskCache::Config::From(options));
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <filesystem>
@@ -22,18 +23,20 @@ absl::Status LastError(std::string_view verb, const std::string& path) {
 
 }  // namespace
 
-absl::StatusOr<std::string> ReadFile(const std::string& path) {
+absl::StatusOr<std::string> ReadFile(const std::string& path, struct stat* info,
+                                     size_t most_bytes) {
   // Opening a pipe would otherwise wait for a writer.
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) return LastError("read", path);
   const absl::Cleanup closer = [&] { close(descriptor); };
-  struct stat info{};
-  if (fstat(descriptor, &info) != 0) return LastError("read", path);
+  struct stat file{};
+  if (fstat(descriptor, &file) != 0) return LastError("read", path);
+  if (info != nullptr) *info = file;
   // Protobuf parses nothing larger.
-  if (!S_ISREG(info.st_mode) || info.st_size > INT32_MAX) {
+  if (!S_ISREG(file.st_mode) || file.st_size > INT32_MAX) {
     return absl::InvalidArgumentError(absl::StrCat("'", path, "' is not a file of under 2 GiB"));
   }
-  std::string contents(info.st_size, '\0');
+  std::string contents(std::min<size_t>(file.st_size, most_bytes), '\0');
   size_t done = 0;
   while (done < contents.size()) {
     const ssize_t count = read(descriptor, contents.data() + done, contents.size() - done);
@@ -78,5 +81,17 @@ absl::Status MakeFolders(const std::string& path, mode_t mode) {
   }
   return absl::OkStatus();
 }
+
+bool CanReadOrMakeFolder(const std::string& path) {
+  int wanted = R_OK | X_OK;
+  for (std::filesystem::path folder = path; !folder.empty(); folder = folder.parent_path()) {
+    if (faccessat(AT_FDCWD, folder.c_str(), wanted, AT_EACCESS) == 0) return true;
+    if (errno != ENOENT || folder == folder.parent_path()) break;
+    wanted = W_OK | X_OK;
+  }
+  return false;
+}
+
+std::string PrivateFolderName() { return absl::StrCat("clusterjit-", geteuid()); }
 
 }  // namespace clusterjit

@@ -1,7 +1,9 @@
 #include "runtime/fingerprint.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
+#include <map>
 #include <variant>
 #include <vector>
 
@@ -9,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "xxhash.h"
 
 namespace clusterjit {
@@ -96,6 +99,28 @@ std::string CanonicalForm(const Graph& cluster) {
   }
   absl::StrAppend(&text, "outputs ", absl::StrJoin(cluster.outputs, ", ", use), "\n");
   return text;
+}
+
+std::string SummarizeCanonicalForm(std::string_view text) {
+  constexpr size_t kMostOpsNamed = 3;
+  std::map<std::string_view, int> counts;
+  int nodes = 0;
+  for (const std::string_view line : absl::StrSplit(text, '\n')) {
+    const size_t equals = line.find(" = ");
+    if (equals == std::string_view::npos || line.starts_with("outputs")) continue;
+    const std::string_view call = line.substr(equals + 3);
+    ++counts[call.substr(0, call.rfind('-', call.find('(')))];
+    ++nodes;
+  }
+  std::vector<std::string_view> ops;
+  ops.reserve(counts.size());
+  for (const auto& [op, count] : counts) ops.push_back(op);
+  std::ranges::stable_sort(ops, std::greater(), [&](std::string_view op) { return counts[op]; });
+  if (ops.size() > kMostOpsNamed) {
+    ops.resize(kMostOpsNamed);
+    ops.emplace_back("...");
+  }
+  return absl::StrCat(nodes, nodes == 1 ? " node: " : " nodes: ", absl::StrJoin(ops, ", "));
 }
 
 }  // namespace clusterjit

@@ -20,6 +20,9 @@ std::string CanonicalElements(const Tensor& tensor);
 // or inferred types. Bodies with equal texts lower alike.
 std::string CanonicalForm(const Graph& cluster);
 
+// For people, from such a text. For example "12 nodes: MatMul, Add, Relu", the commonest op first.
+std::string SummarizeCanonicalForm(std::string_view text);
+
 }  // namespace clusterjit
 
 #endif  // CLUSTERJIT_RUNTIME_FINGERPRINT_H_

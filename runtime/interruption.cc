@@ -7,6 +7,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/status/status_macros.h"
+#include "runtime/fork_gate.h"
 #include "runtime/run_config.h"
 
 namespace clusterjit {
@@ -76,6 +77,7 @@ absl::Status WaitInterruptibly(absl::FunctionRef<bool()> try_once) {
   using std::chrono::microseconds;
   for (microseconds pause(10); !try_once(); pause = std::min(pause * 2, microseconds(1000))) {
     ABSL_RETURN_IF_ERROR(CheckInterruption());
+    const ForkGate::Pause may_fork;
     std::this_thread::sleep_for(pause);
   }
   return absl::OkStatus();

@@ -1,25 +1,43 @@
 #include "runtime/listener_set.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <atomic>
-#include <condition_variable>
 #include <cstdint>
 #include <exception>
-#include <thread>
+#include <iterator>
 #include <utility>
 
 #include "absl/base/no_destructor.h"
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "runtime/fork_gate.h"
 #include "runtime/warnings.h"
 
 namespace clusterjit {
+namespace {
+
+// What a thread is doing with listeners.
+struct Caller {
+  int calls = 0;
+  std::atomic<bool> awaits_removal = false;
+};
+
+thread_local Caller this_caller;
+
+struct CallInFlight {
+  const Caller* caller;
+  pid_t process;  // The child of a fork does not have its parent's other threads.
+};
+
+}  // namespace
 
 struct ListenerHandle::Registration {
   int64_t order = 0;
   std::mutex mutex;
-  std::condition_variable call_ended;
   std::shared_ptr<XlaActivityListener> listener;  // Null once removed.
-  std::vector<std::thread::id> callers;
+  std::vector<CallInFlight> calls;
 };
 
 namespace {
@@ -27,14 +45,17 @@ namespace {
 using Registration = ListenerHandle::Registration;
 using Call = absl::FunctionRef<absl::Status(XlaActivityListener&)>;
 
-void CallGuarded(XlaActivityListener& listener, Call call) {
+// The listener may be destroyed here too.
+void CallGuarded(std::shared_ptr<XlaActivityListener> listener, Call call) {
+  const ForkGate::Pause pause;
   absl::Status status;
   try {
-    status = call(listener);
+    status = call(*listener);
   } catch (const std::exception& error) {
     status = absl::UnknownError(error.what());
   }
   if (!status.ok()) Warn(absl::StrCat("a listener failed: ", status.message()));
+  listener.reset();
 }
 
 absl::Status FlushOne(XlaActivityListener& listener) {
@@ -43,18 +64,29 @@ absl::Status FlushOne(XlaActivityListener& listener) {
 }
 
 void CallIfRegistered(Registration& registration, Call call) {
-  const std::thread::id self = std::this_thread::get_id();
   std::unique_lock lock(registration.mutex);
   std::shared_ptr<XlaActivityListener> listener = registration.listener;
   if (!listener) return;
-  registration.callers.push_back(self);
+  registration.calls.push_back({&this_caller, getpid()});
   lock.unlock();
-  CallGuarded(*listener, call);
-  listener.reset();
-  lock.lock();
-  const auto entry = std::ranges::find(registration.callers, self);
-  if (entry != registration.callers.end()) registration.callers.erase(entry);
-  registration.call_ended.notify_all();
+  ++this_caller.calls;
+  const absl::Cleanup end_call = [&] {
+    --this_caller.calls;
+    lock.lock();
+    const auto own = std::ranges::find(registration.calls.rbegin(), registration.calls.rend(),
+                                       &this_caller, &CallInFlight::caller);
+    registration.calls.erase(std::next(own).base());
+  };
+  CallGuarded(std::move(listener), call);
+}
+
+// A listener does not wait for one that is itself removing a listener: two could wait for each
+// other.
+bool MustWaitForCalls(Registration& registration) {
+  const std::scoped_lock lock(registration.mutex);
+  return std::ranges::any_of(registration.calls, [](const CallInFlight& call) {
+    return call.process == getpid() && !(this_caller.calls > 0 && call.caller->awaits_removal);
+  });
 }
 
 }  // namespace
@@ -62,14 +94,14 @@ void CallIfRegistered(Registration& registration, Call call) {
 void ListenerHandle::Remove() const {
   const std::shared_ptr<Registration> registration = registration_.lock();
   if (!registration) return;
+  const ForkGate::Hold no_fork;
   std::unique_lock lock(registration->mutex);
-  const std::shared_ptr<XlaActivityListener> listener = std::move(registration->listener);
-  // Nobody waits for a call that is itself removing the listener: two would wait for each other.
-  std::erase(registration->callers, std::this_thread::get_id());
-  registration->call_ended.notify_all();
-  registration->call_ended.wait(lock, [&] { return registration->callers.empty(); });
+  std::shared_ptr<XlaActivityListener> listener = std::move(registration->listener);
   lock.unlock();
-  if (listener) CallGuarded(*listener, FlushOne);
+  this_caller.awaits_removal = true;
+  while (MustWaitForCalls(*registration)) SleepBriefly();
+  this_caller.awaits_removal = false;
+  if (listener) CallGuarded(std::move(listener), FlushOne);
 }
 
 ListenerSet& ListenerSet::ProcessWide() {
@@ -86,10 +118,11 @@ ListenerHandle ListenerSet::Add(std::shared_ptr<XlaActivityListener> listener) {
   auto registration = std::make_shared<Registration>();
   registration->order = next_order++;
   registration->listener = std::move(listener);
+  const ForkGate::Hold no_fork;
   const std::scoped_lock lock(mutex_);
   std::erase_if(registrations_, [](const std::shared_ptr<Registration>& old) {
     const std::scoped_lock old_lock(old->mutex);
-    return !old->listener && old->callers.empty();
+    return !old->listener && old->calls.empty();
   });
   registrations_.push_back(registration);
   return ListenerHandle(registration);
@@ -101,6 +134,7 @@ std::vector<std::shared_ptr<Registration>> ListenerSet::Snapshot() {
 }
 
 void ListenerSet::Broadcast(Call deliver) {
+  const ForkGate::Hold no_fork;
   std::vector<std::shared_ptr<Registration>> all = Snapshot();
   if (this != &ProcessWide()) {
     for (auto& registration : ProcessWide().Snapshot()) all.push_back(std::move(registration));
@@ -110,6 +144,7 @@ void ListenerSet::Broadcast(Call deliver) {
 }
 
 void ListenerSet::Flush() {
+  const ForkGate::Hold no_fork;
   for (const auto& registration : Snapshot()) CallIfRegistered(*registration, FlushOne);
 }
 

@@ -19,6 +19,7 @@
 #include "llvm/ExecutionEngine/Orc/SelfExecutorProcessControl.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "runtime/files.h"
+#include "runtime/fork_gate.h"
 #include "runtime/warnings.h"
 
 namespace clusterjit {
@@ -140,6 +141,7 @@ class Linker {
   }
 
   void Unload(orc::JITDylib& library) {
+    const ForkGate::Hold no_fork;
     const std::scoped_lock lock(mutex_);
     llvm::consumeError(session_.removeJITDylib(library));
     session_.getSymbolStringPool()->clearDeadEntries();

@@ -14,6 +14,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "runtime/files.h"
 #include "runtime/names.h"
 
 namespace clusterjit {
@@ -253,11 +254,15 @@ absl::StatusOr<std::vector<std::string>> SplitWords(std::string_view text) {
 
 std::string DefaultCacheDir() {
   // The XDG specification has relative paths ignored.
-  const char* cache = std::getenv("XDG_CACHE_HOME");
-  if (cache != nullptr && cache[0] == '/') return absl::StrCat(cache, "/clusterjit");
-  const char* home = std::getenv("HOME");
-  if (home != nullptr && home[0] == '/') return absl::StrCat(home, "/.cache/clusterjit");
-  return "";
+  const auto path_in = [](const char* variable) -> std::string {
+    const char* path = std::getenv(variable);
+    return path != nullptr && path[0] == '/' ? path : "";
+  };
+  std::string home = path_in("XDG_CACHE_HOME");
+  if (home.empty() && !path_in("HOME").empty()) home = path_in("HOME") + "/.cache";
+  if (!home.empty() && CanReadOrMakeFolder(home + "/clusterjit")) return home + "/clusterjit";
+  const std::string scratch = path_in("TMPDIR");
+  return absl::StrCat(scratch.empty() ? "/tmp" : scratch, "/", PrivateFolderName());
 }
 
 absl::StatusOr<Options> Options::FromEnvironment() {

@@ -11,7 +11,7 @@
 
 namespace clusterjit {
 
-// `$XDG_CACHE_HOME/clusterjit` or `~/.cache/clusterjit`; empty if neither variable is set.
+// `$XDG_CACHE_HOME/clusterjit` or `~/.cache/clusterjit` if usable, else `$TMPDIR/clusterjit-UID`.
 std::string DefaultCacheDir();
 
 // How a session works. DescribeOptions() and docs/options.md say what each field means.

@@ -149,6 +149,16 @@ class Session::Impl {
       if (!uncompilable || options.auto_jit == Options::AutoJit::kOff) continue;
       events.Send(Remark{RemarkKind::kUnimplemented, reason, "", node.name, node.op});
     }
+    return options.compile_mode == Options::CompileMode::kCacheOnly ? CheckCached()
+                                                                    : absl::OkStatus();
+  }
+
+  // Clusters in subgraphs are left to the runs, which may never reach them.
+  absl::Status CheckCached() {
+    for (const Node& node : graph_.nodes) {
+      if (node.domain != kClusterDomain) continue;
+      ABSL_RETURN_IF_ERROR(clusters_.at(node.name)->policy().CheckCached(graph_));
+    }
     return absl::OkStatus();
   }
 

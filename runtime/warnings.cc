@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/base/no_destructor.h"
+#include "runtime/fork_gate.h"
 
 namespace clusterjit {
 namespace {
@@ -33,6 +34,7 @@ void Warn(const std::string& message) {
   std::unique_lock lock(Slot().mutex);
   const std::shared_ptr<const WarningHandler> handler = Slot().handler;
   lock.unlock();
+  const ForkGate::Pause pause;
   if (handler) {
     (*handler)(message);
   } else {

@@ -1,4 +1,6 @@
 import os
+import pathlib
+import tempfile
 
 import pytest
 
@@ -21,3 +23,11 @@ def cache_dir(isolated_environment, tmp_path_factory, monkeypatch):
     home = tmp_path_factory.mktemp("cache_home")
     monkeypatch.setenv("XDG_CACHE_HOME", str(home))
     return home / "clusterjit"
+
+
+@pytest.fixture
+def open_folder():
+    """Like `tmp_path`, but other users can reach it."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)
+        yield pathlib.Path(folder)

@@ -134,8 +134,10 @@ def __getattr__(name: str) -> Any:
         return getattr(importlib.import_module("clusterjit.proto.xla_activity_pb2"), name)
     if name in ("LoggingListener", "PrometheusListener"):
         return getattr(importlib.import_module("clusterjit.monitoring"), name)
-    if name in ("backend", "check", "distributed", "ort", "torch"):
+    if name in ("backend", "cache", "check", "distributed", "ort", "torch"):
         return importlib.import_module(f"clusterjit.{name}")
+    if name == "precompile":
+        return importlib.import_module("clusterjit.cache").precompile
     raise AttributeError(f"module 'clusterjit' has no attribute '{name}'")
 
 

@@ -151,3 +151,31 @@ def compiler_identity() -> str: ...
 def host_cpu_level() -> str: ...
 def supported_ops() -> list[tuple[str, str, bool, bool]]: ...
 def shutdown() -> None: ...
+
+# A folder, and the fields of each file.
+_Listing: TypeAlias = tuple[str, list[dict[str, Any]]]
+# A cluster, a signature and a reason.
+_Problems: TypeAlias = list[tuple[str, str, str]]
+
+def list_cache(options: Options, /) -> _Listing: ...
+def prune_cache(
+    options: Options, keep_other_builds: bool, unused_seconds: float | None, dry_run: bool
+) -> _Listing: ...
+def clear_cache(options: Options, dry_run: bool, /) -> _Listing: ...
+def precompile(
+    model: str | bytes,
+    options: Options,
+    given: dict[str, Any],
+    shapes: list[dict[str, int]],
+    on_compile: Callable[[str, int, int], None],
+    cpus: list[str],
+    /,
+) -> tuple[list[tuple[str, str, str, str, bool, bool]], _Problems]: ...
+def check_deployment(
+    model: str | bytes,
+    options: Options,
+    given: dict[str, Any],
+    shapes: list[dict[str, int]],
+    on_compile: Callable[[str, int, int], None],
+    /,
+) -> tuple[int, _Problems, _Problems]: ...

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "runtime/fork_gate.h"
+
 namespace clusterjit::python {
 namespace {
 
@@ -25,6 +27,7 @@ thread_local int callback_depth = 0;
 
 void WithGil(absl::FunctionRef<void()> body) {
   if (!Py_IsInitialized()) return;
+  const ForkGate::Pause pause;  // A thread that forks keeps the GIL.
   SleepIfThreadIsEnded([&] {
     const PyGILState_STATE state = PyGILState_Ensure();
     // A session may be destroyed while an exception is on its way up.

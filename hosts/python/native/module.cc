@@ -4,6 +4,7 @@
 #include <string>
 
 #include "hosts/python/native/analysis.h"
+#include "hosts/python/native/cache.h"
 #include "hosts/python/native/einsum.h"
 #include "hosts/python/native/frameworks.h"
 #include "hosts/python/native/interpreter.h"
@@ -84,6 +85,7 @@ NB_MODULE(_native, module) {
   BindRemarks(module);
   BindSession(module);
   BindEinsum(module);
+  BindCache(module);
   BindLibrary(module);
   BindAnalysis(module);
 }

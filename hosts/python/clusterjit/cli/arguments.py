@@ -2,6 +2,7 @@
 
 import argparse
 import pathlib
+from collections.abc import Container
 from typing import Any
 
 import clusterjit
@@ -45,17 +46,26 @@ def add_analysis_arguments(parser: argparse.ArgumentParser) -> None:
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     _add_model(parser)
     inputs = parser.add_argument_group("inputs", "Those that are not given are drawn at random.")
+    add_input_file_arguments(inputs)
     add = inputs.add_argument
-    add("--input", type=_input, action="append", metavar="NAME=FILE", help="a .npy or .pb file")
-    add("--inputs", type=pathlib.Path, metavar="FILE.npz", help="several inputs, by name")
     add("--dim", type=_dim, action="append", metavar="NAME=N", help="a named extent (default: 1)")
     add("--seed", type=int, default=0, metavar="N", help="of the random inputs (default: 0)")
     add_option_arguments(parser)
 
 
-def add_option_arguments(parser: argparse.ArgumentParser) -> None:
+def add_input_file_arguments(group: argparse._ArgumentGroup) -> None:
+    add = group.add_argument
+    add("--input", type=_input, action="append", metavar="NAME=FILE", help="a .npy or .pb file")
+    add("--inputs", type=pathlib.Path, metavar="FILE.npz", help="several inputs, by name")
+
+
+def add_option_arguments(
+    parser: argparse.ArgumentParser, only: Container[str] | None = None
+) -> None:
     groups = {}
     for name, group, is_flag, choices, default, text in _native.describe_options():
+        if only is not None and name not in only:
+            continue
         if group not in groups:
             groups[group] = parser.add_argument_group(group.lower())
         kind: dict[str, Any] = (
@@ -77,10 +87,18 @@ def options(arguments: argparse.Namespace) -> dict[str, Any]:
     }
 
 
-def inputs(arguments: argparse.Namespace, session: clusterjit.InferenceSession) -> dict[str, Any]:
-    """Every input of `session`, from its file or else drawn at random."""
+def given_inputs(
+    arguments: argparse.Namespace, session: clusterjit.InferenceSession
+) -> dict[str, Any]:
+    """The inputs of `session` that were given in files."""
     types = {value[0]: value for value in session._inputs() + session._overridable_initializers()}
     given = tensor_files.read_archive(arguments.inputs, types) if arguments.inputs else {}
     for name, path in arguments.input or []:
         given[name] = tensor_files.read_value(path, types.get(name))
+    return given
+
+
+def inputs(arguments: argparse.Namespace, session: clusterjit.InferenceSession) -> dict[str, Any]:
+    """Every input of `session`, from its file or else drawn at random."""
+    given = given_inputs(arguments, session)
     return session.complete_inputs(given, dict(arguments.dim or []), arguments.seed)

@@ -8,7 +8,19 @@ import sys
 
 import clusterjit
 from clusterjit import _native
-from clusterjit.cli import bench, check, diff, display, draw, einsum, log, report, run
+from clusterjit.cli import (
+    bench,
+    cache,
+    check,
+    diff,
+    display,
+    draw,
+    einsum,
+    log,
+    precompile,
+    report,
+    run,
+)
 
 COMMANDS = {
     "run": run,
@@ -19,6 +31,8 @@ COMMANDS = {
     "log": log,
     "diff": diff,
     "einsum": einsum,
+    "precompile": precompile,
+    "cache": cache,
 }
 
 

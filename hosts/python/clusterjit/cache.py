@@ -1,0 +1,211 @@
+"""Fills, checks and tidies the persistent cache.
+
+Each function takes the cache's options as keywords, such as `cache_dir`, as a session does. Those
+that delete touch only clusterjit's own files, and none of them runs an entry but `verify_model`
+and `precompile`, which run a model.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import datetime
+import itertools
+import operator
+import pathlib
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+from clusterjit import _native
+from clusterjit.errors import OptionError
+from clusterjit.session import (
+    CompileProgress,
+    ModelSource,
+    _extents,
+    _path_or_bytes,
+    resolve_options,
+)
+
+__all__ = [
+    "CacheFile",
+    "DeployCheck",
+    "Listing",
+    "Precompiled",
+    "PrecompiledEntry",
+    "Problem",
+    "clear",
+    "list_files",
+    "precompile",
+    "prune",
+    "verify",
+    "verify_model",
+]
+
+# Several extents for a name stand for one shape each, in every combination.
+_Dims: TypeAlias = Mapping[str, int | Iterable[int]]
+_OnCompile: TypeAlias = Callable[[CompileProgress], object]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class CacheFile:
+    """One of the cache's files. What only a sound entry has is otherwise empty."""
+
+    name: str
+    kind: str  # entry, plan, lock or temporary.
+    state: str  # docs/cache.md lists them.
+    detail: str  # Why it is not usable.
+    bytes: int
+    last_used: datetime.datetime
+    summary: str
+    format_version: int
+    prefix: str
+    compiler: str
+    target: str
+    options: str
+    signature: str
+
+    @property
+    def is_faulty(self) -> bool:
+        return self.state in ("damaged", "untrusted", "unreadable")
+
+
+@dataclasses.dataclass(frozen=True)
+class Listing:
+    folder: pathlib.Path
+    files: list[CacheFile]
+
+
+class Problem(NamedTuple):
+    cluster: str
+    signature: str  # Empty if it concerns the whole cluster.
+    reason: str
+
+
+class PrecompiledEntry(NamedTuple):
+    cluster: str
+    cpu: str
+    signature: str
+    path: str
+    symbolic: bool
+    compiled: bool  # Otherwise the cache had it already.
+
+
+@dataclasses.dataclass(frozen=True)
+class Precompiled:
+    entries: list[PrecompiledEntry]
+    gaps: list[Problem]  # What may still need the compiler.
+
+
+@dataclasses.dataclass(frozen=True)
+class DeployCheck:
+    """It is true if nothing would be compiled."""
+
+    hits: int
+    misses: list[Problem]
+    unchecked: list[Problem]  # Clusters that no run reached.
+
+    def __bool__(self) -> bool:
+        return not self.misses
+
+
+def list_files(**options: object) -> Listing:
+    """Every file of the cache, checked, the least recently used first."""
+    return _listing(*_native.list_cache(resolve_options(options)))
+
+
+def verify(**options: object) -> list[CacheFile]:
+    """The files that are damaged, untrusted or unreadable."""
+    return [file for file in list_files(**options).files if file.is_faulty]
+
+
+def prune(
+    *,
+    unused_for: datetime.timedelta | None = None,
+    keep_other_builds: bool = False,
+    dry_run: bool = False,
+    **options: object,
+) -> Listing:
+    """Deletes what is damaged, abandoned, another build's, long unused or past `cache_max_bytes`.
+
+    Returns the files that it deleted, or with `dry_run` would have.
+    """
+    if unused_for is not None and unused_for < datetime.timedelta():
+        raise OptionError("unused_for cannot be negative")
+    seconds = None if unused_for is None else unused_for.total_seconds()
+    resolved = resolve_options(options)
+    return _listing(*_native.prune_cache(resolved, bool(keep_other_builds), seconds, bool(dry_run)))
+
+
+def clear(*, dry_run: bool = False, **options: object) -> Listing:
+    """Deletes every entry and plan, and returns them."""
+    return _listing(*_native.clear_cache(resolve_options(options), bool(dry_run)))
+
+
+def precompile(
+    model: ModelSource,
+    *,
+    dims: _Dims | Iterable[_Dims] = (),
+    inputs: Mapping[str, Any] | None = None,
+    cpu: str | Iterable[str] | None = None,
+    on_compile: _OnCompile | None = None,
+    **options: object,
+) -> Precompiled:
+    """Stores a model's symbolic executables, and specialised ones for `dims`, for all users.
+
+    Args:
+        dims: named shapes, such as `{"batch": [1, 8], "sequence": 128}`, or a list of such.
+        inputs: values for the inputs that cannot be drawn at random.
+        cpu: values of the `cpu` option, which this machine need not be able to run.
+    """
+    resolved = resolve_options(options)
+    cpus = cpu.split(",") if isinstance(cpu, str) else list(cpu or [resolved.get("cpu")])
+    for name in cpus:
+        resolved.set("cpu", name)  # Refuses a name that it does not know.
+    entries, gaps = _native.precompile(
+        _path_or_bytes(model), resolved, dict(inputs or {}), _shapes(dims), _relay(on_compile), cpus
+    )
+    return Precompiled([PrecompiledEntry(*entry) for entry in entries], _problems(gaps))
+
+
+def verify_model(
+    model: ModelSource,
+    *,
+    dims: _Dims | Iterable[_Dims] = (),
+    inputs: Mapping[str, Any] | None = None,
+    on_compile: _OnCompile | None = None,
+    **options: object,
+) -> DeployCheck:
+    """Whether this machine would compile anything for the shapes that `precompile` covers, and why."""
+    hits, misses, unchecked = _native.check_deployment(
+        _path_or_bytes(model),
+        resolve_options(options),
+        dict(inputs or {}),
+        _shapes(dims),
+        _relay(on_compile),
+    )
+    return DeployCheck(hits, _problems(misses), _problems(unchecked))
+
+
+def _relay(on_compile: _OnCompile | None) -> Callable[[str, int, int], None]:
+    def report(cluster: str, nodes: int, finished: int) -> None:
+        if on_compile:
+            on_compile(CompileProgress(cluster, nodes, bool(finished), in_background=False))
+
+    return report
+
+
+def _listing(folder: str, files: list[dict[str, Any]]) -> Listing:
+    for file in files:
+        file["last_used"] = datetime.datetime.fromtimestamp(file["last_used"], datetime.UTC)
+    return Listing(pathlib.Path(folder), [CacheFile(**file) for file in files])
+
+
+def _problems(problems: list[tuple[str, str, str]]) -> list[Problem]:
+    return [Problem(*problem) for problem in problems]
+
+
+def _shapes(dims: _Dims | Iterable[_Dims]) -> list[dict[str, int]]:
+    if not isinstance(dims, Mapping):
+        return [shape for each in dims for shape in _shapes(each)]
+    choices = [e if isinstance(e, Iterable) else [operator.index(e)] for e in dims.values()]
+    combinations = itertools.product(*choices) if dims else ()
+    return [_extents(dict(zip(dims, extents, strict=True))) for extents in combinations]

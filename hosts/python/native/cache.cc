@@ -1,0 +1,140 @@
+#include "hosts/python/native/cache.h"
+
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "hosts/python/native/values.h"
+#include "runtime/cache_upkeep.h"
+#include "runtime/precompile.h"
+
+namespace clusterjit::python {
+namespace {
+
+using nb::literals::operator""_a;
+
+template <typename Work>
+auto Unlocked(Work work) {
+  const WithoutGil released;
+  return work();
+}
+
+nb::tuple Describe(const absl::StatusOr<CacheListing>& listing) {
+  constexpr const char* kKinds[] = {"entry", "plan", "lock", "temporary"};
+  constexpr const char* kStates[] = {"usable",       "other_cpu", "other_build",
+                                     "other_format", "damaged",   "untrusted",
+                                     "unreadable",   "in_use",    "abandoned"};
+  if (!listing.ok()) Raise("RunError", listing.status().message());
+  nb::list files;
+  for (const CacheItem& item : listing->items) {
+    nb::dict file;
+    file["name"] = ToStr(item.file.name);
+    file["kind"] = kKinds[static_cast<int>(item.file.kind)];
+    file["state"] = kStates[static_cast<int>(item.state)];
+    file["detail"] = ToStr(item.detail);
+    file["bytes"] = item.file.bytes;
+    file["last_used"] = absl::ToDoubleSeconds(item.file.last_used - absl::UnixEpoch());
+    file["format_version"] = item.format_version;
+    file["prefix"] = ToStr(item.prefix);
+    file["compiler"] = ToStr(item.key.compiler);
+    file["target"] = ToStr(item.key.target);
+    file["options"] = ToStr(item.key.options);
+    file["signature"] = ToStr(item.key.signature);
+    file["summary"] = ToStr(item.summary);
+    files.append(file);
+  }
+  return nb::make_tuple(ToStr(listing->folder), files);
+}
+
+nb::list Describe(const std::vector<ClusterProblem>& problems) {
+  nb::list list;
+  for (const auto& [cluster, signature, reason] : problems) {
+    list.append(nb::make_tuple(ToStr(cluster), ToStr(signature), ToStr(reason)));
+  }
+  return list;
+}
+
+// `model` is a path as str, or a serialized model as bytes. `reader` must outlive the result.
+Deployment ReadDeployment(nb::handle model, const Options& options, const nb::dict& given,
+                          const nb::list& shapes, nb::handle on_compile, InputReader& reader) {
+  Deployment deployment{.config = {.options = options}};
+  deployment.config.on_compile =
+      [callback = std::make_shared<Callback>(on_compile)](const CompileProgress& progress) {
+        callback->Call("(sLi)", progress.cluster.c_str(), static_cast<long long>(progress.nodes),
+                       int{progress.finished});
+      };
+  deployment.open = [is_path = PyUnicode_Check(model.ptr()),
+                     source = FromStr(model)](SessionConfig config) {
+    return is_path ? Session::FromFile(source, std::move(config))
+                   : Session::FromBytes(source, std::move(config));
+  };
+  // A session that does not run says whether the model is at fault, and what its inputs are.
+  const std::unique_ptr<Session> session =
+      ValueOrRaise(Subject::kModel, Unlocked([&] { return deployment.open({}); }));
+  for (const auto [name, value] : given) {
+    const size_t position = ValueOrRaise(Subject::kInput, session->FindInput(FromStr(name)));
+    const size_t required = session->inputs().size();
+    const ValueSpec& input = position < required
+                                 ? session->inputs()[position]
+                                 : session->overridable_initializers()[position - required];
+    deployment.feeds[input.name] = reader.Read(value, input);
+  }
+  for (const nb::handle shape : shapes) {
+    DimValues& dims = deployment.shapes.emplace_back();
+    for (const auto [name, extent] : nb::cast<nb::dict>(shape)) {
+      dims[FromStr(name)] = nb::cast<int64_t>(extent);
+    }
+  }
+  return deployment;
+}
+
+nb::tuple PrecompileModel(nb::handle model, const Options& options, const nb::dict& given,
+                          const nb::list& shapes, nb::handle on_compile,
+                          const nb::list& cpu_names) {
+  InputReader reader;
+  const Deployment deployment = ReadDeployment(model, options, given, shapes, on_compile, reader);
+  std::vector<std::string> cpus;
+  for (const nb::handle cpu : cpu_names) cpus.push_back(FromStr(cpu));
+  const PrecompileReport report =
+      ValueOrRaise(Subject::kInput, Unlocked([&] { return Precompile(deployment, cpus); }));
+  nb::list entries;
+  for (const PrecompileReport::Entry& entry : report.entries) {
+    entries.append(nb::make_tuple(ToStr(entry.cluster), ToStr(entry.cpu), ToStr(entry.signature),
+                                  ToStr(entry.path), entry.symbolic, entry.compiled));
+  }
+  return nb::make_tuple(entries, Describe(report.gaps));
+}
+
+nb::tuple CheckModel(nb::handle model, const Options& options, const nb::dict& given,
+                     const nb::list& shapes, nb::handle on_compile) {
+  InputReader reader;
+  const Deployment deployment = ReadDeployment(model, options, given, shapes, on_compile, reader);
+  const DeployCheck check =
+      ValueOrRaise(Subject::kInput, Unlocked([&] { return CheckDeployment(deployment); }));
+  return nb::make_tuple(check.hits, Describe(check.misses), Describe(check.unchecked));
+}
+
+nb::tuple Prune(const Options& options, bool keep_other_builds, nb::handle unused_seconds,
+                bool dry_run) {
+  PruneRules rules{.keep_other_builds = keep_other_builds, .dry_run = dry_run};
+  if (!unused_seconds.is_none()) rules.unused_for = absl::Seconds(nb::cast<double>(unused_seconds));
+  return Describe(Unlocked([&] { return PruneCache(options, rules); }));
+}
+
+}  // namespace
+
+void BindCache(nb::module_& module) {
+  module.def("list_cache", [](const Options& options) {
+    return Describe(Unlocked([&] { return ListCache(options); }));
+  });
+  module.def("prune_cache", &Prune, "options"_a, "keep_other_builds"_a, "unused_seconds"_a.none(),
+             "dry_run"_a);
+  module.def("clear_cache", [](const Options& options, bool dry_run) {
+    return Describe(Unlocked([&] { return ClearCache(options, dry_run); }));
+  });
+  module.def("precompile", &PrecompileModel);
+  module.def("check_deployment", &CheckModel);
+}
+
+}  // namespace clusterjit::python

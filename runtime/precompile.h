@@ -1,0 +1,63 @@
+#ifndef CLUSTERJIT_RUNTIME_PRECOMPILE_H_
+#define CLUSTERJIT_RUNTIME_PRECOMPILE_H_
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "runtime/session.h"
+
+// Fills a cache ahead of time, and checks one before a deployment. Both run the model on
+// ProbeShapes(), or with `compile_mode=strict` on the named shapes alone.
+namespace clusterjit {
+
+struct Deployment {
+  std::function<absl::StatusOr<std::unique_ptr<Session>>(SessionConfig)> open;
+  SessionConfig config;
+  RunConfig run;                  // To stop it early.
+  Feeds feeds;                    // Inputs that must not be drawn at random.
+  std::vector<DimValues> shapes;  // Named shapes.
+};
+
+// Why a cluster may still need the compiler, or was not looked at.
+struct ClusterProblem {
+  std::string cluster;
+  std::string signature;  // Empty if it concerns the whole cluster.
+  std::string reason;
+
+  bool operator==(const ClusterProblem&) const = default;
+};
+
+struct PrecompileReport {
+  struct Entry {
+    std::string cluster;
+    std::string cpu;
+    std::string signature;
+    std::string path;
+    bool symbolic = false;
+    bool compiled = false;  // Otherwise the cache had it already.
+  };
+
+  std::vector<Entry> entries;
+  std::vector<ClusterProblem> gaps;
+};
+
+// Stores the symbolic executables, and specialised ones for the named shapes, for each of `cpus`,
+// and lets all users read them.
+absl::StatusOr<PrecompileReport> Precompile(const Deployment& deployment,
+                                            const std::vector<std::string>& cpus);
+
+struct DeployCheck {
+  int hits = 0;
+  std::vector<ClusterProblem> misses;
+  std::vector<ClusterProblem> unchecked;
+};
+
+// Finds what this machine would compile, by compiling it. It changes nothing in the cache.
+absl::StatusOr<DeployCheck> CheckDeployment(const Deployment& deployment);
+
+}  // namespace clusterjit
+
+#endif  // CLUSTERJIT_RUNTIME_PRECOMPILE_H_

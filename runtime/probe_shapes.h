@@ -1,0 +1,21 @@
+#ifndef CLUSTERJIT_RUNTIME_PROBE_SHAPES_H_
+#define CLUSTERJIT_RUNTIME_PROBE_SHAPES_H_
+
+#include "absl/status/status.h"
+#include "absl/types/span.h"
+#include "runtime/session.h"
+
+namespace clusterjit {
+
+// Runs `session` on shapes that fall on each side of the guards that symbolic code commonly has:
+// the `named` ones, and small ones whose extents are distinct, equal, round, odd, 1 and 0. So it
+// loads or compiles the symbolic executables that later runs will need.
+//
+// Inputs that `given` lacks are drawn at random. Shapes that the model rejects are skipped, but it
+// is an error if it rejects them all.
+absl::Status RunOnProbeShapes(const Session& session, const Feeds& given,
+                              absl::Span<const DimValues> named, const RunConfig& config = {});
+
+}  // namespace clusterjit
+
+#endif  // CLUSTERJIT_RUNTIME_PROBE_SHAPES_H_
