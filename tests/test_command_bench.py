@@ -6,6 +6,7 @@ import onnx
 import pytest
 
 from clusterjit import InputError, _saved_runs
+from clusterjit.cli import baseline
 from helpers import parse, random, run_command
 
 MODEL = parse(
