@@ -13,8 +13,11 @@
 namespace clusterjit {
 namespace {
 
-// Python's answer takes its global lock, which may mean a wait of 5 ms.
 constexpr int64_t kQuestionIntervalNs = 20'000'000;
+// An answer may be slow: Python's waits 5 ms for its lock if another thread is busy. Questions then
+// become rarer, so that they take a fiftieth of the time.
+constexpr int64_t kIntervalPerAnswerTime = 50;
+constexpr int64_t kLongestIntervalNs = 300'000'000;
 
 thread_local InterruptionScope* current_scope = nullptr;
 
@@ -55,9 +58,13 @@ bool InterruptionScope::ShouldStop() {
   if (now < next_question_ns_) return false;
 
   asking_ = true;
+  const auto start = std::chrono::steady_clock::now();
   const absl::Cleanup asked = [&] {
     asking_ = false;
-    next_question_ns_ = CoarseNanoseconds() + kQuestionIntervalNs;
+    const std::chrono::nanoseconds taken = std::chrono::steady_clock::now() - start;
+    next_question_ns_ =
+        CoarseNanoseconds() + std::clamp<int64_t>(taken.count() * kIntervalPerAnswerTime,
+                                                  kQuestionIntervalNs, kLongestIntervalNs);
   };
   if (config_.should_stop()) stopped_ = true;
   return stopped_;

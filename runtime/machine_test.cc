@@ -106,6 +106,28 @@ TEST(ThreadPool, HasWorkersAfterSleepAndAfterFork) {
   EXPECT_EQ(status, 0);
 }
 
+// Counts its calls, in which the worker outlasts the caller.
+int64_t MeetAndLinger(void* const* buffers, const int64_t* symbols, void* scratch, int64_t begin,
+                      int64_t end) {
+  Meet(buffers, symbols, scratch, begin, end);
+  if (begin > 0) std::this_thread::sleep_for(std::chrono::microseconds(500));
+  ++*static_cast<std::atomic<int>*>(buffers[1]);
+  return 0;
+}
+
+TEST(ThreadPool, WithoutSpinningWakesWorkersAndTheCaller) {
+  ThreadPool& pool = ThreadPool::Shared(2, /*allow_spinning=*/false);
+  EXPECT_NE(&pool, &ThreadPool::Shared(2));
+  for (int i = 0; i < 100; ++i) {
+    std::latch meeting(2);
+    std::atomic<int> calls = 0;
+    void* buffers[] = {&meeting, &calls};
+    pool.Run({MeetAndLinger, buffers, nullptr, 2, 0}, 2, nullptr);
+    ASSERT_EQ(calls, 2);
+    ASSERT_TRUE(RunsEachTaskOnce(pool, 1 + i, 2));
+  }
+}
+
 TEST(Cores, TakesTheTightestQuotaOfEitherVersion) {
   const std::string root = testing::TempDir() + "/cgroup";
   const auto write = [&](const std::string& path, std::string_view text) {

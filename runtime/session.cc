@@ -184,9 +184,9 @@ class Session::Impl {
     }
     for (size_t i = 0; i < graph.outputs.size(); ++i) {
       const ValueInfo& declared = graph.values[graph.outputs[i]];
-      const bool is_typed = declared.type.kind != ValueType::Kind::kUnknown;
-      outputs_.push_back(
-          {declared.name, is_typed ? declared.type : graph_.values[graph_.outputs[i]].type});
+      ValueType inferred = graph_.values[graph_.outputs[i]].type;
+      if (declared.type.shape) inferred.shape.reset();
+      FillIn(outputs_.emplace_back(declared.name, declared.type).type, inferred);
       output_names_.Add(declared.name);
     }
     for (const Node& node : graph.nodes) {

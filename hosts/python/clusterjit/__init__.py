@@ -26,6 +26,7 @@ from clusterjit.errors import (
 )
 from clusterjit.listeners import ListenerHandle, add_listener, flush_listeners
 from clusterjit.metadata import ModelMetadata, NodeArg
+from clusterjit.ops import Op, TensorType
 from clusterjit.ort_compat import (
     ExecutionMode,
     ExecutionOrder,
@@ -71,6 +72,7 @@ __all__ = [
     "ModelMetadata",
     "ModelNotFoundError",
     "NodeArg",
+    "Op",
     "OptionError",
     "OrtValue",
     "OutOfMemoryError",
@@ -78,6 +80,7 @@ __all__ = [
     "RunOptions",
     "SessionOptions",
     "SupportedOp",
+    "TensorType",
     "UnsupportedError",
     "add_listener",
     "analyze",

@@ -8,6 +8,10 @@ ValueDescription: TypeAlias = tuple[
 Relay: TypeAlias = Callable[..., None]
 # A serialized model, and its external data by location.
 Source: TypeAlias = tuple[bytes, dict[str, bytes]]
+# Takes a node's inputs, its attributes and its number of outputs.
+OpFunction: TypeAlias = Callable[[list[Any], dict[str, Any], int], list[Any]]
+# Domain, name, kernel, shape function and decomposition.
+OpDescription: TypeAlias = tuple[str, str, OpFunction | None, OpFunction | None, str | bytes]
 
 class Options:
     @staticmethod
@@ -52,6 +56,7 @@ class Session:
     ) -> list[Any]: ...
     def _find_input(self, name: str, /) -> int: ...
     def _find_output(self, name: str, /) -> int: ...
+    def _define_ops(self, ops: list[OpDescription], /) -> None: ...
     def _random_inputs(
         self, given: Mapping[str, Any], dims: dict[str, int], seed: int, /
     ) -> dict[str, Any]: ...

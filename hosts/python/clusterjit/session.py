@@ -12,6 +12,7 @@ from clusterjit._ort_weights import with_weights
 from clusterjit.errors import Error, InputError, ModelError
 from clusterjit.listeners import Listener, ListenerHandle, Relay
 from clusterjit.metadata import ModelMetadata, Node, NodeArg, node_arg
+from clusterjit.ops import Op, describe_ops
 from clusterjit.ort_session import OrtSession
 
 if TYPE_CHECKING:
@@ -41,6 +42,7 @@ class Recipe(NamedTuple):
     options: dict[str, str]
     settings: ort_compat.SessionOptions
     extra_outputs: list[str]
+    ops: tuple[Op, ...] = ()
 
     @classmethod
     def of(cls, model: ModelSource | InferenceSession, options: Mapping[str, object]) -> Self:
@@ -49,7 +51,7 @@ class Recipe(NamedTuple):
         resolve_options(given)  # A bad one is reported here, and not there.
         if isinstance(model, InferenceSession):
             given = model._given_options | given
-            return cls(model._source(), given, model._settings, model._extra_outputs)
+            return cls(model._source(), given, model._settings, model._extra_outputs, model._ops)
         content = _path_or_bytes(model)
         source = _native.read_source(content) if isinstance(content, str) else (content, {})
         return cls(source, given, ort_compat.SessionOptions(), [])
@@ -64,6 +66,7 @@ class InferenceSession(OrtSession):
         listeners: called with each of this session's events.
         on_compile: called on the compiling thread as code generation starts and ends.
         extra_outputs: names of intermediate values to append to the outputs.
+        ops: definitions of your own ops.
         options: any of clusterjit's options, such as `threads=2` or `exclude_ops=["Conv"]`.
     """
 
@@ -77,6 +80,7 @@ class InferenceSession(OrtSession):
         listeners: Iterable[Listener] = (),
         on_compile: Callable[[CompileProgress], object] | None = None,
         extra_outputs: Iterable[str] = (),
+        ops: Iterable[Op] = (),
         **options: object,
     ) -> None:
         settings = ort_compat.SessionOptions._copy_of(sess_options)
@@ -86,7 +90,8 @@ class InferenceSession(OrtSession):
         model = with_weights(_path_or_bytes(path_or_bytes), settings)
         settings._initializers, settings._external_data = {}, {}
         given = _as_text(settings._as_options() | options)
-        self._start(Recipe(model, given, settings, list(extra_outputs)), listeners, on_compile)
+        recipe = Recipe(model, given, settings, list(extra_outputs), tuple(ops))
+        self._start(recipe, listeners, on_compile)
 
     def _start(
         self,
@@ -98,6 +103,7 @@ class InferenceSession(OrtSession):
         OrtSession.__init__(self, recipe.settings)
         self._given_options = recipe.options
         self._extra_outputs = recipe.extra_outputs
+        self._ops = recipe.ops
         self._options = resolve_options(recipe.options)
         self._relays = [Relay(listener) for listener in listeners]
         self._not_pickled = {"_not_pickled", *vars(self)} - subclass_attributes
@@ -106,6 +112,7 @@ class InferenceSession(OrtSession):
             if on_compile:
                 on_compile(CompileProgress(cluster, nodes, bool(finished), bool(background)))
 
+        self._define_ops(describe_ops(recipe.ops))
         self._open(
             recipe.model,
             self._options,

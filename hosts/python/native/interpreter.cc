@@ -1,7 +1,11 @@
 #include "hosts/python/native/interpreter.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
+#include <exception>
+
+#include "absl/strings/str_cat.h"
 #include "runtime/fork_gate.h"
 
 namespace clusterjit::python {
@@ -39,6 +43,44 @@ void WithGil(absl::FunctionRef<void()> body) {
   });
 }
 
+// An exception is kept in the thread's own dict while the run that it ended unwinds.
+constexpr char kKeptError[] = "clusterjit.kept_error";
+
+// Keeps the exception that is set, clears it, and describes it.
+std::string KeepError() {
+  PyObject *type, *value, *traceback;
+  PyErr_Fetch(&type, &value, &traceback);
+  PyErr_NormalizeException(&type, &value, &traceback);
+  const nb::object owned[] = {nb::steal(type), nb::steal(value), nb::steal(traceback)};
+  if (traceback != nullptr) PyException_SetTraceback(value, traceback);
+  PyDict_SetItemString(PyThreadState_GetDict(), kKeptError, value);
+  const nb::object text = nb::steal(PyObject_Str(value));
+  const char* details = text.is_valid() ? PyUnicode_AsUTF8(text.ptr()) : nullptr;
+  PyErr_Clear();
+  return absl::StrCat(Py_TYPE(value)->tp_name, ": ", details != nullptr ? details : "");
+}
+
+nb::object TakeKeptError() {
+  PyObject* kept = PyThreadState_GetDict();
+  nb::object error = nb::borrow(PyDict_GetItemString(kept, kKeptError));
+  if (error.is_valid()) PyDict_DelItemString(kept, kKeptError);
+  return error;
+}
+
+bool IsRequestToExit(const nb::object& error) {
+  return error.is_valid() && !PyErr_GivenExceptionMatches(error.ptr(), PyExc_Exception);
+}
+
+[[noreturn]] void Throw(const nb::object& error) {
+  PyErr_SetObject(error.type().ptr(), error.ptr());
+  throw nb::python_error();
+}
+
+nb::object NewError(const char* error_class, std::string_view message) {
+  const nb::object type = nb::module_::import_("clusterjit.errors").attr(error_class);
+  return type(Checked(PyUnicode_DecodeUTF8(message.data(), message.size(), "backslashreplace")));
+}
+
 const char* ErrorClass(Subject subject, absl::StatusCode code) {
   if (subject == Subject::kOption) return "OptionError";
   switch (code) {
@@ -46,6 +88,8 @@ const char* ErrorClass(Subject subject, absl::StatusCode code) {
       return "OutOfMemoryError";
     case absl::StatusCode::kUnimplemented:
       return "UnsupportedError";
+    case absl::StatusCode::kAborted:
+    case absl::StatusCode::kCancelled:
     case absl::StatusCode::kFailedPrecondition:
     case absl::StatusCode::kInternal:
     case absl::StatusCode::kUnknown:
@@ -87,6 +131,43 @@ void Callback::Invoke(absl::FunctionRef<PyObject*(PyObject*)> call) const {
   });
 }
 
+absl::Status Callback::CallOrFail(absl::FunctionRef<nb::tuple()> arguments,
+                                  absl::FunctionRef<void(nb::handle)> read_result) const {
+  absl::Status status = absl::FailedPreconditionError("its Python function is gone");
+  WithGil([&] {
+    const nb::object function = nb::borrow(function_);
+    if (!function.is_valid()) return;
+    try {
+      const nb::tuple given = arguments();
+      PyObject* result = nullptr;
+      SleepIfThreadIsEnded([&] { result = PyObject_CallObject(function.ptr(), given.ptr()); });
+      read_result(Checked(result));
+      status = absl::OkStatus();
+    } catch (nb::python_error& error) {
+      error.restore();
+      status = absl::AbortedError(KeepError());
+    } catch (const std::exception& error) {
+      status = absl::UnknownError(error.what());
+    }
+  });
+  return status;
+}
+
+bool SignalHandlerRaised() {
+  // Python handles signals on no other thread, so those need not wait for its lock.
+  if (syscall(SYS_gettid) != getpid()) return false;
+  bool raised = false;
+  WithGil([&] {
+    raised = PyErr_CheckSignals() < 0;
+    if (raised) KeepError();
+  });
+  return raised;
+}
+
+void DropIgnoredError() {
+  if (const nb::object error = TakeKeptError(); IsRequestToExit(error)) Throw(error);
+}
+
 nb::object Checked(PyObject* result) {
   if (result == nullptr) throw nb::python_error();
   return nb::steal(result);
@@ -105,15 +186,15 @@ std::string FromStr(nb::handle text) {
 }
 
 void Raise(const char* error_class, std::string_view message) {
-  const nb::object type = nb::module_::import_("clusterjit.errors").attr(error_class);
-  const nb::object text =
-      Checked(PyUnicode_DecodeUTF8(message.data(), message.size(), "backslashreplace"));
-  PyErr_SetObject(type.ptr(), text.ptr());
-  throw nb::python_error();
+  Throw(NewError(error_class, message));
 }
 
 void Raise(Subject subject, const absl::Status& status) {
-  Raise(ErrorClass(subject, status.code()), status.message());
+  nb::object kept = TakeKeptError();
+  if (IsRequestToExit(kept) || (kept.is_valid() && absl::IsCancelled(status))) Throw(kept);
+  const nb::object error = NewError(ErrorClass(subject, status.code()), status.message());
+  if (absl::IsAborted(status)) PyException_SetCause(error.ptr(), kept.release().ptr());
+  Throw(error);
 }
 
 }  // namespace clusterjit::python

@@ -42,6 +42,12 @@ class Callback {
         [&](PyObject* function) { return PyObject_CallFunction(function, format, arguments...); });
   }
 
+  // For a function whose failure fails the run. `arguments` and `read_result` are called with the
+  // GIL. What any of the three raises becomes the status, and the cause of this thread's next
+  // Raise().
+  absl::Status CallOrFail(absl::FunctionRef<nb::tuple()> arguments,
+                          absl::FunctionRef<void(nb::handle)> read_result) const;
+
   // For the garbage collector, which holds the GIL.
   PyObject* function() const { return function_; }
   void Clear() { Py_CLEAR(function_); }
@@ -54,6 +60,14 @@ class Callback {
 
   PyObject* function_;
 };
+
+// A RunConfig's `should_stop`. On the main thread it runs the handlers of pending signals, and is
+// true if one raised, as SIGINT's does. That exception then replaces this thread's next Raise().
+bool SignalHandlerRaised();
+
+// Drops what CallOrFail() kept of a failure that the runtime has ignored, but raises it if it is a
+// request to exit, such as KeyboardInterrupt.
+void DropIgnoredError();
 
 // Takes ownership of what a function of Python's C API returned, or throws its error.
 nb::object Checked(PyObject* result);

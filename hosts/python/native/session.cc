@@ -9,6 +9,7 @@
 #include "hosts/python/native/analysis.h"
 #include "hosts/python/native/frameworks.h"
 #include "hosts/python/native/listener.h"
+#include "hosts/python/native/ops.h"
 #include "hosts/python/native/values.h"
 #include "proto/report.pb.h"
 #include "runtime/session.h"
@@ -140,7 +141,7 @@ class PythonSession {
   // `model` is a path as str, or a source.
   void Open(nb::handle model, const Options& options, const nb::list& relays, nb::handle on_compile,
             const nb::list& extra_outputs, const nb::dict& constants) {
-    SessionConfig config{.options = options, .constants = BorrowConstants(constants)};
+    SessionConfig config{.options = options, .ops = ops_, .constants = BorrowConstants(constants)};
     for (const nb::handle relay : relays) {
       config.listeners.push_back(std::make_shared<RelayListener>(Track(relay)));
     }
@@ -161,8 +162,14 @@ class PythonSession {
                      : Session::FromSource(source, std::move(config));
     }();
     session_.reset(ValueOrRaise(Subject::kModel, std::move(session)).release(), DeleteSession);
+    DropIgnoredError();
     input_positions_.clear();
     output_positions_.clear();
+  }
+
+  // Applies to the next Open().
+  void DefineOps(const nb::list& ops) {
+    ops_ = ReadOps(ops, [&](nb::handle function) { return Track(function); });
   }
 
   // Runs in flight keep the session until they end.
@@ -202,10 +209,15 @@ class PythonSession {
     const std::vector<Tensor> destinations = ReadBuffers(*session, buffers, reader);
     absl::StatusOr<std::vector<Datum>> result = [&] {
       const WithoutGil released;
-      return session->RunPositional(inputs,
-                                    {.cancellation = cancellation, .outputs = destinations});
+      return session->RunPositional(inputs, {.cancellation = cancellation,
+                                             .should_stop = SignalHandlerRaised,
+                                             .outputs = destinations});
     }();
-    if (absl::IsCancelled(result.status()) && !PyErr_Occurred()) RaiseTerminated();
+    if (absl::IsCancelled(result.status()) && cancellation != nullptr &&
+        cancellation->cancelled()) {
+      DropIgnoredError();
+      RaiseTerminated();
+    }
     std::vector<Datum> outputs = ValueOrRaise(Subject::kInput, std::move(result));
     for (size_t i = 0; i < destinations.size(); ++i) {
       if (destinations[i].present()) outputs[i] = Datum();
@@ -240,14 +252,16 @@ class PythonSession {
     const DimValues extents = ReadDims(dims);
     RaiseIfError(Subject::kInput, [&] {
       const WithoutGil released;
-      return session->Warmup(feeds, extents);
+      return session->Warmup(feeds, extents, {.should_stop = SignalHandlerRaised});
     }());
   }
 
   void WaitForCompiles() const {
     const std::shared_ptr<Session> session = Get();
-    const WithoutGil released;
-    session->WaitForCompiles();
+    RaiseIfError(Subject::kInput, [&] {
+      const WithoutGil released;
+      return session->WaitForCompiles({.should_stop = SignalHandlerRaised});
+    }());
   }
 
   ListenerHandle AddListener(nb::handle relay) {
@@ -319,6 +333,7 @@ class PythonSession {
   }
 
   std::vector<std::shared_ptr<Callback>> callbacks_;
+  std::vector<HostOp> ops_;
   nb::dict input_positions_;
   nb::dict output_positions_;
   std::shared_ptr<Session> session_;
@@ -387,6 +402,7 @@ void BindSession(nb::module_& module) {
            [](Self self, nb::handle name) {
              return ValueOrRaise(Subject::kInput, self.Get()->FindOutput(FromStr(name)));
            })
+      .def("_define_ops", &PythonSession::DefineOps)
       .def("_random_inputs", &PythonSession::RandomInputs)
       .def("_warmup", &PythonSession::Warmup)
       .def("_add_listener", &PythonSession::AddListener)
