@@ -14,6 +14,7 @@ from checkout import ROOT, TOOLCHAIN
 
 PASSED = TOOLCHAIN / "clang_tidy_passed"
 SETTINGS = [".clang-tidy", "third_party/sdk_packages.txt"]
+OWN_WORKSPACE = "examples/sdk/"  # Its test builds it, with warnings as errors.
 INCLUDE = re.compile(rb'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
 
 
@@ -57,7 +58,8 @@ def _sources_to_check(files: list[str], sources: list[str]) -> set[str]:
 def check(files: list[str]) -> bool:
     compile_commands.generate_headers()
     commands = compile_commands.compile_commands()
-    unbuilt = [file for file in files if file.endswith(".cc") and file not in commands]
+    sources = [f for f in files if f.endswith(".cc") and not f.startswith(OWN_WORKSPACE)]
+    unbuilt = [file for file in sources if file not in commands]
     for file in unbuilt:
         print(f"{file}: no Bazel target compiles this file")
     stamps = {s: _stamp(s, commands[s]) for s in sorted(_sources_to_check(files, list(commands)))}

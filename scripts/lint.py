@@ -47,7 +47,7 @@ def checks(fix: bool) -> list[tuple[str, str, Callable[[list[str]], bool]]]:
         clang_format, buildifier = ["--dry-run", "-Werror"], ["-mode=check"]
         ruff_check, ruff_format = [], ["--check"]
     return [
-        ("clang-format", r"\.(h|cc|proto)$", tool("sdk/bin/clang-format", *clang_format)),
+        ("clang-format", r"\.(h|c|cc|proto)$", tool("sdk/bin/clang-format", *clang_format)),
         ("buildifier", BAZEL_FILES, tool("bazel/bin/buildifier", *buildifier)),
         ("ruff check", PYTHON_FILES, tool("venv/bin/ruff", "check", "-q", *ruff_check)),
         ("ruff format", PYTHON_FILES, tool("venv/bin/ruff", "format", "-q", *ruff_format)),
