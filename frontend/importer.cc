@@ -12,6 +12,7 @@
 #include "frontend/node_order.h"
 #include "frontend/schemas.h"
 #include "frontend/scope.h"
+#include "frontend/unread_fields.h"
 #include "ir/value_types.h"
 #include "onnx/onnx_pb.h"
 
@@ -82,15 +83,51 @@ struct AsTensor {
   }
 };
 
+// Whether the attribute can be copied to another model as it is.
+bool IsSelfContained(const AttributeProto& attribute) {
+  const auto is_inline = [](const onnx::TensorProto& t) { return t.external_data().empty(); };
+  const auto has_inline_parts = [&](const onnx::SparseTensorProto& t) {
+    return is_inline(t.values()) && is_inline(t.indices());
+  };
+  return attribute.graphs().empty() && is_inline(attribute.t()) &&
+         has_inline_parts(attribute.sparse_tensor()) &&
+         std::ranges::all_of(attribute.tensors(), is_inline) &&
+         std::ranges::all_of(attribute.sparse_tensors(), has_inline_parts);
+}
+
+absl::Status KeepUnreadFields(const onnx::NodeProto& proto, const AttributeProtos& attributes,
+                              Node& node) {
+  onnx::NodeProto unread;
+  if (!proto.doc_string().empty()) unread.set_doc_string(proto.doc_string());
+  if (!proto.overload().empty()) unread.set_overload(proto.overload());
+  *unread.mutable_metadata_props() = proto.metadata_props();
+  for (const auto& [name, attribute] : attributes) {
+    const AttributeProto::AttributeType type = attribute->type();
+    if (type == AttributeProto::SPARSE_TENSOR) node.attributes.erase(name);
+    if (type == AttributeProto::GRAPH ||
+        (type != AttributeProto::TYPE_PROTO && node.attributes.contains(name))) {
+      continue;
+    }
+    if (!IsSelfContained(*attribute)) {
+      return absl::UnimplementedError(absl::StrCat("attribute '", name, "' cannot be exported"));
+    }
+    (*unread.add_attribute() = *attribute).set_name(name);
+  }
+  if (unread.ByteSizeLong() > 0) node.attributes[kUnreadFields] = unread.SerializeAsString();
+  return absl::OkStatus();
+}
+
 class Importer {
  public:
   Importer(const onnx::ModelProto& model, const OpTable& table, TensorReader& tensors,
-           std::vector<SourceNode>& source_nodes, std::vector<FileNode>& file_nodes)
+           std::vector<SourceNode>& source_nodes, std::vector<FileNode>& file_nodes,
+           ImportPurpose purpose)
       : model_(model),
         table_(table),
         tensors_(tensors),
         source_nodes_(source_nodes),
-        file_nodes_(file_nodes) {
+        file_nodes_(file_nodes),
+        for_export_(purpose == ImportPurpose::kExport) {
     for (int i = 0; i < model.graph().node_size(); ++i) positions_[&model.graph().node(i)] = i;
     for (const onnx::FunctionProto& function : model.functions()) {
       functions_[{CanonicalDomain(function.domain()), function.name(), function.overload()}] =
@@ -227,7 +264,8 @@ class Importer {
     }
     ABSL_ASSIGN_OR_RETURN(BoundAttributes attributes, BindAttributes(proto, scope));
 
-    const bool in_table = table_.Find(node) != nullptr;
+    const bool in_table =
+        table_.Find(node) != nullptr && (!for_export_ || IsStandardOp(node.domain, node.op));
     const auto local = functions_.find({node.domain, node.op, proto.overload()});
     if (local != functions_.end() && !in_table) {
       ABSL_RETURN_IF_ERROR(limits::kNodes.Check(nodes_seen_ + CountExpanded(*local->second, 0)));
@@ -243,12 +281,13 @@ class Importer {
     }
     const std::vector<ValueType> input_types = InputTypes(node, scope.target.graph);
     if (onnx::FunctionProto function;
-        !in_table && BuildStandardFunction(node, protos, input_types, function)) {
+        !in_table && !for_export_ && BuildStandardFunction(node, protos, input_types, function)) {
       // The body may hold a copy of a graph attribute, which uses the caller's names.
       return Inline(function, proto, node, std::move(attributes), &scope, scope);
     }
 
     ABSL_RETURN_IF_ERROR(AddAttributes(attributes, scope.target, node));
+    if (for_export_) ABSL_RETURN_IF_ERROR(KeepUnreadFields(proto, protos, node));
     const std::vector<ValueType> output_types = TypesFromSchema(node, input_types);
     for (int i = 0; i < proto.output_size(); ++i) {
       const ValueId id = node.outputs[i] = scope.AddValue(proto.output(i));
@@ -389,6 +428,7 @@ class Importer {
   TensorReader& tensors_;
   std::vector<SourceNode>& source_nodes_;  // The last is the node being added.
   std::vector<FileNode>& file_nodes_;
+  const bool for_export_;
   absl::flat_hash_map<const onnx::NodeProto*, int> positions_;  // In the main graph.
   // By domain, name and overload.
   std::map<std::tuple<std::string, std::string, std::string>, const onnx::FunctionProto*>
@@ -404,7 +444,7 @@ class Importer {
 }  // namespace
 
 absl::Status ImportGraph(const onnx::ModelProto& proto, const OpTable& table, TensorReader& tensors,
-                         Model& model) {
+                         Model& model, ImportPurpose purpose) {
   ReadOpsets(proto, model.opsets);
   if (model.opsets.empty()) {
     // The opsets follow the graph in a file, so one that was cut between them looks like this.
@@ -418,8 +458,9 @@ absl::Status ImportGraph(const onnx::ModelProto& proto, const OpTable& table, Te
   OpenGraph top;
   const BoundAttributes no_arguments;
   Scope scope{top, nullptr, model.opsets, no_arguments};
-  ABSL_RETURN_IF_ERROR(Importer(proto, table, tensors, model.source_nodes, model.file_nodes)
-                           .AddGraph(proto.graph(), scope));
+  ABSL_RETURN_IF_ERROR(
+      Importer(proto, table, tensors, model.source_nodes, model.file_nodes, purpose)
+          .AddGraph(proto.graph(), scope));
   model.graph = std::move(top.graph);
   return absl::OkStatus();
 }

@@ -12,9 +12,12 @@ class ModelProto;
 
 namespace clusterjit {
 
+// For export, no standard op is inlined, and nodes keep what unread_fields.h describes.
+enum class ImportPurpose : uint8_t { kRun, kExport };
+
 // Sets the model's graph, opsets and count of nodes.
 absl::Status ImportGraph(const onnx::ModelProto& proto, const OpTable& table, TensorReader& tensors,
-                         Model& model);
+                         Model& model, ImportPurpose purpose = ImportPurpose::kRun);
 
 }  // namespace clusterjit
 

@@ -27,6 +27,7 @@ from clusterjit.errors import (
 from clusterjit.listeners import ListenerHandle, add_listener, flush_listeners
 from clusterjit.metadata import ModelMetadata, NodeArg
 from clusterjit.ops import Op, TensorType
+from clusterjit.optimize import OptimizedModel, optimize
 from clusterjit.ort_compat import (
     ExecutionMode,
     ExecutionOrder,
@@ -73,6 +74,7 @@ __all__ = [
     "ModelNotFoundError",
     "NodeArg",
     "Op",
+    "OptimizedModel",
     "OptionError",
     "OrtValue",
     "OutOfMemoryError",
@@ -97,6 +99,7 @@ __all__ = [
     "get_include",
     "get_library_dir",
     "get_version_string",
+    "optimize",
     "preload_dlls",
     "set_default_logger_severity",
     "set_default_logger_verbosity",

@@ -9,6 +9,7 @@
 #include "hosts/python/native/frameworks.h"
 #include "hosts/python/native/interpreter.h"
 #include "hosts/python/native/listener.h"
+#include "hosts/python/native/optimize.h"
 #include "hosts/python/native/session.h"
 #include "hosts/python/native/values.h"
 #include "runtime/library.h"
@@ -87,6 +88,7 @@ NB_MODULE(_native, module) {
   BindEinsum(module);
   BindCache(module);
   BindLibrary(module);
+  BindOptimize(module);
   BindAnalysis(module);
 }
 

@@ -1,0 +1,129 @@
+"""Simplifies a model into standard ONNX that any runtime loads."""
+
+from __future__ import annotations
+
+import operator
+import os
+import pathlib
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from clusterjit import _native
+from clusterjit._optional import require
+from clusterjit.errors import OptionError
+from clusterjit.session import ModelSource, _path_or_bytes
+
+if TYPE_CHECKING:
+    import onnx
+
+    from clusterjit._reports.report import Report
+    from clusterjit.proto.optimization_pb2 import OptimizationReport
+
+
+class OptimizedModel(NamedTuple):
+    model: onnx.ModelProto
+    report: Report
+
+
+def optimize(
+    model: ModelSource,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    opset: int | None = None,
+    disable: Iterable[str] = (),
+    only: Iterable[str] | None = None,
+    decompose_einsum: bool = False,
+    trust_dim_names: bool = True,
+    external_data: bool | None = None,
+    workbook: bool = True,
+) -> OptimizedModel:
+    """Folds constants and applies rewrite patterns until none applies.
+
+    Args:
+        model: a path, a serialized model or a ModelProto, which is left as it is.
+        output: a file to write the result to. It may be the input.
+        opset: the version of the default domain to convert to, before the patterns run.
+        disable, only: names of patterns to leave out, or to run alone.
+        decompose_einsum: spell out each Einsum as plain ops.
+        trust_dim_names: take dimensions of the inputs that share a name to be equal.
+        external_data: whether `output` keeps its weights in a second file. By default it does if
+            the input does, or if it is too large for one.
+        workbook: write the report beside `output`, with the suffix .xlsx.
+    """
+    onnx = require("onnx", "clusterjit.optimize")
+    sheets = _workbook_path(model, output) if workbook else None
+    result, optimization = _rewrite(
+        model,
+        output,
+        opset=opset,
+        disable=disable,
+        only=only,
+        decompose_einsum=decompose_einsum,
+        trust_dim_names=trust_dim_names,
+        external_data=external_data,
+    )
+    report = _report(result, optimization)
+    if sheets:
+        report.save(sheets)
+    if isinstance(result, bytes):
+        return OptimizedModel(onnx.ModelProto.FromString(result), report)
+    return OptimizedModel(onnx.load(result, format="protobuf"), report)
+
+
+def optimization_report(model: ModelSource) -> OptimizationReport:
+    """What `optimize` would do by default. Nothing is exported."""
+    return _rewrite(model, None, report_only=True)[1]
+
+
+def _rewrite(
+    model: ModelSource,
+    output: str | os.PathLike[str] | None,
+    *,
+    opset: int | None = None,
+    disable: Iterable[str] = (),
+    only: Iterable[str] | None = None,
+    decompose_einsum: bool = False,
+    **flags: bool | None,
+) -> tuple[str | bytes, OptimizationReport]:
+    """The result, as the path to read it from or else as bytes, and what was done."""
+    from clusterjit.proto.optimization_pb2 import OptimizationReport
+
+    path = None if output is None else os.fsdecode(output)
+    settings: dict[str, Any] = {
+        "output": path,
+        # Whatever is out of range stays so, and fits a C int.
+        "opset": None if opset is None else max(0, min(operator.index(opset), 2**16)),
+        "disable": _names(disable),
+        "only": None if only is None else _names(only),
+        "enable": ["decompose-einsum"] if decompose_einsum else [],
+        **{name: bool(flag) for name, flag in flags.items() if flag is not None},
+    }
+    content, report = _native.optimize(_path_or_bytes(model), settings)
+    result = os.path.realpath(path) if path and not content else content
+    return result, OptimizationReport.FromString(report)
+
+
+def _names(names: Iterable[str]) -> list[str]:
+    items = [names] if isinstance(names, str) else names
+    return [name.strip() for item in items for name in item.split(",") if name.strip()]
+
+
+def _workbook_path(
+    model: ModelSource, output: str | os.PathLike[str] | None
+) -> pathlib.Path | None:
+    """None if there is no file to lie beside. It fails now if saving is sure to fail later."""
+    path = pathlib.Path(os.fsdecode(output or ""))
+    if not path.name or (os.path.exists(path) and not os.path.isfile(path)):
+        return None
+    sheets = path.with_suffix(".xlsx")
+    models = [path, model] if isinstance(model, str | os.PathLike) else [path]
+    if os.path.realpath(sheets) in map(os.path.realpath, models):
+        raise OptionError(f"the workbook would replace the model {sheets}")
+    require("xlsxwriter", "the workbook", "XlsxWriter")
+    return sheets
+
+
+def _report(result: str | bytes, optimization: OptimizationReport) -> Report:
+    from clusterjit._reports.model_report import optimized_report
+
+    return optimized_report(result, optimization)

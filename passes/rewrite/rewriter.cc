@@ -1,0 +1,98 @@
+#include "passes/rewrite/rewriter.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "frontend/unread_fields.h"
+#include "ir/value_types.h"
+
+namespace clusterjit::rewrite {
+namespace {
+
+bool HasOneUser(const Var* var) {
+  return !var->users.empty() &&
+         std::ranges::all_of(var->users, [&](const Op* user) { return user == var->users[0]; });
+}
+
+}  // namespace
+
+Op* Rewriter::Producer(const Var* var) const {
+  Op* op = var != nullptr ? var->producer : nullptr;
+  return op != nullptr && op->block == root_->block ? op : nullptr;
+}
+
+Op* Rewriter::Producer(const Var* var, std::string_view type) const {
+  Op* op = Producer(var);
+  return op != nullptr && op->Is(type) ? op : nullptr;
+}
+
+Op* Rewriter::PrivateProducer(const Var* var, std::string_view type) const {
+  Op* op = Producer(var, type);
+  return op != nullptr && HasOneUser(var) ? op : nullptr;
+}
+
+Op* Rewriter::OnlyUser(const Var* var, std::string_view type) const {
+  if (var->users.size() != 1) return nullptr;
+  Op* user = var->users[0];
+  return user->block == root_->block && user->Is(type) ? user : nullptr;
+}
+
+Var* Rewriter::Constant(std::string name, Tensor elements) {
+  Var* constant = graph_.AddVar(std::move(name));
+  constant->declared = ValueTypeOf(elements);
+  constant->constant = std::move(elements);
+  Inference::InferConstant(*constant);
+  return constant;
+}
+
+Var* Rewriter::IntsConstant(const Ints& values) {
+  return Constant(root_->node.name + "/ints", Tensor::Of<int64_t>({std::ssize(values)}, values));
+}
+
+NewOp Rewriter::WithInts(NewOp op, int input_since, const std::string& attribute,
+                         const Ints& values) {
+  if (opset_ >= input_since) {
+    op.inputs.push_back(IntsConstant(values));
+  } else {
+    op.attributes[attribute] = values;
+  }
+  return op;
+}
+
+Op& Rewriter::Add(NewOp op, size_t outputs) {
+  const std::string name = absl::StrCat(root_->node.name, "/", op.type);
+  std::vector<Var*> vars;
+  for (size_t i = 0; i < outputs; ++i) {
+    vars.push_back(graph_.AddVar(absl::StrCat(name, "_output_", i)));
+  }
+  Op& added = graph_.Insert(
+      *root_,
+      {.op = op.type, .opset = opset_, .name = name, .attributes = std::move(op.attributes)},
+      std::move(op.inputs), std::move(vars));
+  inference_.Infer(added);
+  return added;
+}
+
+bool Rewriter::Replace(Op& old, NewOp op) {
+  if (const auto notes = old.node.attributes.find(kUnreadFields);
+      notes != old.node.attributes.end()) {
+    op.attributes.insert(*notes);
+  }
+  graph_.Insert(old,
+                {.op = op.type,
+                 .opset = opset_,
+                 .name = old.node.name,
+                 .attributes = std::move(op.attributes)},
+                std::move(op.inputs), std::exchange(old.outputs, {}));
+  graph_.EraseIfUnused(old);
+  return true;
+}
+
+bool Rewriter::Forward(Var* value, Var* replacement) {
+  EditableGraph::ReplaceUses(value, replacement);
+  if (value->producer != nullptr) graph_.EraseIfUnused(*value->producer);
+  return true;
+}
+
+}  // namespace clusterjit::rewrite
