@@ -1,65 +1,48 @@
-"""Compares generated code with the evaluator on random graphs.
+"""A seeded sample of the differential test. `./dev fuzz graphs` runs it at length."""
 
-To try other graphs: CLUSTERJIT_TEST_SEEDS=1000:3000 ./dev test tests/test_random_graphs.py
-"""
-
-import os
-import random
+import dataclasses
 
 import numpy as np
-import onnx.printer
 import pytest
 
 import clusterjit
-from helpers import HOST_CPU_LEVELS, assert_ran_compiled
-from random_graphs import MAX_SYMBOL, SYMBOLS, RandomGraph
+from differential import oracle, second_opinion, shrink, trial
 
-SEEDS = range(*map(int, os.environ.get("CLUSTERJIT_TEST_SEEDS", "0:150").split(":")))
-
-
-def assert_same(output, got, want):
-    assert (got.dtype, got.shape) == (want.dtype, want.shape), output.name
-    if output.is_float:
-        got, want = got.astype(np.float64), want.astype(np.float64)
-        np.testing.assert_allclose(got, want, rtol=0, atol=output.error, err_msg=output.name)
-    else:
-        np.testing.assert_array_equal(got, want, err_msg=output.name)
+# Each of the later ones has found a fault.
+SEEDS = [*range(200)]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_compiled_code_matches_the_evaluator(seed):
-    graph = RandomGraph(seed)
-    model = graph.model()
-    choose = random.Random(seed)
-    options = {
-        "compile_mode": choose.choice(["strict", "dynamic"]),
-        "cpu": choose.choice(["native", *HOST_CPU_LEVELS]),
-        "threads": choose.choice([1, 2]),
-    }
-    print(options, onnx.printer.to_text(model)[:5000])
-    evaluated = clusterjit.InferenceSession(model, auto_jit="off", cache_dir="")
-    compiled = clusterjit.InferenceSession(model, cache_dir="", **options)
+def test_compiled_code_matches_the_oracle(seed):
+    case = trial.random_trial(seed)
+    assert trial.run(case)["graphs"] == 1
+    second_opinion.ask(case, seed)
 
-    sizes = (
-        [(5, MAX_SYMBOL), (1, 16), (0, 3)] if options["compile_mode"] == "dynamic" else [(5, 19)]
-    )
-    for low, high in sizes:
-        symbols = {name: choose.choice([low, choose.randint(low, high)]) for name in SYMBOLS}
-        print(symbols)
-        feeds = graph.feeds(symbols)
+
+def test_the_bounds_are_tight_enough_to_show_a_small_error():
+    """Float32 outputs are all changed by a thousandth of their largest value."""
+    changed = caught = 0
+    for seed in range(120):
+        case = trial.random_trial(seed)
         try:
-            wanted = evaluated.run(None, feeds)
+            values = oracle.evaluate(case.model, case.runs[0])
         except clusterjit.Error:
-            # Only an axis that has shrunk to nothing, and is then indexed, makes a graph invalid.
-            assert low < 5
             continue
-        try:
-            results = compiled.run(None, feeds)
-        except clusterjit.InputError:
-            # The evaluator does not check the indices of a gather whose result is empty.
-            assert low < 5 and any(node.op_type == "Gather" for node in model.graph.node)
-            continue
-        for output, got, want in zip(graph.outputs, results, wanted, strict=True):
-            assert_same(output, got, want)
-        if low == 5:
-            assert_ran_compiled(compiled)
+        for want in (values[output.name] for output in case.model.graph.output):
+            if want.dtype == np.float32 and (size := oracle.largest(want.center)):
+                changed += 1
+                caught += want.violations(want.center + 1e-3 * size).any()
+    assert changed > 100 and caught > 0.85 * changed
+
+
+def test_a_failure_shrinks_to_its_node():
+    def has_matmul(case):
+        compiled = case.options.get("auto_jit") != "off" and "cpu" in case.options
+        return compiled and any(node.op_type == "MatMul" for node in case.model.graph.node)
+
+    cases = map(trial.random_trial, range(100))
+    large = next(case for case in cases if has_matmul(case) and len(case.model.graph.node) > 8)
+    small = shrink.shrink(large, has_matmul)
+    assert [node.op_type for node in small.model.graph.node] == ["MatMul"]
+    assert list(small.options) == ["cpu"] and len(small.runs) == 1
+    assert trial.run(dataclasses.replace(small, options={}))["runs"] == 1

@@ -1,0 +1,58 @@
+# Runs tests and fuzzers under the sanitizers of .bazelrc. Sourced by ./dev.
+
+# These tests build or install the product again, load it into programs that are not instrumented,
+# or cap or measure memory, which ASan reserves by the terabyte.
+UNSANITIZED_TESTS=(coexistence core_library dev limits ort_provider sdk torch web_page wheel)
+
+sanitizer_library() {
+  "$CLUSTERJIT_TOOLCHAIN/sdk/bin/clang" -print-file-name=libclang_rt.asan-x86_64.so
+}
+
+# Prints VARIABLE=VALUE lines. The prebuilt libraries share allocators and containers with our code
+# but do not keep their annotations, so those are off.
+sanitizer_settings() {
+  local symbolizer="$CLUSTERJIT_TOOLCHAIN/sdk/bin/llvm-symbolizer"
+  local common="external_symbolizer_path=$symbolizer:allocator_may_return_null=1"
+  echo "ASAN_OPTIONS=$common:allow_user_poisoning=0:detect_container_overflow=0:detect_leaks=$1"
+  echo "UBSAN_OPTIONS=$common:print_stacktrace=1"
+  echo "TSAN_OPTIONS=$common:halt_on_error=1"
+  echo "LD_LIBRARY_PATH=$(dirname "$(sanitizer_library)")"
+}
+
+# sanitized_bazel_test CONFIG TARGET...
+sanitized_bazel_test() {
+  local settings
+  mapfile -t settings < <(sanitizer_settings 1)
+  run_bazel test --keep_going --config="$1" --build_tests_only --test_timeout=1800 \
+    "${settings[@]/#/--test_env=}" "${@:2}"
+}
+
+# Python is not instrumented and frees little at exit, so leaks are left to Bazel's tests.
+sanitized_pytest() {
+  local settings ignored=("${UNSANITIZED_TESTS[@]/#/--ignore-glob=*/test_}")
+  mapfile -t settings < <(sanitizer_settings 0)
+  build_product --config=asan //tests/fuzz:all || return 1
+  built_folder="$root/bazel-asan-bin" in_environment env "${settings[@]}" \
+    LD_PRELOAD="$(sanitizer_library)" pytest --numprocesses=auto "${ignored[@]/%/*.py}" "$@"
+}
+
+run_sanitized_tests() {
+  local status=0
+  if (($# == 0)); then
+    sanitized_bazel_test tsan //runtime:all || status=1
+    sanitized_bazel_test asan //... || status=1
+  fi
+  sanitized_pytest "${@:-$root/tests}" || status=1
+  return $status
+}
+
+run_fuzzers() {
+  local settings
+  build_product
+  if [[ ${1:-} == graphs ]]; then
+    PYTHONPATH="$root/tests" in_environment exec python -m differential "${@:2}"
+  fi
+  run_bazel build --config=asan --show_result=0 //tests/fuzz:all >&2
+  mapfile -t settings < <(sanitizer_settings 1)
+  PYTHONPATH="$root/tests" in_environment exec env "${settings[@]}" python -m fuzz "$@"
+}

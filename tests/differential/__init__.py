@@ -1,0 +1,1 @@
+"""Differential testing of generated code on random graphs; see docs/reliability.md."""

@@ -1,0 +1,89 @@
+"""Runs many random graphs, shrinks those that fail, and prints what was covered."""
+
+import argparse
+import collections
+import multiprocessing
+import os
+import signal
+import sys
+import tempfile
+
+import clusterjit
+from differential import second_opinion, shrink, trial
+
+SECONDS_PER_GRAPH = 120
+
+
+def work(seeds, pipe):
+    for seed in seeds:
+        signal.alarm(SECONDS_PER_GRAPH)
+        case = trial.random_trial(seed)
+        try:
+            pipe.send(trial.run(case) + second_opinion.ask(case, seed))
+        except (trial.Mismatch, clusterjit.Error) as error:
+            pipe.send(str(error))
+
+
+def outcomes(seeds):
+    """Each seed with its counts or its failure. A worker that dies is replaced."""
+    while seeds:
+        reader, writer = multiprocessing.Pipe(duplex=False)
+        worker = multiprocessing.get_context("fork").Process(target=work, args=(seeds, writer))
+        worker.start()
+        writer.close()
+        for done, seed in enumerate(seeds, 1):
+            try:
+                yield seed, reader.recv()
+            except EOFError:
+                worker.join()
+                yield seed, f"the process ended with status {worker.exitcode}"
+                seeds = seeds[done:]
+                break
+        else:
+            worker.join()
+            return
+
+
+def describe(counts):
+    def group(prefix):
+        return {k.removeprefix(prefix): n for k, n in counts.items() if k.startswith(prefix)}
+
+    ops, kernels = group("op "), group("kernel ")
+    compiled = {op.name for op in clusterjit.supported_ops() if op.compiled and not op.domain}
+    lines = [f"{k}: {n}" for k, n in sorted(counts.items()) if not k.startswith(("op ", "kernel "))]
+    lines.append("graphs by kernel: " + ", ".join(f"{k} {n}" for k, n in sorted(kernels.items())))
+    lines.append(f"ops: {len(ops)} of the {len(compiled)} that are compiled")
+    lines.append("not covered: " + ", ".join(sorted(compiled - set(ops))))
+    return "\n".join(lines)
+
+
+def parse_seeds(text):
+    if ":" in text:
+        return range(*map(int, text.split(":")))
+    return [int(seed) for seed in text.split(",")]
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="./dev fuzz graphs", description=__doc__)
+    parser.add_argument("--seeds", type=parse_seeds, default="0:20000", help="FIRST:END, or a list")
+    parser.add_argument("--no-shrink", action="store_true")
+    parser.add_argument(
+        "--findings",
+        default=os.path.join(tempfile.gettempdir(), "clusterjit-findings"),
+        help="the folder for shrunk models",
+    )
+    arguments = parser.parse_args()
+    counts = collections.Counter(failures=0)
+    for seed, outcome in outcomes(arguments.seeds):
+        if not isinstance(outcome, str):
+            counts.update(outcome)
+            continue
+        counts["failures"] += 1
+        print(f"seed {seed}: {outcome}", flush=True)
+        if not arguments.no_shrink and shrink.fails(case := trial.random_trial(seed)):
+            print(shrink.save(shrink.shrink(case), f"{arguments.findings}/{seed}"), flush=True)
+    print(describe(counts))
+    return int(counts["failures"] > 0)
+
+
+sys.exit(main())

@@ -1,0 +1,211 @@
+"""Steps that add the layers of neural networks."""
+
+import numpy as np
+from onnx import helper
+
+from differential.builder import EXTENTS, count, is_static, require, sample
+from differential.contraction_steps import MAX_PRODUCTS
+from differential.data import BOOL
+from differential.elementwise_steps import BYTES, scale_and_zero
+
+
+def require_image(x):
+    require(x.rank >= 3 and is_static(x.shape[1]) and count(x.shape))
+
+
+def window(g, x):
+    """Attributes of a window that fits the image whenever that is not empty."""
+    require_image(x)
+    spatial = x.shape[2:]
+    size, stride, dilation = g.pick([1, 2, 3, 3, 3]), g.pick([1, 1, 2]), g.pick([1, 1, 1, 2])
+    reach = (size - 1) * dilation
+    before = g.random.randint(0, size - 1)
+    fits = all(is_static(n) and n > reach for n in spatial)
+    after = g.random.randint(0, size - 1) if fits else reach - before
+    rank = len(spatial)
+    return {
+        "kernel_shape": [size] * rank,
+        "strides": [stride] * rank,
+        "dilations": [dilation] * rank,
+        "pads": [before] * rank + [after] * rank,
+    }
+
+
+def filters(g, x, attributes, dtype):
+    channels = x.shape[1]
+    groups = g.pick([1, 1, channels, *(n for n in (2, 4) if channels % n == 0)])
+    features = groups * g.pick([1, 1, 2] if groups == channels > 1 else EXTENTS)
+    shape = (features, channels // groups, *attributes["kernel_shape"])
+    require(count(x.shape) // channels * count(shape) <= 2 * MAX_PRODUCTS)
+    attributes["group"] = groups
+    return g.source(dtype, shape)
+
+
+def convolve(g, x):
+    attributes = window(g, x)
+    if x.dtype in BYTES:
+        require(x.exact)
+        w = filters(g, x, attributes, g.pick(BYTES))
+        if g.chance(0.6):
+            g.add("ConvInteger", x, w, g.source(x.dtype, ()), **attributes)
+        else:
+            left, right, result = (scale_and_zero(g, z.dtype) for z in (x, w, x))
+            g.add("QLinearConv", x, *left, w, *right, *result, **attributes)
+        return
+    require(x.is_float)
+    w = filters(g, x, attributes, x.dtype)
+    g.add("Conv", x, w, g.pick([None, g.source(x.dtype, w.shape[:1])]), **attributes)
+
+
+def convolve_transposed(g, x):
+    require(x.is_float)
+    attributes = window(g, x)
+    del attributes["pads"]
+    shape = (x.shape[1], g.pick([1, 3, 8, 17]), *attributes["kernel_shape"])
+    require(count(x.shape) * count(shape[1:]) <= MAX_PRODUCTS)
+    g.add("ConvTranspose", x, g.source(x.dtype, shape), **attributes)
+
+
+def pool(g, x):
+    attributes = window(g, x)
+    op = g.pick(["MaxPool", "AveragePool"] * 3 + ["LpPool", "Global"])
+    if op == "Global":
+        g.add(f"Global{g.pick(['Max', 'Average', 'Lp'])}Pool", x)
+        return
+    require(attributes["dilations"][0] == 1)  # A dilated window may hold only padding.
+    if op == "AveragePool":
+        attributes["count_include_pad"] = g.pick([0, 1])
+    g.add(op, x, **attributes)
+
+
+def normalize(g, x):
+    require(x.is_float and x.rank >= 2 and count(x.shape))
+    kind = g.pick(["Layer", "Layer", "RMS", "Batch", "Batch", "Instance", "Group", "Lp", "LRN"])
+    op = f"{kind}Normalization"
+    if kind in ("Layer", "RMS"):
+        axis = g.pick([x.rank - 1, g.axis(x)])
+        weights = [g.source(x.dtype, x.shape[axis:]) for _ in range(1 + (kind == "Layer"))]
+        g.add(op, x, *weights, axis=axis)
+    elif kind == "Lp":
+        g.add(op, g.add("Sigmoid", x), axis=g.axis(x), p=g.pick([1, 2]))
+    elif kind == "LRN":
+        require_image(x)
+        g.add(kind, x, size=g.pick([1, 3, 5]))
+    else:
+        channels = x.shape[1:2]
+        require(is_static(*channels) and (x.rank > 2 or kind == "Batch"))
+        scale, bias = g.source(x.dtype, channels), g.source(x.dtype, channels)
+        if kind == "Batch":
+            g.add(op, x, scale, bias, g.source(x.dtype, channels), g.positive(x.dtype, channels))
+        elif kind == "Group":
+            groups = g.pick([n for n in range(1, 9) if channels[0] % n == 0])
+            g.add(op, x, scale, bias, num_groups=groups)
+        else:
+            g.add(op, x, scale, bias)
+
+
+def attend(g, x):
+    require(x.rank == 4 and x.is_float and is_static(x.shape[1], x.shape[3]) and count(x.shape))
+    batch, heads, queries, depth = x.shape
+    keys = g.extent()
+    require(keys and count((*x.shape, keys)) <= MAX_PRODUCTS)
+    shared = (batch, g.pick([1, heads]), keys)
+    key, value = g.source(x.dtype, (*shared, depth)), g.source(x.dtype, (*shared, g.pick(EXTENTS)))
+    mask = g.source(g.pick([x.dtype, BOOL]), (queries, keys)) if g.chance(0.4) else None
+    if g.chance(0.5):
+        g.add("Attention", x, key, value, mask, is_causal=int(mask is None and g.chance(0.5)))
+        return
+    scores = g.add("MatMul", x, g.add("Transpose", key, perm=[0, 1, 3, 2]))
+    scores = g.add("Mul", scores, g.constant(0.25, x.dtype))
+    if mask and mask.dtype == BOOL:
+        scores = g.add("Where", mask, scores, g.constant(-np.inf, x.dtype))
+    elif mask:
+        scores = g.add("Add", scores, mask)
+    g.add("MatMul", g.add("Softmax", scores), value)
+
+
+def rotate(g, x):
+    require(x.rank == 4 and x.is_float and is_static(x.shape[3]) and x.shape[3] % 2 == 0)
+    tables = [g.source(x.dtype, (x.shape[0], x.shape[2], x.shape[3] // 2)) for _ in range(2)]
+    g.add("RotaryEmbedding", x, *tables, interleaved=g.pick([0, 1]))
+
+
+def recur(g, x):
+    require(x.rank == 3 and x.is_float and is_static(x.shape[2]) and 0 < count(x.shape) < 20_000)
+    op, gates = g.pick([("RNN", 1), ("GRU", 3), ("LSTM", 4)])
+    direction = g.pick(["forward", "reverse", "bidirectional"])
+    hidden, ways = g.pick([1, 7, 8, 17]), 1 + (direction == "bidirectional")
+    # Small recurrent weights keep errors from growing with each step.
+    state = g.constant(g.numbers.uniform(-1, 1, (ways, gates * hidden, hidden)) / hidden, x.dtype)
+    weights = g.source(x.dtype, (ways, gates * hidden, x.shape[2]))
+    g.add(op, x, weights, state, outputs=g.pick([1, 2]), hidden_size=hidden, direction=direction)
+
+
+def resample(g, x):
+    require_image(x)
+    require(x.is_float)
+    sizes = [g.pick(EXTENTS) for _ in x.shape[2:]]
+    mode = g.pick(["nearest", "linear", "cubic"])
+    if x.rank == 4 and g.chance(0.3):
+        require(is_static(x.shape[0]) and mode != "nearest")
+        grid = g.constant(g.numbers.uniform(-1.2, 1.2, (x.shape[0], *sizes, 2)), x.dtype)
+        g.add(
+            "GridSample", x, grid, mode=mode, padding_mode=g.pick(["zeros", "border", "reflection"])
+        )
+        return
+    attributes = {
+        "axes": list(range(2, x.rank)),
+        "mode": mode,
+        "coordinate_transformation_mode": g.pick(["half_pixel", "asymmetric", "align_corners"]),
+    }
+    require(mode != "cubic" or x.rank <= 4)
+    g.add("Resize", x, None, None, g.ints(*sizes), **attributes)
+
+
+def transform(g, x):
+    require(x.is_float and x.rank >= 2 and count(x.shape))
+    if x.shape[-1] == x.shape[-2] and sample(x.shape, "large")[-1] <= 9:
+        g.add("Det", x)
+        return
+    require(is_static(length := x.shape[-1]))
+    signal = g.add("Unsqueeze", x, g.ints(-1))
+    if x.rank > 2 or length < 8:
+        g.add("DFT", signal, onesided=g.pick([0, 1]))
+        return
+    op = g.pick(["Hann", "Hamming", "Blackman"]) + "Window"
+    to = helper.np_dtype_to_tensor_dtype(x.dtype)
+    taper = g.add(op, g.constant(np.int64(g.pick([4, 7, 8]))), output_datatype=to)
+    g.add("STFT", signal, g.constant(np.int64(g.pick([1, 3]))), taper, onesided=g.pick([0, 1]))
+
+
+def fold_columns(g, x):
+    require(x.rank == 3 and x.is_float and is_static(*x.shape[1:]) and count(x.shape))
+    size = g.pick([n for n in (1, 2, 3, 4) if x.shape[1] % n == 0])
+    g.add("Col2Im", x, g.ints(1, x.shape[2] + size - 1), g.ints(1, size))
+
+
+def deform(g, x):
+    require(x.rank == 4 and x.is_float and is_static(*x.shape) and 0 < count(x.shape) < 5000)
+    if g.chance(0.5):
+        theta = g.positive(x.dtype, (x.shape[0], 2, 3))
+        g.add("GridSample", x, g.add("AffineGrid", theta, g.ints(*x.shape)))
+        return
+    offsets = g.positive(x.dtype, (x.shape[0], 8, *x.shape[2:]))
+    g.add("DeformConv", x, g.source(x.dtype, (7, x.shape[1], 2, 2)), offsets, pads=[1, 0, 0, 1])
+
+
+def loss(g, x):
+    require(x.rank >= 2 and x.is_float and is_static(*x.shape) and count(x.shape))
+    labels = g.constant(g.numbers.integers(0, x.shape[1], (x.shape[0], *x.shape[2:])))
+    op = g.pick(["NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"])
+    g.add(op, x, labels, reduction=g.pick(["none", "mean"]))
+
+
+STEPS = {
+    convolve: 22,
+    pool: 7,
+    normalize: 7,
+    attend: 7,
+    **dict.fromkeys([convolve_transposed, rotate, recur, resample], 3),
+    **dict.fromkeys([transform, fold_columns, deform, loss], 2),
+}

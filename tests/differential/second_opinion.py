@@ -1,0 +1,71 @@
+"""Asks ONNX Runtime about one node, since the evaluator and the compiler share op definitions."""
+
+import collections
+import random
+
+import numpy as np
+import onnxruntime
+from onnxruntime.capi import onnxruntime_pybind11_state as ort_errors
+
+import clusterjit
+from differential import oracle
+from differential.data import BOOL, FLOAT32, FLOAT64, INTEGERS
+from differential.trial import Mismatch
+from helpers import onnxruntime_session
+
+# Its elementary functions are approximations, and some float64 ones are computed in float32.
+TOLERANCE = 2e-4
+REFUSALS = (
+    ort_errors.Fail,
+    ort_errors.InvalidArgument,
+    ort_errors.InvalidGraph,
+    ort_errors.NotImplemented,
+    ort_errors.RuntimeException,
+)
+
+
+def is_settled_elsewhere(node, arrays, dtypes):
+    """Whether the specification leaves the result open, or sides with us."""
+    integers = arrays[0].dtype in INTEGERS
+    if any(array.size == 0 for array in arrays):
+        return True  # It leaves some such results uninitialised.
+    if any(array.dtype.kind == "f" and not np.all(np.abs(array) < 1e4) for array in arrays):
+        return True  # The specification is silent on NaN, and on casts out of range.
+    if node.op_type in ("Cast", "CastLike") and not integers and dtypes[0] in INTEGERS:
+        limits = np.iinfo(dtypes[0])
+        return bool(np.any((arrays[0] < limits.min) | (arrays[0] > limits.max)))
+    if node.op_type in ("Div", "Mod") and integers:
+        return bool(np.any(arrays[1] <= 0))  # It traps on division by zero.
+    return False
+
+
+def ask(trial, seed):
+    """Raises Mismatch if it disagrees with the oracle. Returns counts."""
+    node = random.Random(seed).choice(trial.model.graph.node)
+    try:
+        values = oracle.evaluate(trial.model, trial.runs[0], until=node.name)
+    except clusterjit.Error:
+        return collections.Counter()
+    arrays = [values[name].array() for name in node.input if name]
+    dtypes = [values[name].dtype for name in node.output]
+    types = {*dtypes, *(array.dtype for array in arrays)}
+    if not types <= {FLOAT32, FLOAT64, BOOL, *INTEGERS} or is_settled_elsewhere(
+        node, arrays, dtypes
+    ):
+        return collections.Counter()
+    try:
+        session = onnxruntime_session(oracle.single_node_model(node, arrays))
+        quietly = onnxruntime.RunOptions()
+        quietly.log_severity_level = 4
+        theirs = session.run(None, oracle.by_position(arrays), quietly)
+    except REFUSALS:
+        return collections.Counter()
+    with np.errstate(all="ignore"):
+        ours = oracle.NodeOracle(node, [*map(oracle.Bounded.exactly, arrays)], dtypes).results()
+    for got, want in zip(theirs, ours, strict=True):
+        if want.is_float:
+            want.radius = want.radius + TOLERANCE * max(oracle.largest(want.center), 1)
+        if got.shape != want.center.shape or want.violations(got).any():
+            shown = ", ".join(f"{array.dtype}{list(array.shape)}" for array in arrays)
+            raise Mismatch(f"ONNX Runtime disagrees on {node.op_type}({shown}), node {node.name}")
+    return collections.Counter({"second opinions": 1})

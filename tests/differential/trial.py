@@ -1,0 +1,118 @@
+"""Runs one graph under one set of options, and compares the results with the oracle's."""
+
+import collections
+import contextlib
+import dataclasses
+import random
+
+import numpy as np
+import onnx
+from onnx import helper
+
+import clusterjit
+from differential import data, oracle
+from differential.builder import SIZES, SYMBOLS
+from differential.generator import random_model
+from helpers import HOST_CPU_LEVELS
+
+
+class Mismatch(AssertionError):
+    pass
+
+
+@dataclasses.dataclass(frozen=True)
+class Trial:
+    model: onnx.ModelProto
+    options: dict
+    runs: list  # The feeds of each run, which all use one session.
+
+
+def random_options(choose, model):
+    options = {
+        "compile_mode": choose.choice(["strict"] * 3 + ["dynamic"] * 3 + ["auto", "async"]),
+        "cpu": choose.choice(["native", *HOST_CPU_LEVELS]),
+        "threads": choose.choice([1, 1, 2, 3]),
+        "guard_pages": choose.choice(["after", "after", "before", "off"]),
+    }
+    if choose.random() < 0.15:
+        options["exclude_nodes"] = [n.name for n in model.graph.node if choose.random() < 0.25]
+    elif choose.random() < 0.15:
+        options["max_cluster_size"] = choose.randint(2, 5)
+    return options
+
+
+def random_feeds(rng, style, model, symbols):
+    feeds = {}
+    for declared in model.graph.input:
+        tensor = declared.type.tensor_type
+        shape = [symbols.get(dim.dim_param, dim.dim_value) for dim in tensor.shape.dim]
+        dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+        feeds[declared.name] = data.make_array(rng, style, dtype, shape)
+    return feeds
+
+
+def random_trial(seed):
+    model, style = random_model(seed)
+    choose, rng = random.Random(seed), np.random.default_rng(seed)
+    options = random_options(choose, model)
+    symbolic = any(d.dim_param for x in model.graph.input for d in x.type.tensor_type.shape.dim)
+    # Every graph is valid from 7 up. Below that, an axis may be too short to index or to crop.
+    sizes = [SIZES[2:]] + [SIZES, SIZES[:3]] * (symbolic and options["compile_mode"] != "strict")
+    runs = [
+        random_feeds(rng, style, model, {name: choose.choice(some) for name in SYMBOLS.values()})
+        for some in sizes
+    ]
+    return Trial(model, options, runs)
+
+
+def compare(name, got, want):
+    if (got.dtype, got.shape) != (want.dtype, want.center.shape):
+        raise Mismatch(f"{name} is {got.dtype}{got.shape}, not {want.dtype}{want.center.shape}")
+    wrong = want.violations(got)
+    if wrong.any():
+        at = tuple(map(int, np.argwhere(wrong)[0]))
+        raise Mismatch(
+            f"{name}{list(at)} is {got[at]}, not {want.center[at]} ± {want.radius[at]:.3g}; "
+            f"{wrong.sum()} of {got.size} elements are wrong"
+        )
+
+
+def run(trial):
+    """Raises Mismatch or clusterjit.Error on a fault. Returns counts of what was checked."""
+    counts = collections.Counter()
+    session = clusterjit.InferenceSession(trial.model, cache_dir="", profile=True, **trial.options)
+    for feeds in trial.runs:
+        try:
+            values = oracle.evaluate(trial.model, feeds)
+        except clusterjit.Error:
+            counts["invalid runs"] += 1
+            with contextlib.suppress(clusterjit.Error):
+                session.run(None, feeds)  # It may fail, but must not crash.
+            continue
+        counts["runs"] += 1
+        if trial.options.get("compile_mode") == "async":
+            session.warmup(feeds)  # Or only the evaluator would be tested.
+        for output, got in zip(trial.model.graph.output, session.run(None, feeds), strict=True):
+            want = values[output.name]
+            compare(output.name, got, want)
+            counts["elements"] += got.size
+            counts["elements checked"] += int(want.known.sum())
+            counts["elements exact"] += int((want.radius == 0).sum())
+
+    statistics = session.stats()
+    if any(cluster.failed_compiles for cluster in statistics.clusters):
+        raise Mismatch("a cluster failed to compile")
+    counts.update({f"op {node.op_type}" for node in trial.model.graph.node})
+    kernels = {call.kernel for call in statistics.kernel_calls}
+    counts.update({kind for kernel in kernels for kind in kernel_kinds(kernel)})
+    counts["threaded"] = int(any(call.threads > 1 for call in statistics.kernel_calls))
+    counts["graphs"] = 1
+    unbounded = counts["elements"] and not counts["elements checked"]
+    counts["graphs discarded"] = int(bool(unbounded or not counts["runs"]))
+    return counts
+
+
+def kernel_kinds(symbol):
+    """A kernel's symbol lists its stages."""
+    stages = symbol.split("_")[1:-1] if symbol.startswith("clusterjit_") else [symbol]
+    return [f"kernel {kind}" for kind in stages + ["several stages"] * (len(stages) > 1)]

@@ -1,0 +1,1 @@
+"""libFuzzer targets on what clusterjit parses; see docs/reliability.md."""
