@@ -116,7 +116,9 @@ ExprId Inliner::Compute(Id value, const Shape& index) {
   if (instruction.op == Op::kConstant && instruction.literal.size() == 1)
     return Constant(instruction.literal);
   if (const std::optional<BufferId> buffer = buffers_.Find(value)) return Load(*buffer, index);
-  if (instruction.origin >= 0) stage_.origins.insert(instruction.origin);
+  // Equal broadcasts are shared, and name only the first node that needed one.
+  if (instruction.origin >= 0 && instruction.op != Op::kBroadcast)
+    stage_.origins.insert(instruction.origin);
   if (prim::IsElementwise(instruction.op)) return Elementwise(value, index);
   if (IsView(instruction.op)) {
     const Id operand = instruction.operands[0];

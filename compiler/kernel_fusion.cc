@@ -146,7 +146,7 @@ class Fuser {
                        added.parallel.size() != group.kernel.shared.size()))
       return false;
     if (const char* reason = Objection(joined, group.kernel)) {
-      if (!joined.kernel.shared.empty() && *reason != '\0') {
+      if (!joined.kernel.shared.empty() && *reason != '\0' && !stage.origins.empty()) {
         context_.AddNote(Note::Kind::kMissedFastPath, stage,
                          std::string("not fused with the kernel that feeds it: ") + reason);
       }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "absl/strings/str_cat.h"
 #include "compiler/access_patterns.h"
 
 namespace clusterjit::compiler {
@@ -113,14 +114,18 @@ void PackPanels(Stage& stage, const std::optional<Var>& group, Context& context,
   contraction.is_packed = true;
 }
 
+// How many of the factors fit in a lane of the sum.
+int GroupSize(const Stage& stage) {
+  const int bytes = ByteSize(stage.exprs[stage.contraction->lhs].dtype);
+  return ByteSize(stage.exprs[stage.reduced_value].dtype) == 4 && bytes < 4 ? 4 / bytes : 1;
+}
+
 // Splits the innermost reduced variable, if narrow numbers can be multiplied 32 bits at a time.
 std::optional<Var> SplitGroups(Stage& stage, Context& context) {
   const Expr& lhs = stage.exprs[stage.contraction->lhs];
-  const bool is_narrow =
-      ByteSize(stage.exprs[stage.reduced_value].dtype) == 4 && ByteSize(lhs.dtype) < 4;
-  const int size = 4 / ByteSize(lhs.dtype);
+  const int size = GroupSize(stage);
   const Var inner = stage.reduced.back();
-  if (!is_narrow || Mod(inner.extent, size) != 0 ||
+  if (size == 1 || Mod(inner.extent, size) != 0 ||
       context.Offset(lhs.access).StrideOf(inner.id) != 1)
     return std::nullopt;
   const Var high = context.NewVar(FloorDiv(inner.extent, size));
@@ -158,17 +163,22 @@ std::optional<Var> ChooseColumn(const Stage& stage, ExprId& a, ExprId& b,
 
 }  // namespace
 
-void PlanContraction(Stage& stage, ExprId a, ExprId b, const std::vector<Var>& preferred,
-                     Context& context, std::vector<Stage>& stages) {
-  if (!context.Enabled(Optimization::kMicroKernels)) return;
+std::string PlanContraction(Stage& stage, ExprId a, ExprId b, const std::vector<Var>& preferred,
+                            Context& context, std::vector<Stage>& stages) {
+  if (!context.Enabled(Optimization::kMicroKernels)) return "";
   const std::optional<Var> column = ChooseColumn(stage, a, b, preferred, context);
-  if (!column) return;
+  if (!column) {
+    return absl::StrCat("no register tiling: neither operand has an axis of ", kMinColumns,
+                        " or more elements that the other lacks");
+  }
   const Access rhs = stage.exprs[b].access;
   const double rows = context.Estimate(stage.parallel) /
                       context.Estimate(VarsOf(rhs, stage.parallel, stage, context));
   const bool is_contiguous = context.Offset(rhs).StrideOf(column->id) == 1;
   const bool is_constant = ReadsConstants(rhs, stage, context) && !stage.is_constant;
-  if (!is_contiguous && !is_constant && rows < kMinRowsToTranspose) return;
+  if (!is_contiguous && !is_constant && rows < kMinRowsToTranspose) {
+    return "no register tiling: too few rows to repay transposing an operand that is not a weight";
+  }
 
   Contraction& contraction =
       stage.contraction.emplace(Contraction{.lhs = a, .rhs = b, .column = column->id});
@@ -187,6 +197,9 @@ void PlanContraction(Stage& stage, ExprId a, ExprId b, const std::vector<Var>& p
     PackPanels(stage, group, context, stages);
   if (group) stage.ReplaceVar(group->id, 0, {});
   contraction.in_groups = group.has_value();
+  if (group || GroupSize(stage) == 1) return "";
+  return absl::StrCat("narrow numbers are multiplied one at a time: the summed axis is not known ",
+                      "to be a contiguous multiple of ", GroupSize(stage));
 }
 
 int RepackSmallOperands(Stage& stage, Context& context, std::vector<Stage>& stages) {

@@ -1,6 +1,7 @@
 #ifndef CLUSTERJIT_COMPILER_OPERAND_PACKING_H_
 #define CLUSTERJIT_COMPILER_OPERAND_PACKING_H_
 
+#include <string>
 #include <vector>
 
 #include "compiler/context.h"
@@ -13,8 +14,9 @@ namespace clusterjit::compiler {
 // Gives a stage that sums the products of the loads `a` and `b` to the micro-kernel, unless vectors
 // along the sum serve it better. `preferred` lists the variables that may become its columns, those
 // that suit the result's layout first.
-void PlanContraction(Stage& stage, ExprId a, ExprId b, const std::vector<Var>& preferred,
-                     Context& context, std::vector<Stage>& stages);
+// Returns what it fell short of and why, or nothing.
+std::string PlanContraction(Stage& stage, ExprId a, ExprId b, const std::vector<Var>& preferred,
+                            Context& context, std::vector<Stage>& stages);
 
 // Makes small, often-read operands contiguous along the best vector axis, which it returns.
 int RepackSmallOperands(Stage& stage, Context& context, std::vector<Stage>& stages);

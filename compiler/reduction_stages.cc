@@ -9,6 +9,9 @@
 namespace clusterjit::compiler {
 namespace {
 
+// With fewer multiplications, a contraction's slower code goes unnoticed.
+constexpr double kWorthANote = 1 << 16;
+
 using prim::Id;
 using prim::Instruction;
 using prim::Op;
@@ -95,8 +98,17 @@ BufferId StageBuilder::StoreReduction(Id exit) {
       const Dim filter = context_.Offset(stage.exprs[reduction.factors[1]].access);
       std::erase_if(preferred, [&](const Var& var) { return !filter.Mentions(var.id); });
     }
-    PlanContraction(stage, reduction.factors[0], reduction.factors[1], preferred, context_,
-                    stages_);
+    const size_t first_copy = stages_.size();
+    std::string missed = PlanContraction(stage, reduction.factors[0], reduction.factors[1],
+                                         preferred, context_, stages_);
+    // Packing serves the product alone, whatever else the stage computes.
+    for (size_t i = first_copy; i < stages_.size(); ++i) stages_[i].origins = NewStage(id).origins;
+    // A depthwise convolution is better off as a window stage.
+    const bool is_depthwise = instruction.op == Op::kConvolution && !stage.contraction;
+    if (!missed.empty() && !is_depthwise && !stage.is_constant &&
+        context_.Estimate(stage.AllVars()) > kWorthANote) {
+      context_.AddNote({Note::Kind::kMissedFastPath, instruction.origin, std::move(missed)});
+    }
   }
   const int innermost =
       stage.contraction ? stage.contraction->column : RepackSmallOperands(stage, context_, stages_);

@@ -111,10 +111,15 @@ class Tiler {
       const int64_t lanes = RegisterLanes(stage, context_);
       const std::vector<bool> inside = stage.NeededInside();
       for (size_t id = 0; id < stage.exprs.size(); ++id) {
-        if (stage.exprs[id].kind == Expr::Kind::kOp)
+        if (stage.exprs[id].kind == Expr::Kind::kOp && !(stage.contraction && inside[id]))
           tiled_.flops += inside[id] ? points : Product(ExtentsOf(stage.parallel));
       }
-      if (stage.reduced_value >= 0) tiled_.flops += points;
+      if (stage.contraction) {
+        const DType factor = stage.exprs[stage.contraction->lhs].dtype;
+        tiled_.flops += points * 2 * (stage.contraction->in_groups ? 4 / ByteSize(factor) : 1);
+      } else if (stage.reduced_value >= 0) {
+        tiled_.flops += points;
+      }
       tiled_.cycles += stage.contraction
                            ? FloorDiv(points, 2 * lanes)
                            : FloorDiv(points * PointCost(stage), stage.is_ordered ? 1 : lanes);

@@ -106,10 +106,21 @@ int64_t StageBuilder::WinogradTile(Id exit) {
   const Shape& shape = conv.type.shape;
   const std::vector<int64_t> ones = {1, 1};
   if (filter[2] != 3 || filter[3] != 3 || conv.strides != ones || conv.dilations != ones ||
-      !plan_[conv.operands[1]].is_constant || plan_[exit].is_constant ||
-      !plan_[exit].epilogue_views.empty() || !context_.Enabled(Optimization::kWinograd) ||
-      filter[0].constant() < 16 || filter[1].constant() < 16) {
+      plan_[exit].is_constant || !context_.Enabled(Optimization::kWinograd)) {
     return 0;
+  }
+  const auto missed = [&](const std::string& message) {
+    context_.AddNote({Note::Kind::kMissedFastPath, conv.origin, message});
+    return 0;
+  };
+  if (filter[0].is_constant() && filter[1].is_constant() &&
+      std::min(filter[0].constant(), filter[1].constant()) < 16) {
+    return missed("no Winograd: it has fewer than 16 input or output channels");
+  }
+  if (!plan_[conv.operands[1]].is_constant)
+    return missed("no Winograd: its filter is not a weight");
+  if (!plan_[exit].epilogue_views.empty()) {
+    return missed("no Winograd: its result is reshaped or transposed as it is stored");
   }
   // Cycles for each pair of an input and an output channel. Few tiles leave the larger filter
   // to be waited for.
@@ -120,6 +131,7 @@ int64_t StageBuilder::WinogradTile(Id exit) {
   };
   double least = 0.8 * cost(pixels, 9);
   int64_t best = 0;
+  int64_t undivided = 0;  // The smallest tile that would have gained.
   for (const int64_t tile : {2, 4}) {
     const double tiles = pixels / static_cast<double>(tile * tile);
     const auto taps = static_cast<double>((tile + 2) * (tile + 2));
@@ -128,13 +140,18 @@ int64_t StageBuilder::WinogradTile(Id exit) {
                                1 / static_cast<double>(filter[1].constant()));
     if (cost(tiles, taps) + transforms >= least) continue;
     if (Mod(shape[2], tile) != 0 || Mod(shape[3], tile) != 0) {
-      if (tile == 2)
-        context_.AddNote(Note::Kind::kMissedFastPath, NewStage(plan_[exit].reduction),
-                         "no Winograd: the output's height and width are not known to be even");
+      undivided = undivided == 0 ? tile : undivided;
       continue;
     }
     least = cost(tiles, taps) + transforms;
     best = tile;
+  }
+  if (undivided == 2) {
+    missed("no Winograd: the output's height and width are not known to be even");
+  } else if (undivided == 4) {
+    missed("no Winograd F(4x4): the output's height and width are not known to be multiples of 4");
+  } else if (best == 0) {
+    missed("no Winograd: the output has too few pixels to repay the larger filter");
   }
   return best;
 }
