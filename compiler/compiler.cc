@@ -12,6 +12,7 @@
 #include "compiler/emit/object_code.h"
 #include "compiler/rewrites.h"
 #include "compiler/schedule.h"
+#include "ir/prim_dialect/text.h"
 
 namespace clusterjit {
 namespace {
@@ -76,7 +77,7 @@ absl::StatusOr<ExecutableProto> Compile(const prim::Program& program,
     return absl::UnimplementedError("generated code cannot handle strings");
   }
   compiler::Context context(program, options.target, options.disabled, options.bfloat16);
-  if (options.dump) options.dump("prim", program.ToString());
+  if (options.dump) options.dump("prim", prim_dialect::ToText(program));
   compiler::Schedule schedule =
       compiler::BuildSchedule(compiler::Rewrite(program, context), context);
   if (options.dump) options.dump("kernels", schedule.ToString());
@@ -84,6 +85,11 @@ absl::StatusOr<ExecutableProto> Compile(const prim::Program& program,
   emit::Listings all;
   for (Object& object : CompileKernels(schedule, options)) {
     ABSL_ASSIGN_OR_RETURN(*schedule.executable.add_objects(), std::move(object.code));
+    if (schedule.executable.objects_size() > 1) {  // Each object's text is a module of its own.
+      all.mlir += "\n// -----\n";
+      all.llvm += "\n; -----\n";
+      all.assembly += "\n# -----\n";
+    }
     all.mlir += object.listings.mlir;
     all.llvm += object.listings.llvm;
     all.assembly += object.listings.assembly;

@@ -71,8 +71,20 @@ std::optional<std::vector<Tensor>> EvaluateNode(NodeOp node, const ShapeFlow& fl
   return elements.ok() ? std::optional(*std::move(elements)) : std::nullopt;
 }
 
+// A model that was read from text has weights whose elements are not in the table. New constants
+// must not take their numbers.
+void ReserveWeightNumbers(ModelOp model) {
+  constexpr uint64_t kMostReserved = 1 << 20;
+  std::vector<Tensor>& weights = mlir::cast<graph::GraphDialect>(model->getDialect())->weights;
+  model.walk([&](graph::WeightOp weight) {
+    const uint64_t number = weight.getNumber();
+    if (number >= weights.size() && number < kMostReserved) weights.resize(number + 1);
+  });
+}
+
 struct FoldConstants : impl::FoldConstantsBase<FoldConstants> {
   void runOnOperation() override {
+    ReserveWeightNumbers(getOperation());
     const ShapeFlow flow(getOperation());
     // Erased last, so that no new value takes the address of one that `flow` knows.
     std::vector<NodeOp> folded;

@@ -1,9 +1,12 @@
 // Runs graph passes on a model and prints the result. See docs/clustering.md.
 
+#include <algorithm>
+#include <filesystem>
 #include <memory>
 #include <string>
 
 #include "absl/strings/str_split.h"
+#include "compiler/compiler.h"
 #include "frontend/model.h"
 #include "frontend/text_model.h"
 #include "ir/graph_dialect/conversion.h"
@@ -11,23 +14,23 @@
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/SourceMgr.h"
+#include "mlir/IR/BuiltinOps.h"
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
-#include "passes/passes.h"
+#include "passes/registration.h"
+#include "tools/generated_code.h"
 #include "tools/lower_to_prim.h"
 
 namespace clusterjit::passes {
 namespace {
-
-#define GEN_PASS_REGISTRATION
-#include "passes/passes.h.inc"
 
 using graph::ModelOp;
 using prim_dialect::ProgramOp;
 
 constexpr char kOverview[] =
     "Runs graph passes on an .onnx, .onnxtxt or .mlir file, and prints the result.\n"
+    "It also reads back the .prim, .mlir and .llvm files of a dump_dir.\n"
     "A text file may hold several models, between lines of '# -----' or '// -----'.\n";
 
 struct LoweringFlags {
@@ -37,6 +40,27 @@ struct LoweringFlags {
   llvm::cl::opt<int64_t> example_extent{
       "example-extent", llvm::cl::init(8),
       llvm::cl::desc("The value of every dynamic extent in the run that is lowered for")};
+  llvm::cl::opt<std::string> emit{
+      "emit",
+      llvm::cl::desc("Compile each prim.program, and print its kernels, mlir, llvm or asm")};
+  llvm::cl::opt<std::string> cpu{"cpu", llvm::cl::init("native"),
+                                 llvm::cl::desc("For --emit, as the option of that name")};
+  llvm::cl::list<std::string> disable{"disable", llvm::cl::CommaSeparated,
+                                      llvm::cl::desc("For --emit, as the option of that name")};
+  llvm::cl::opt<bool> bfloat16{"bf16", llvm::cl::desc("For --emit, as the option precision=bf16")};
+
+  // Empty if the flags are good.
+  std::string Fault() const {
+    if (!emit.empty() && !llvm::is_contained({"kernels", "mlir", "llvm", "asm"}, emit.getValue())) {
+      return "--emit takes kernels, mlir, llvm or asm";
+    }
+    for (const std::string& name : disable) {
+      if (!llvm::is_contained(OptimizationNames(), name)) {
+        return "--disable names the unknown optimization '" + name + "'";
+      }
+    }
+    return std::string(ResolveTarget(cpu).status().message());
+  }
 };
 
 // Prints what goes wrong.
@@ -45,21 +69,34 @@ class Driver {
   Driver(const mlir::PassPipelineCLParser& passes, const LoweringFlags& lowering)
       : passes_(passes), lowering_(lowering), handler_(sources_, &context_) {
     context_.loadDialect<graph::GraphDialect, prim_dialect::PrimDialect>();
+    mlir::DialectRegistry kernel_dialects;
+    AddKernelDialects(kernel_dialects);
+    context_.appendDialectRegistry(kernel_dialects);
     context_.printOpOnDiagnostic(false);
   }
 
   bool RunOnFile(const std::string& path) {
-    const bool is_mlir = path.ends_with(".mlir");
-    if (!is_mlir && !path.ends_with(".onnxtxt"))
+    const std::string extension = std::filesystem::path(path).extension();
+    if (extension == ".kernels" || extension == ".asm") {
+      return mlir::succeeded(Fail("'" + path + "' is a listing: make it again from the .prim " +
+                                  "file beside it, with --emit=" + extension.substr(1)));
+    }
+    const bool is_mlir = extension == ".mlir" || extension == ".prim";
+    const bool is_llvm = extension == ".llvm";
+    if (!is_mlir && !is_llvm && extension != ".onnxtxt") {
       return Run(LoadModelFile(path, OpTable::Builtin()));
+    }
     const auto file = llvm::MemoryBuffer::getFile(path);
     if (!file)
       return mlir::succeeded(Fail("cannot read '" + path + "': " + file.getError().message()));
     bool ok = true;
+    const char* separator = is_mlir ? "// -----" : is_llvm ? "; -----" : "# -----";
     for (const std::string_view part :
-         absl::StrSplit(std::string_view((*file)->getBuffer()), is_mlir ? "// -----" : "# -----")) {
+         absl::StrSplit(std::string_view((*file)->getBuffer()), separator)) {
       const std::string text(part);
-      ok &= is_mlir ? RunOnDialect(text, path) : Run(LoadModelText(text, OpTable::Builtin()));
+      ok &= is_mlir   ? RunOnDialect(text, path)
+            : is_llvm ? PrintText(ReprintLlvm(text, path))
+                      : Run(LoadModelText(text, OpTable::Builtin()));
     }
     return ok;
   }
@@ -73,25 +110,59 @@ class Driver {
   bool RunOnDialect(const std::string& text, const std::string& path) {
     mlir::Block block;
     if (mlir::failed(mlir::parseSourceString(text, &block, &context_, path))) return false;
-    if (!block.empty() && llvm::all_of(block, llvm::IsaPred<ProgramOp>)) {
-      for (ProgramOp program : block.getOps<ProgramOp>()) {
-        Print(prim_dialect::FromDialect(program), program.getProgramName());
+    return RunOnBlock(block);
+  }
+
+  bool RunOnBlock(mlir::Block& block) {
+    // A cluster that needs no code leaves an empty file.
+    if (llvm::all_of(block, llvm::IsaPred<ProgramOp>)) {
+      return llvm::all_of(block.getOps<ProgramOp>(), [&](ProgramOp program) {
+        return Print(prim_dialect::FromDialect(program), program.getProgramName());
+      });
+    }
+    if (llvm::hasSingleElement(block) && mlir::isa<mlir::ModuleOp>(block.front())) {
+      auto module = mlir::cast<mlir::ModuleOp>(block.front());
+      if (!module.getOps<ModelOp>().empty() || !module.getOps<ProgramOp>().empty()) {
+        return RunOnBlock(*module.getBody());  // As mlir-opt writes them.
       }
-      return true;
+      module->print(llvm::outs());
+      return PrintText("\n");
     }
     if (!llvm::hasSingleElement(block) || !mlir::isa<ModelOp>(block.front())) {
-      return mlir::succeeded(Fail("expected one graph.model, or only prim.program operations"));
+      return mlir::succeeded(
+          Fail("expected one graph.model, or only prim.program operations, or one module"));
     }
     auto model = mlir::cast<ModelOp>(block.front());
     model->remove();
     return Run(mlir::OwningOpRef<ModelOp>(model));
   }
 
-  void Print(const prim::Program& program, llvm::StringRef name) {
+  bool PrintText(const absl::StatusOr<std::string>& text) {
+    if (!text.ok()) return mlir::succeeded(Fail(text.status().message()));
+    (llvm::outs() << *text).flush();
+    return true;
+  }
+
+  absl::StatusOr<std::string> Emit(const prim::Program& program) const {
+    std::string emitted;
+    const CompileOptions options{.target = *ResolveTarget(lowering_.cpu),
+                                 .disabled = {lowering_.disable.begin(), lowering_.disable.end()},
+                                 .bfloat16 = lowering_.bfloat16,
+                                 .dump = [&](std::string_view stage, const std::string& text) {
+                                   if (stage == lowering_.emit.getValue()) emitted = text;
+                                 }};
+    const absl::Status status = Compile(program, options).status();
+    if (!status.ok()) return status;
+    return emitted;
+  }
+
+  bool Print(const prim::Program& program, llvm::StringRef name) {
+    if (!lowering_.emit.empty()) return PrintText(Emit(program));
     mlir::OpBuilder builder(&context_);
     mlir::OwningOpRef<ProgramOp>(prim_dialect::ToDialect(program, name, builder))
         ->print(llvm::outs());
     llvm::outs().flush();
+    return true;
   }
 
   bool PrintLowered(ModelOp model) {
@@ -100,8 +171,9 @@ class Driver {
     if (clusters->empty()) {
       return mlir::succeeded(Fail("no cluster to lower: run --cluster --outline-clusters first"));
     }
-    for (const LoweredCluster& cluster : *clusters) Print(cluster.program, cluster.name);
-    return true;
+    return std::ranges::all_of(*clusters, [&](const LoweredCluster& cluster) {
+      return Print(cluster.program, cluster.name);
+    });
   }
 
   bool Run(const absl::StatusOr<Model>& model) {
@@ -119,7 +191,7 @@ class Driver {
         mlir::failed(passes_.addToPipeline(manager, fail)) || mlir::failed(manager.run(*model))) {
       return false;
     }
-    if (lowering_.enabled) return PrintLowered(*model);
+    if (lowering_.enabled || !lowering_.emit.empty()) return PrintLowered(*model);
     model->print(llvm::outs());
     llvm::outs().flush();
     return true;
@@ -132,14 +204,8 @@ class Driver {
   mlir::SourceMgrDiagnosticHandler handler_;
 };
 
-void AddClusteringPasses(mlir::OpPassManager& manager) {
-  for (auto& pass : CreateClusteringPasses({})) manager.addPass(std::move(pass));
-}
-
 int Main(int argc, char** argv) {
-  registerGraphPasses();
-  const mlir::PassPipelineRegistration<> cluster(
-      "cluster", "All that a session runs before it outlines clusters", AddClusteringPasses);
+  RegisterPasses();
   mlir::registerAsmPrinterCLOptions();
   mlir::registerPassManagerCLOptions();
   const mlir::PassPipelineCLParser passes("", "Passes to run, in order");
@@ -147,6 +213,10 @@ int Main(int argc, char** argv) {
   const llvm::cl::opt<std::string> path(llvm::cl::Positional, llvm::cl::Required,
                                         llvm::cl::desc("MODEL"));
   if (!llvm::cl::ParseCommandLineOptions(argc, argv, kOverview, &llvm::errs())) return 2;
+  if (const std::string fault = lowering.Fault(); !fault.empty()) {
+    llvm::errs() << "error: " << fault << "\n";
+    return 2;
+  }
   return Driver(passes, lowering).RunOnFile(path) ? 0 : 1;
 }
 
