@@ -49,6 +49,8 @@ from clusterjit.ort_values import IOBinding, OrtValue
 from clusterjit.session import CompileProgress, InferenceSession
 
 if TYPE_CHECKING:
+    from clusterjit._inspection import explain as explain
+    from clusterjit._inspection import show as show
     from clusterjit._reports.comparison import diff as diff
     from clusterjit._reports.log_summary import summarize_logs as summarize_logs
     from clusterjit._reports.model_report import report as report
@@ -136,6 +138,8 @@ def __getattr__(name: str) -> Any:
     if name in _REPORT_MODULES:
         module = importlib.import_module(f"clusterjit._reports.{_REPORT_MODULES[name]}")
         return getattr(module, name)
+    if name in ("explain", "show"):
+        return getattr(importlib.import_module("clusterjit._inspection"), name)
     if name in _EVENTS:
         return getattr(importlib.import_module("clusterjit.proto.xla_activity_pb2"), name)
     if name in ("LoggingListener", "PrometheusListener"):

@@ -4,27 +4,18 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import clusterjit
+from clusterjit._messages import as_json as as_json
 from clusterjit.cli.display import count, duration, print_line, print_table
 from clusterjit.listeners import Event
 
 if TYPE_CHECKING:
-    from google.protobuf.message import Message
-
     from clusterjit.proto import report_pb2, xla_activity_pb2
 
 BAR_WIDTH = 30
 MAX_NAMED_NODES = 3
-
-
-def as_json(message: Message) -> dict[str, Any]:
-    from google.protobuf import json_format
-
-    return json_format.MessageToDict(
-        message, always_print_fields_with_no_presence=True, preserving_proto_field_name=True
-    )
 
 
 def print_clusters(summary: xla_activity_pb2.XlaAutoClusteringSummary) -> None:

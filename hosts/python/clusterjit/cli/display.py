@@ -7,6 +7,8 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
+from clusterjit._text.wording import count as count
+from clusterjit._text.wording import printable as printable
 from clusterjit.session import CompileProgress
 
 if TYPE_CHECKING:
@@ -14,15 +16,6 @@ if TYPE_CHECKING:
 
 # Where there is no terminal to fit, lines are wrapped to this.
 PLAIN_WIDTH = 100
-
-
-def printable(text: str) -> str:
-    """Escapes what could control a terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}" + "s" * (number != 1)
 
 
 def duration(seconds: float) -> str:

@@ -16,17 +16,21 @@ from clusterjit.cli import (
     display,
     draw,
     einsum,
+    explain,
     log,
     optimize,
     precompile,
     report,
     run,
+    show,
 )
 
 COMMANDS = {
     "run": run,
     "check": check,
     "bench": bench,
+    "explain": explain,
+    "show": show,
     "draw": draw,
     "report": report,
     "optimize": optimize,
