@@ -1,10 +1,9 @@
 #include "frontend/model_formats.h"
 
 #include <algorithm>
-#include <exception>
 #include <limits>
 #include <memory>
-#include <new>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 
@@ -162,9 +161,9 @@ absl::Status ParseOnnxSyntax(std::string_view text, onnx::ModelProto& proto) {
   try {
     const auto status = onnx::OnnxParser::Parse(proto, std::string(text).c_str());
     return status.IsOK() ? absl::OkStatus() : invalid(status.ErrorMessage());
-  } catch (const std::bad_alloc&) {
-    throw;
-  } catch (const std::exception& error) {
+  } catch (const std::logic_error&) {  // From std::stoll and its kin.
+    return invalid("a number is malformed or out of range");
+  } catch (const std::runtime_error& error) {
     return invalid(error.what());
   }
 }

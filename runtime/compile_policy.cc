@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
+#include "runtime/all_shapes_scope.h"
 #include "runtime/fork_gate.h"
 #include "runtime/interruption.h"
 #include "runtime/names.h"
@@ -116,7 +117,8 @@ absl::StatusOr<std::shared_ptr<Route>> CompilePolicy::Obtain(Arguments arguments
   ABSL_ASSIGN_OR_RETURN(std::shared_ptr<Code> code, Search(arguments, wanted, outbox));
   if (!code) {
     if (mode_ == Mode::kCacheOnly) return RefuseToCompile(wanted);
-    if (Adapts() && wanted.specialized.cause.reason == CompileHistory::Reason::kFirstRun) {
+    if (Adapts() && !AllShapesScope::IsActive() &&
+        wanted.specialized.cause.reason == CompileHistory::Reason::kFirstRun) {
       wanted.symbolic.reset();
     }
     if (HasFailed(wanted.specialized) && mode_ == Mode::kAsync) {
@@ -139,7 +141,8 @@ absl::StatusOr<std::shared_ptr<Code>> CompilePolicy::Search(Arguments arguments,
       .saved = std::make_shared<const SavedArguments>(std::move(saved)),
       .cause = history_.Explain(arguments, Form::kSpecialized, /*has_variants=*/false)};
   const bool may_be_symbolic = mode_ != Mode::kStrict && signatures_.HasSymbols(arguments);
-  wanted.looked_for_specialized = mode_ != Mode::kDynamic || !may_be_symbolic;
+  const bool only_symbolic = mode_ == Mode::kDynamic || (Adapts() && AllShapesScope::IsActive());
+  wanted.looked_for_specialized = !only_symbolic || !may_be_symbolic;
   std::vector<CodeRequest*> requests;
   if (wanted.looked_for_specialized) requests.push_back(&wanted.specialized);
   if (may_be_symbolic) {

@@ -141,4 +141,9 @@ absl::Status RunOnProbeShapes(const Session& session, const Feeds& given,
   return Prober(session, given, config).Run(named);
 }
 
+bool LeavesExtentsOpen(const Session& session, const Feeds& given, const DimValues& dims) {
+  return std::ranges::any_of(FindFreeDims(WithNamedDims(session.inputs()), given),
+                             [&](const auto& dim) { return !dims.contains(dim.first); });
+}
+
 }  // namespace clusterjit

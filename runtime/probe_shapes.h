@@ -16,6 +16,9 @@ namespace clusterjit {
 absl::Status RunOnProbeShapes(const Session& session, const Feeds& given,
                               absl::Span<const DimValues> named, const RunConfig& config = {});
 
+// Whether an input has an extent that neither the model, a given input nor `dims` fixes.
+bool LeavesExtentsOpen(const Session& session, const Feeds& given, const DimValues& dims);
+
 }  // namespace clusterjit
 
 #endif  // CLUSTERJIT_RUNTIME_PROBE_SHAPES_H_

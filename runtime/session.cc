@@ -1,5 +1,7 @@
 #include "runtime/session.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
@@ -14,6 +16,7 @@
 #include "ir/value_types.h"
 #include "passes/pipeline.h"
 #include "proto/analysis.pb.h"
+#include "runtime/all_shapes_scope.h"
 #include "runtime/analysis.h"
 #include "runtime/cluster_runner.h"
 #include "runtime/clustering_options.h"
@@ -25,6 +28,7 @@
 #include "runtime/op_runner.h"
 #include "runtime/op_set.h"
 #include "runtime/plan.h"
+#include "runtime/probe_shapes.h"
 #include "runtime/reports.h"
 #include "runtime/run.h"
 #include "runtime/warnings.h"
@@ -324,9 +328,18 @@ absl::StatusOr<Feeds> Session::CompleteFeeds(Feeds feeds, const DimValues& dims,
 }
 
 absl::Status Session::Warmup(Feeds feeds, const DimValues& dims, const RunConfig& config) const {
-  ABSL_ASSIGN_OR_RETURN(const Feeds complete, CompleteFeeds(std::move(feeds), dims));
-  ABSL_RETURN_IF_ERROR(Run(complete, {}, config).status());
-  return WaitForCompiles(config);
+  ABSL_ASSIGN_OR_RETURN(const Feeds complete, CompleteFeeds(feeds, dims));
+  if (options().compile_mode != Options::CompileMode::kStrict &&
+      LeavesExtentsOpen(*this, feeds, dims)) {
+    const AllShapesScope all_shapes;
+    ABSL_RETURN_IF_ERROR(RunOnProbeShapes(*this, feeds, {dims}, config));
+  } else {
+    ABSL_RETURN_IF_ERROR(Run(complete, {}, config).status());
+  }
+  ABSL_RETURN_IF_ERROR(WaitForCompiles(config));
+  // What the compiler has freed would otherwise be copied into each forked worker that reuses it.
+  malloc_trim(0);
+  return absl::OkStatus();
 }
 
 void Session::WaitForCompiles() const { impl_->environment_->background.WaitUntilIdle(); }

@@ -134,8 +134,8 @@ class Session {
   // and integers and bools 0 or 1. A dimension takes its extent from `dims`, else from a fed input
   // that names it too, else it is 1. Fails on a name in `dims` that no input has.
   absl::StatusOr<Feeds> CompleteFeeds(Feeds feeds, const DimValues& dims, uint64_t seed = 0) const;
-  // Runs once on CompleteFeeds() and waits for compiles, so that runs of these shapes find their
-  // code and weights ready.
+  // Runs on random inputs and waits for compiles, so that later runs find code and weights ready:
+  // runs of these shapes if `feeds` and `dims` fix every extent, and otherwise runs of any shape.
   absl::Status Warmup(Feeds feeds = {}, const DimValues& dims = {},
                       const RunConfig& config = {}) const;
   // Waits until the session has no background compile queued or running.

@@ -181,7 +181,11 @@ class InferenceSession(OrtSession):
     def warmup(
         self, input_feed: Mapping[str, Any] | None = None, dims: Mapping[str, int] | None = None
     ) -> None:
-        """Runs once on `complete_inputs`, and waits until the code for those shapes is ready."""
+        """Runs on random inputs, and returns when the code is loaded and the weights are packed.
+
+        If `input_feed` and `dims` fix every extent, that is the code for those shapes. Otherwise it
+        is the code for all shapes, after which no run waits for the compiler.
+        """
         self._warmup(input_feed or {}, self._dims(input_feed or {}, dims))
 
     def _dims(self, given: Mapping[str, Any], dims: Mapping[str, int] | None) -> dict[str, int]:
