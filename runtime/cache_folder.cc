@@ -53,12 +53,12 @@ std::optional<Kind> KindOf(std::string_view name) {
   return std::nullopt;
 }
 
-// TensorFlow names its entries as we do, so one that cannot be read may be anyone's.
+// TensorFlow names its entries as we do.
 bool IsAnotherPrograms(const std::string& path) {
   if (PeekGraphFingerprint(ReadFile(path, nullptr, kCacheEntryHeadBytes).value_or("")))
     return false;
   const absl::StatusOr<std::string> bytes = ReadFile(path);
-  return !bytes.ok() || absl::IsInvalidArgument(ParseCacheEntry(*bytes).status());
+  return bytes.ok() && absl::IsInvalidArgument(ParseCacheEntry(*bytes).status());
 }
 
 int64_t DataBytes(const std::vector<CacheFile>& files) {
@@ -143,7 +143,8 @@ absl::Status CacheFolder::Remove(const CacheFile& file) const {
     FileLock().Acquire(path, [] { return true; });
     return absl::OkStatus();
   }
-  if (unlink(path.c_str()) == 0 || errno == ENOENT) return absl::OkStatus();
+  const bool is_surely_ours = file.kind != Kind::kEntry || access(path.c_str(), R_OK) == 0;
+  if ((is_surely_ours && unlink(path.c_str()) == 0) || errno == ENOENT) return absl::OkStatus();
   const int error = errno;
   return absl::ErrnoToStatus(error, absl::StrCat("cannot delete '", path, "'"));
 }

@@ -49,7 +49,8 @@ class CacheFolder {
   // Our files, the least recently used first.
   std::vector<CacheFile> Files() const;
 
-  // Spares a lock that is held. It is no error if the file has gone.
+  // Spares a lock that is held, and refuses an entry that cannot be read, which may be anyone's. It
+  // is no error if the file has gone.
   absl::Status Remove(const CacheFile& file) const;
   // Removes abandoned files, and the least recently used others until at most `max_bytes` are
   // left, which it returns.

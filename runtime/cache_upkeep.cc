@@ -106,14 +106,20 @@ std::vector<CacheItem> Inspect(const CacheFolder& folder) {
   return items;
 }
 
+std::vector<CacheItem> Deletable(const CacheFolder& folder) {
+  std::vector<CacheItem> items = Inspect(folder);
+  std::erase_if(items, [](const CacheItem& item) {
+    return item.state == State::kInUse || item.state == State::kUnreadable;
+  });
+  return items;
+}
+
 bool IsUnwanted(const CacheItem& item, const PruneRules& rules) {
   switch (item.state) {
     case State::kDamaged:
     case State::kUntrusted:
     case State::kAbandoned:
       return true;
-    case State::kInUse:
-      return false;
     case State::kOtherBuild:
     case State::kOtherFormat:
       if (!rules.keep_other_builds) return true;
@@ -149,10 +155,10 @@ absl::StatusOr<CacheListing> PruneCache(const Options& options, const PruneRules
   ABSL_ASSIGN_OR_RETURN(const CacheFolder folder, FolderOf(options));
   std::vector<CacheItem> unwanted, wanted;
   int64_t bytes = 0;
-  for (CacheItem& item : Inspect(folder)) {
+  for (CacheItem& item : Deletable(folder)) {
     if (IsUnwanted(item, rules)) {
       unwanted.push_back(std::move(item));
-    } else if (item.file.holds_data()) {
+    } else {
       bytes += item.file.bytes;
       wanted.push_back(std::move(item));
     }
@@ -167,9 +173,7 @@ absl::StatusOr<CacheListing> PruneCache(const Options& options, const PruneRules
 
 absl::StatusOr<CacheListing> ClearCache(const Options& options, bool dry_run) {
   ABSL_ASSIGN_OR_RETURN(const CacheFolder folder, FolderOf(options));
-  std::vector<CacheItem> items = Inspect(folder);
-  std::erase_if(items, [](const CacheItem& item) { return item.state == State::kInUse; });
-  return Remove(folder, std::move(items), options, dry_run);
+  return Remove(folder, Deletable(folder), options, dry_run);
 }
 
 }  // namespace clusterjit

@@ -55,7 +55,7 @@ struct PruneRules {
   bool dry_run = false;
 };
 
-// These return what they delete.
+// These return what they delete. They spare what cannot be read, which may be another program's.
 
 // Deletes what is damaged, untrusted or abandoned, what `rules` say, and then the least recently
 // used files until the rest fit in `cache_max_bytes`.

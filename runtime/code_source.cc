@@ -134,7 +134,7 @@ void CodeSource::ReportDamage(const absl::Status& status, CodeRequest& request, 
 absl::StatusOr<std::shared_ptr<Code>> CodeSource::Load(CodeRequest& request, Outbox& outbox) {
   for (const Target& target : environment_.targets) {
     ABSL_ASSIGN_OR_RETURN(std::shared_ptr<Code> code, Load(request, target, outbox));
-    if (code) return code;
+    if (code || target.Description() == request.worst_target) return code;
   }
   return nullptr;
 }
@@ -323,6 +323,7 @@ absl::StatusOr<std::shared_ptr<Code>> CodeSource::Install(std::unique_ptr<Execut
   code->executable = std::move(executable);
   code->form = request.form;
   code->variant = request.variant;
+  code->target = provenance.key.target;
   code->key = signatures_.Key(request.arguments(), request.form).view();
 
   const bool from_disk = provenance.miss_reason.empty();

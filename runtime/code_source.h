@@ -36,6 +36,7 @@ struct CodeRequest {
   int variant = 0;
   CompileHistory::Cause cause;
   bool in_background = false;
+  std::string worst_target;  // If set, code for targets after this one is not loaded.
   // Why the entry on disk could not be used. Empty if there is none, or nobody has looked.
   std::string damage;
 

@@ -70,7 +70,9 @@ absl::StatusOr<std::shared_ptr<Route>> CompilePolicy::Choose(Arguments arguments
   if (!route) {
     ABSL_ASSIGN_OR_RETURN(route, Obtain(arguments));
   }
-  if (route && route->may_get_hot && ++route->runs == kHotRuns) SpecializeIfAllowed(arguments);
+  if (route && route->may_get_hot && ++route->runs == kHotRuns) {
+    SpecializeIfAllowed(arguments, *route);
+  }
   return route;
 }
 
@@ -245,8 +247,8 @@ bool CompilePolicy::CompileInBackground(Wanted wanted) {
   return queued;
 }
 
-void CompilePolicy::SpecializeIfAllowed(Arguments arguments) {
-  const bool only_loads = mode_ == Mode::kCacheOnly;
+void CompilePolicy::SpecializeIfAllowed(Arguments arguments, const Route& route) {
+  const bool only_loads = mode_ == Mode::kCacheOnly && environment_.options.max_hot_shapes > 0;
   if (!only_loads && (!Adapts() || hot_shapes_++ >= environment_.options.max_hot_shapes)) return;
   absl::StatusOr<SavedArguments> saved = signatures_.Save(arguments);
   if (!saved.ok()) return;
@@ -255,6 +257,7 @@ void CompilePolicy::SpecializeIfAllowed(Arguments arguments) {
                           .cause = {CompileHistory::Reason::kHotShape,
                                     absl::StrCat("these shapes have run ", kHotRuns, " times")},
                           .in_background = true,
+                          .worst_target = route.code ? route.code->target : "",
                       }};
   environment_.background.Enqueue([this, wanted, only_loads] {
     if (environment_.background.stopping()) return;

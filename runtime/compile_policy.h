@@ -58,7 +58,7 @@ class CompilePolicy {
   // Null if the compiler fails.
   absl::StatusOr<std::shared_ptr<Code>> Compile(Wanted wanted, Outbox& outbox);
   bool CompileInBackground(Wanted wanted);
-  void SpecializeIfAllowed(Arguments arguments);
+  void SpecializeIfAllowed(Arguments arguments, const Route& route);
   bool IsCheapToEvaluate(const CodeRequest& request) const;
   bool HasFailed(const CodeRequest& request);
   void RecordFailure(const CodeRequest& request, bool by_compiler);

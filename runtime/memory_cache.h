@@ -24,6 +24,7 @@ struct Code {
   Form form = Form::kSpecialized;
   int variant = 0;  // Tells apart symbolic executables that differ in their guards.
   std::string key;
+  std::string target;  // Its description.
   std::atomic<int64_t> last_used = 0;
 };
 

@@ -14,6 +14,7 @@ import numpy as np
 import clusterjit
 from helpers import Events, assert_close, parse, random, run_python
 
+NOBODY = 65534
 FULL_SIZE = os.environ.get("CLUSTERJIT_TEST_SIZE") == "full"
 
 
@@ -102,5 +103,5 @@ def become_another_user():
     """Root turns into nobody, for good. Other users cannot, but permissions already bind them."""
     if os.geteuid() == 0:
         os.setgroups([])
-        os.setgid(65534)
-        os.setuid(65534)
+        os.setgid(NOBODY)
+        os.setuid(NOBODY)

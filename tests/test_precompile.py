@@ -90,6 +90,13 @@ def test_unnamed_dimensions_and_clusters_after_a_host_op_are_covered():
         assert_close(session.run(None, {"x": x}), [np.array(np.nonzero(x > 0)) ** 2])
 
 
+def test_a_model_with_an_op_of_the_hosts():
+    graph = "(float[N] x) => (float[N] y) { a = Neg(x)  b = my.Sort(a)  y = Relu(b) }"
+    model, ops = parse(graph, domains={"my": 1}), [clusterjit.Op("my", "Sort", np.sort)]
+    assert len(clusterjit.precompile(model, ops=ops).entries) == 2
+    assert cache.verify_model(model, ops=ops).hits == 2
+
+
 def test_a_model_that_takes_few_shapes_needs_them_named():
     graph = """(float[N] x) => (float[?,101] y) <int64[2] shape = {-1, 101}, float[1] one = {1}> {
         longer = Concat<axis = 0>(x, one)  y = Reshape(longer, shape) }"""
@@ -207,6 +214,16 @@ def test_cache_only_knows_a_static_models_signature_at_creation():
     clusterjit.InferenceSession(model(2), compile_mode="cache_only").run(None, {"x": random(2, 20)})
     with pytest.raises(clusterjit.RunError, match="only for other signatures"):
         clusterjit.InferenceSession(model(3), compile_mode="cache_only")
+
+
+def test_a_hot_shape_does_not_move_to_a_lower_level():
+    clusterjit.precompile(DENSE.model)
+    clusterjit.precompile(DENSE.model, cpu="x86-64-v2", dims={"N": 8})
+    session = DENSE.open(compile_mode="cache_only")
+    for _ in range(60):
+        DENSE.check(session, 8)
+        session.wait_for_compiles()
+    assert session.stats().clusters[0].symbolic_runs == 60
 
 
 def test_cache_only_moves_a_hot_named_shape_to_its_own_code():

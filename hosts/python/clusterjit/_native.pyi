@@ -175,6 +175,7 @@ def precompile(
     options: Options,
     given: dict[str, Any],
     shapes: list[dict[str, int]],
+    ops: list[OpDescription],
     on_compile: Callable[[str, int, int], None],
     cpus: list[str],
     /,
@@ -184,6 +185,7 @@ def check_deployment(
     options: Options,
     given: dict[str, Any],
     shapes: list[dict[str, int]],
+    ops: list[OpDescription],
     on_compile: Callable[[str, int, int], None],
     /,
 ) -> tuple[int, _Problems, _Problems]: ...

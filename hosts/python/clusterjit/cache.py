@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from clusterjit import _native
 from clusterjit.errors import OptionError
+from clusterjit.ops import Op, describe_ops
 from clusterjit.session import (
     CompileProgress,
     ModelSource,
@@ -146,6 +147,7 @@ def precompile(
     dims: _Dims | Iterable[_Dims] = (),
     inputs: Mapping[str, Any] | None = None,
     cpu: str | Iterable[str] | None = None,
+    ops: Iterable[Op] = (),
     on_compile: _OnCompile | None = None,
     **options: object,
 ) -> Precompiled:
@@ -155,13 +157,20 @@ def precompile(
         dims: named shapes, such as `{"batch": [1, 8], "sequence": 128}`, or a list of such.
         inputs: values for the inputs that cannot be drawn at random.
         cpu: values of the `cpu` option, which this machine need not be able to run.
+        ops, on_compile: as for a session.
     """
     resolved = resolve_options(options)
     cpus = cpu.split(",") if isinstance(cpu, str) else list(cpu or [resolved.get("cpu")])
     for name in cpus:
         resolved.set("cpu", name)  # Refuses a name that it does not know.
     entries, gaps = _native.precompile(
-        _path_or_bytes(model), resolved, dict(inputs or {}), _shapes(dims), _relay(on_compile), cpus
+        _path_or_bytes(model),
+        resolved,
+        dict(inputs or {}),
+        _shapes(dims),
+        describe_ops(tuple(ops)),
+        _relay(on_compile),
+        cpus,
     )
     return Precompiled([PrecompiledEntry(*entry) for entry in entries], _problems(gaps))
 
@@ -171,6 +180,7 @@ def verify_model(
     *,
     dims: _Dims | Iterable[_Dims] = (),
     inputs: Mapping[str, Any] | None = None,
+    ops: Iterable[Op] = (),
     on_compile: _OnCompile | None = None,
     **options: object,
 ) -> DeployCheck:
@@ -180,6 +190,7 @@ def verify_model(
         resolve_options(options),
         dict(inputs or {}),
         _shapes(dims),
+        describe_ops(tuple(ops)),
         _relay(on_compile),
     )
     return DeployCheck(hits, _problems(misses), _problems(unchecked))

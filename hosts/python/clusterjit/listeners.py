@@ -26,6 +26,10 @@ _process_wide: weakref.WeakKeyDictionary[Relay, None] = weakref.WeakKeyDictionar
 class Relay:
     """Stands between the runtime and a listener: parses its events and logs its errors."""
 
+    # The garbage collector may empty a relay just before its session is closed and flushes it.
+    listener: Listener | None = None
+    needs_flush = False
+
     def __init__(self, listener: Listener) -> None:
         if not callable(listener):
             raise TypeError(f"a listener must be callable, not {type(listener).__name__}")
@@ -33,8 +37,7 @@ class Relay:
         from clusterjit.proto import xla_activity_pb2
 
         self._messages = xla_activity_pb2
-        self.listener: Listener | None = listener
-        self.needs_flush = False
+        self.listener = listener
         _relays.add(self)
 
     def __call__(self, message: str | None = None, serialized: bytes = b"") -> None:

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "hosts/python/native/ops.h"
 #include "hosts/python/native/values.h"
 #include "runtime/cache_upkeep.h"
 #include "runtime/precompile.h"
@@ -57,8 +58,12 @@ nb::list Describe(const std::vector<ClusterProblem>& problems) {
 
 // `model` is a path as str, or a serialized model as bytes. `reader` must outlive the result.
 Deployment ReadDeployment(nb::handle model, const Options& options, const nb::dict& given,
-                          const nb::list& shapes, nb::handle on_compile, InputReader& reader) {
-  Deployment deployment{.config = {.options = options}};
+                          const nb::list& shapes, const nb::list& ops, nb::handle on_compile,
+                          InputReader& reader) {
+  Deployment deployment{.config = {.options = options},
+                        .run = {.should_stop = SignalHandlerRaised}};
+  deployment.config.ops =
+      ReadOps(ops, [](nb::handle function) { return std::make_shared<Callback>(function); });
   deployment.config.on_compile =
       [callback = std::make_shared<Callback>(on_compile)](const CompileProgress& progress) {
         callback->Call("(sLi)", progress.cluster.c_str(), static_cast<long long>(progress.nodes),
@@ -70,8 +75,8 @@ Deployment ReadDeployment(nb::handle model, const Options& options, const nb::di
                    : Session::FromBytes(source, std::move(config));
   };
   // A session that does not run says whether the model is at fault, and what its inputs are.
-  const std::unique_ptr<Session> session =
-      ValueOrRaise(Subject::kModel, Unlocked([&] { return deployment.open({}); }));
+  const std::unique_ptr<Session> session = ValueOrRaise(
+      Subject::kModel, Unlocked([&] { return deployment.open({.ops = deployment.config.ops}); }));
   for (const auto [name, value] : given) {
     const size_t position = ValueOrRaise(Subject::kInput, session->FindInput(FromStr(name)));
     const size_t required = session->inputs().size();
@@ -90,10 +95,11 @@ Deployment ReadDeployment(nb::handle model, const Options& options, const nb::di
 }
 
 nb::tuple PrecompileModel(nb::handle model, const Options& options, const nb::dict& given,
-                          const nb::list& shapes, nb::handle on_compile,
+                          const nb::list& shapes, const nb::list& ops, nb::handle on_compile,
                           const nb::list& cpu_names) {
   InputReader reader;
-  const Deployment deployment = ReadDeployment(model, options, given, shapes, on_compile, reader);
+  const Deployment deployment =
+      ReadDeployment(model, options, given, shapes, ops, on_compile, reader);
   std::vector<std::string> cpus;
   for (const nb::handle cpu : cpu_names) cpus.push_back(FromStr(cpu));
   const PrecompileReport report =
@@ -107,9 +113,10 @@ nb::tuple PrecompileModel(nb::handle model, const Options& options, const nb::di
 }
 
 nb::tuple CheckModel(nb::handle model, const Options& options, const nb::dict& given,
-                     const nb::list& shapes, nb::handle on_compile) {
+                     const nb::list& shapes, const nb::list& ops, nb::handle on_compile) {
   InputReader reader;
-  const Deployment deployment = ReadDeployment(model, options, given, shapes, on_compile, reader);
+  const Deployment deployment =
+      ReadDeployment(model, options, given, shapes, ops, on_compile, reader);
   const DeployCheck check =
       ValueOrRaise(Subject::kInput, Unlocked([&] { return CheckDeployment(deployment); }));
   return nb::make_tuple(check.hits, Describe(check.misses), Describe(check.unchecked));
