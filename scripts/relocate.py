@@ -40,7 +40,7 @@ def gather(binaries: Mapping[Path, Path], lib_dir: Path) -> None:
         name: listed.get(name, lib_dir / f"{name.partition('.so')[0]}-{tag}.so") for name in ours
     }
     sources = {places[name]: path for name, path in ours.items()} | dict(binaries)
-    symbols = _defined_symbols(ours.values()) - _defined_symbols(system)
+    symbols = _own_symbols(ours.values()) - _own_symbols(system)
 
     with tempfile.NamedTemporaryFile("w") as renames:
         renames.writelines(f"{symbol} {symbol}.{tag}\n" for symbol in sorted(symbols))
@@ -98,10 +98,11 @@ def _tag(libraries: Iterable[Path]) -> str:
     return hashlib.sha256(b"".join(digests)).hexdigest()[:8]
 
 
-def _defined_symbols(libraries: Iterable[Path]) -> set[str]:
-    table = _output(SDK / "bin/llvm-nm", "--dynamic", "--defined-only", "--no-sort", *libraries)
+def _own_symbols(libraries: Iterable[Path]) -> set[str]:
+    """Those that they define, and their weak references to C++ code, which a host might."""
+    table = _output(SDK / "bin/llvm-nm", "--dynamic", "--no-sort", *libraries)
     # Absolute symbols name versions.
-    return set(re.findall(r"^[0-9a-f]+ [^A] ([^@\s]+)", table, re.M))
+    return set(re.findall(r"^(?:[0-9a-f]+ [^A] | +w (?=_Z))([^@\s]+)", table, re.M))
 
 
 def _install(source: Path, destination: Path, places: Mapping[str, Path], renames: Path) -> None:
