@@ -212,6 +212,7 @@ std::string ToString(const Stage& stage, int first_variable) {
     absl::StrAppend(&text, stage.is_ordered ? " in order (" : " reduce (", show_vars(stage.reduced),
                     ") %", stage.reduced_value, " reducer=", static_cast<int>(stage.reducer));
   }
+  if (stage.kind == Stage::Kind::kSort) absl::StrAppend(&text, " first=", show(stage.trips));
   absl::StrAppend(&text, " workspace=", show(stage.workspace), "\n    ");
   if (const std::optional<Contraction>& c = stage.contraction) {
     absl::StrAppend(&text, "micro-kernel %", c->lhs, " * %", c->rhs, " row=", name(c->row),

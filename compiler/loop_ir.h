@@ -131,7 +131,7 @@ struct Stage {
   std::vector<Store> stores;
   std::optional<Contraction> contraction;
   std::vector<Requirement> requirements;
-  Dim trips;                 // Of kLoopBegin.
+  Dim trips;                 // Of kLoopBegin. For kSort, how many of the first places it fills.
   bool is_ordered = false;   // `reduced` must be run in order.
   bool is_constant = false;  // Belongs to the prologue.
   bool is_isolated = false;  // Shares its kernel with no other stage.

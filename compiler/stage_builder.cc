@@ -45,6 +45,17 @@ Shape Plus(Shape a, const Shape& b) {
   return a;
 }
 
+// How many of a sort's first places are read, if one slice is all that reads them.
+Dim PlacesRead(const prim::Program& program, Id sort, bool is_result) {
+  std::vector<const Instruction*> users;
+  for (const Instruction& instruction : program.instructions) {
+    if (std::ranges::count(instruction.operands, sort) > 0) users.push_back(&instruction);
+  }
+  const bool takes_prefix = !is_result && users.size() == 1 && users[0]->op == Op::kSlice &&
+                            users[0]->dims.back() == 0 && users[0]->strides.back() == 1;
+  return (takes_prefix ? *users[0] : program[sort]).type.shape.back();
+}
+
 }  // namespace
 
 std::vector<int64_t> ChannelsLast(int rank) {
@@ -287,6 +298,7 @@ BufferId StageBuilder::StoreAlongAxis(Id value) {
       dtype == DType::kF32 && instruction.reducer == prim::Reducer::kSum ? DType::kF64 : dtype;
   if (sorts) {
     stage.kind = Stage::Kind::kSort;
+    stage.trips = PlacesRead(program_, value, plan_[value].is_result);
     stage.reducer = instruction.number == 1 ? prim::Reducer::kMax : prim::Reducer::kMin;
   } else {
     stage.reducer = instruction.reducer;

@@ -227,7 +227,7 @@ class Tiler {
     }
     for (Stage& stage : kernel_.stages) {
       if (stage.kind == Stage::Kind::kSort)
-        stage.workspace = AddScratch(stage.reduced[0].extent * 2 * ByteSize(DType::kI64));
+        stage.workspace = AddScratch(stage.trips * 2 * ByteSize(DType::kI64));
     }
   }
 

@@ -134,6 +134,28 @@ def test_top_k_breaks_ties_by_position(largest):
     Op("TopK", x, [7], outputs=2, weights=[1], axis=1, largest=largest).matches_onnxruntime()
 
 
+@pytest.mark.parametrize("k", [0, 1, 2, 33, 1000, 1001])
+def test_top_k_of_long_rows_is_stable_and_counts_nan_as_greatest(k):
+    x = np.round(8 * random(4, 1001))
+    x[1].sort()
+    x[2, ::97] = np.nan
+    order = np.argsort(-np.nan_to_num(x, nan=np.inf), kind="stable")[:, :k]
+    Op("TopK", x, [k], outputs=2).gives(np.take_along_axis(x, order, 1), order)
+    order = np.argsort(x, kind="stable")[:, :k]
+    smallest = Op("TopK", x, [k], outputs=2, weights=[1], largest=0)
+    smallest.gives(np.take_along_axis(x, order, 1), order)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i1", "u2", "i4", "u4", "i8", "u8"])
+def test_top_k_orders_the_extremes_of_each_type(dtype):
+    if dtype[0] == "f":
+        x = np.array([0.0, -np.inf, -0.0, 1, np.inf, -2, 0.0] * 5, dtype)
+    else:
+        x = np.array([0, np.iinfo(dtype).max, 1, np.iinfo(dtype).min, 0, 2, 1] * 5, dtype)
+    order = np.argsort(x, kind="stable")[:18]
+    Op("TopK", x, [18], outputs=2, largest=0).gives(x[order], order)
+
+
 def test_cumulative_sum_backwards_and_exclusive():
     Op("CumSum", random(3, 9, 2), -2, weights=[1], exclusive=1, reverse=1).matches_onnxruntime()
 

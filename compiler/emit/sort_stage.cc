@@ -3,7 +3,8 @@
 namespace clusterjit::emit {
 namespace {
 
-// A bottom-up merge sort of positions, between the two halves of the workspace.
+// Keeps the first `trips` elements of a row in a heap with the last of them on top, then sorts the
+// heap. Most elements of a long row only meet the top, a vector at a time.
 class SortEmitter {
  public:
   SortEmitter(Frame& frame, const compiler::Stage& stage, Point row)
@@ -11,61 +12,133 @@ class SortEmitter {
         e_(frame.emitter),
         stage_(stage),
         var_(stage.reduced[0]),
+        packs_(ByteSize(stage.exprs[stage.reduced_value].dtype) <= 4 && var_.extent.is_constant() &&
+               var_.extent.constant() <= UINT32_MAX),
         row_(std::move(row)),
         size_(frame.Value(var_.extent)),
+        kept_(frame.Value(stage.trips)),
         workspace_(frame.Address(frame.scratch, stage.workspace, DType::kU8)) {}
 
   void Emit() {
-    e_.For(e_.Int(0), size_, 1, [&](Val i) { e_.Store(Slot(i), i); });
-    const Val zero = e_.Int(0);
-    const Val rounds = 64 - e_.CallIntrinsic("llvm.ctlz", DType::kI64, 1,
-                                             {Greatest(size_ - 1, 0), e_.Bits(DType::kBool, 0)});
-    const Val sorted = e_.For(zero, rounds, e_.Int(1), {zero}, [&](Val round, const Vals& from) {
-      const Val width = 1 << round;
-      e_.For(zero, size_, width * 2, {}, [&](Val begin, const Vals&) {
-        Merge(from[0], begin, Least(begin + width, size_), Least(begin + width * 2, size_));
-        return Vals();
+    e_.If(kept_ > 0, [&] {
+      e_.For(e_.Int(0), kept_, 1, [&](Val done) {
+        const Val slot = kept_ - 1 - done;
+        Sink(EntryAt(slot), slot, kept_);
       });
-      return Vals{size_ - from[0]};
-    })[0];
-    frame_.Loop(var_.extent, [&](const Dim& i) {
-      Point point = row_.At(var_.id, i);
-      point.SetReduced(e_.Load(Slot(sorted + frame_.Value(i)), DType::kI64));
-      point.Store(stage_.inner_stores[0]);
+      if (stage_.trips != var_.extent) OfferTheRest();
+      frame_.Loop(stage_.trips, [&](const Dim& done) { TakeTop(stage_.trips - 1 - done); });
     });
   }
 
  private:
-  Val Slot(Val i) { return e_.Advance(workspace_, i, DType::kI64); }
-  Val Key(Val position) {
-    return row_.At(var_.id, frame_.Name(position)).Evaluate(stage_.reduced_value);
+  // Entries compare as pairs of integers. If both fit in `rank`, `position` is absent.
+  struct Entry {
+    Val rank, position;
+  };
+
+  // A signed integer that orders as the key is to be sorted. NaN counts as the greatest value.
+  Val RankOf(Val key) const {
+    const DType type = ByteSize(key.dtype) == 8 ? DType::kI64 : DType::kI32;
+    const uint64_t sign = uint64_t{1} << (8 * ByteSize(type) - 1);
+    Val rank;
+    if (IsFloat(key.dtype)) {
+      const Val bits = e_.Bitcast(key, type), greatest = e_.Bits(type, sign - 1);
+      const Val magnitude = bits & greatest;
+      rank = e_.Select(Eq(key, key), e_.Select(bits < 0, -magnitude, magnitude), greatest);
+    } else if (ByteSize(key.dtype) < ByteSize(type) || IsSigned(key.dtype)) {
+      rank = e_.Cast(key, type);
+    } else {
+      rank = e_.Bitcast(key, type) ^ e_.Bits(type, sign);
+    }
+    return stage_.reducer == prim::Reducer::kMax ? ~rank : rank;
   }
 
-  // NaN counts as the greatest value.
-  Val Precedes(Val a, Val b) const {
-    if (stage_.reducer == prim::Reducer::kMax) std::swap(a, b);
-    return (a < b) | (Eq(a, a) & Ne(b, b));
+  Entry EntryAt(Val position) {
+    const Val key = row_.At(var_.id, frame_.Name(position)).Evaluate(stage_.reduced_value);
+    const Val rank = e_.Cast(RankOf(key), DType::kI64);
+    return packs_ ? Entry{(rank << 32) | position} : Entry{rank, position};
   }
 
-  void Merge(Val from, Val begin, Val middle, Val end) {
-    e_.For(begin, end, e_.Int(1), {begin, middle}, [&](Val out, const Vals& next) {
-      const Val left = e_.Load(Slot(from + Least(next[0], end - 1)), DType::kI64);
-      const Val right = e_.Load(Slot(from + Least(next[1], end - 1)), DType::kI64);
-      const Val right_key = Key(right);
-      const Val takes_right =
-          (next[1] < end) & ((next[0] >= middle) | Precedes(right_key, Key(left)));
-      e_.Store(Slot(size_ - from + out), e_.Select(takes_right, right, left));
-      const Val taken = e_.Cast(takes_right, DType::kI64);
-      return Vals{next[0] + 1 - taken, next[1] + taken};
+  Val Field(Val slot, int field) {
+    return e_.Advance(workspace_, packs_ ? slot : slot * 2 + field, DType::kI64);
+  }
+
+  Entry Load(Val slot) {
+    const Val rank = e_.Load(Field(slot, 0), DType::kI64);
+    return {rank, packs_ ? Val() : e_.Load(Field(slot, 1), DType::kI64)};
+  }
+
+  void Store(Val slot, const Entry& entry) {
+    e_.Store(Field(slot, 0), entry.rank);
+    if (!packs_) e_.Store(Field(slot, 1), entry.position);
+  }
+
+  Val Precedes(const Entry& a, const Entry& b) const {
+    if (packs_) return a.rank < b.rank;
+    return (a.rank < b.rank) | (Eq(a.rank, b.rank) & (a.position < b.position));
+  }
+
+  Val LeadingZeros(Val x) {
+    return e_.CallIntrinsic("llvm.ctlz", DType::kI64, 1, {x, e_.Bits(DType::kBool, 0)});
+  }
+
+  // Puts `entry` at or below the vacant `slot`, in a heap of `size`. It visits every level, since a
+  // branch to stop early would be mispredicted.
+  void Sink(const Entry& entry, Val slot, Val size) {
+    const Val levels = LeadingZeros(slot + 1) - LeadingZeros(size);
+    const Vals last = e_.For(e_.Int(0), levels, e_.Int(1), {slot}, [&](Val, const Vals& vacant) {
+      // Arithmetic on conditions, since LLVM would make branches of selects in a loop like this.
+      const Val first = vacant[0] * 2 + 1;
+      const Val left = Least(first, size - 1), right = Least(first + 1, size - 1);
+      const Val later = left + e_.Cast(Precedes(Load(left), Load(right)), DType::kI64);
+      const Entry child = Load(later);
+      const Val rises = (first < size) & Precedes(entry, child);
+      Store(vacant[0], child);
+      return Vals{vacant[0] + (later - vacant[0]) * e_.Cast(rises, DType::kI64)};
     });
+    Store(last[0], entry);
+  }
+
+  void OfferTheRest() {
+    const int lanes = e_.RegisterLanes(DType::kF32);
+    const Val top = e_.Int(0);
+    e_.For(kept_, size_, lanes, [&](Val begin) {
+      const auto any_precedes = [&] {
+        Point run = row_.AtLanes(var_.id, frame_.Name(begin), lanes);
+        const Val ranks = RankOf(run.Evaluate(stage_.reduced_value));
+        const Val last = packs_ ? Load(top).rank >> 32 : Load(top).rank;
+        return Vals{e_.Any(ranks < e_.Cast(last, ranks.dtype))};
+      };
+      const Val end = begin + lanes;
+      const Vals may_enter =
+          e_.If(end <= size_, any_precedes, [&] { return Vals{e_.Bits(DType::kBool, 1)}; });
+      e_.If(may_enter[0], [&] {
+        e_.For(begin, Least(end, size_), 1, [&](Val position) {
+          const Entry entry = EntryAt(position);
+          e_.If(Precedes(entry, Load(top)), [&] { Sink(entry, top, kept_); });
+        });
+      });
+    });
+  }
+
+  // `place` is the heap's last slot, and the top's place in the order.
+  void TakeTop(const Dim& place) {
+    Point point = row_.At(var_.id, place);
+    const Entry top = Load(e_.Int(0));
+    point.SetReduced(packs_ ? top.rank & UINT32_MAX : top.position);
+    point.Store(stage_.inner_stores[0]);
+    const Val size = frame_.Value(place);
+    Sink(Load(size), e_.Int(0), size);
   }
 
   Frame& frame_;
   Emitter& e_;
   const compiler::Stage& stage_;
   const compiler::Var& var_;
+  const bool packs_;
   const Point row_;
   const Val size_;
+  const Val kept_;
   const Val workspace_;
 };
 
