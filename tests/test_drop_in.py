@@ -138,6 +138,16 @@ def test_external_data_from_memory(ort, tmp_path):
     assert_close(ort.InferenceSession(model, options).run(None, {"x": X}), [X @ W @ W.T])
 
 
+def test_saves_an_optimized_model(ort, tmp_path):
+    model = parse("(float[7,19] x) => (float[7,19] y) { a = Identity(x)  y = Neg(a) }")
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(tmp_path / "out.onnx")
+    ort.InferenceSession(model.SerializeToString(), options)
+    assert [path.name for path in tmp_path.iterdir()] == ["out.onnx"]
+    assert [node.op_type for node in onnx.load(tmp_path / "out.onnx").graph.node] == ["Neg"]
+
+
 def test_profiling(ort, session, tmp_path):
     assert session.end_profiling() == ""
     options = ort.SessionOptions()

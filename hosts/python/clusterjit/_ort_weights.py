@@ -58,7 +58,7 @@ def _parse(onnx: Any, model: str | bytes) -> Any:
 
 def _load_other_external_data(onnx: Any, proto: Any, folder: str, given: dict[str, bytes]) -> None:
     helper = onnx.external_data_helper
-    for tensor in helper._get_all_tensors(proto):
+    for tensor in proto.graph.initializer:
         entries = {entry.key: entry.value for entry in tensor.external_data}
         if not helper.uses_external_data(tensor) or entries.get("location") in given:
             continue

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
 from clusterjit import _native, ort_compat
 from clusterjit._ort_weights import with_weights
-from clusterjit.errors import Error, InputError, ModelError
+from clusterjit.errors import Error, InputError, ModelError, OptionError
 from clusterjit.listeners import Listener, ListenerHandle, Relay
 from clusterjit.metadata import ModelMetadata, Node, NodeArg, node_arg
 from clusterjit.ops import Op, describe_ops
@@ -87,7 +87,10 @@ class InferenceSession(OrtSession):
         ort_compat.warn_of_other_providers(providers or settings._providers)
         for keyword in _IGNORED_KEYWORDS:
             options.pop(keyword, None)
-        model = with_weights(_path_or_bytes(path_or_bytes), settings)
+        content = _path_or_bytes(path_or_bytes)
+        if settings.optimized_model_filepath:
+            _save_optimized(content, settings)
+        model = with_weights(content, settings)
         settings._initializers, settings._external_data = {}, {}
         given = _as_text(settings._as_options() | options)
         recipe = Recipe(model, given, settings, list(extra_outputs), tuple(ops))
@@ -216,10 +219,20 @@ class InferenceSession(OrtSession):
         self.close()
 
 
+def _save_optimized(model: str | bytes, settings: ort_compat.SessionOptions) -> None:
+    from clusterjit.optimize import _rewrite
+
+    if settings._initializers or settings._external_data:
+        raise OptionError("optimized_model_filepath cannot be used with weights in SessionOptions")
+    _rewrite(model, settings.optimized_model_filepath)
+
+
 def _unpickle(cls: type[InferenceSession], version: int, *fields: Any) -> InferenceSession:
     if version != _PICKLE_FORMAT:
         raise Error(f"this session was pickled by a newer clusterjit, in format {version}")
-    return cls._from_recipe(Recipe(*fields))
+    recipe = Recipe(*fields)
+    settings = ort_compat.SessionOptions._copy_of(recipe.settings)  # Adds newer releases' fields.
+    return cls._from_recipe(recipe._replace(settings=settings))
 
 
 def resolve_options(options: Mapping[str, object]) -> _native.Options:
