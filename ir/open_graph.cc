@@ -28,6 +28,7 @@ ValueId OpenGraph::Take(OpenGraph& owner, ValueId id) {
     const ValueInfo& value = outer->graph.values[outer_id];
     entry->second = outer->constants.contains(outer_id) ? AddConstant(value.name, value.constant)
                                                         : Add({value.name, value.type});
+    graph.values[entry->second].type = value.type;  // A constant's elements may be absent.
   }
   return entry->second;
 }

@@ -227,6 +227,8 @@ def test_clusterjit_opt_reads_dumps_back(tmp_path):
     for dump in [*graphs, prim]:
         assert opt(dump).stdout == dump.read_text()
     assert opt(graphs[0], "--cluster", "--outline-clusters").stdout == graphs[-1].read_text()
+    lowered = opt(graphs[-1], "--lower-to-prim", "--example-extent=9").stdout
+    assert lowered.replace('"cluster_0"', '"cluster"') == prim.read_text()
     for stage in ("kernels", "mlir", "llvm", "asm"):
         dump = prim.with_suffix(f".{stage}")
         again = opt(prim, f"--emit={stage}", "--cpu=x86-64-v2", "--disable=kernel_fusion").stdout

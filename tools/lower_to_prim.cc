@@ -1,5 +1,6 @@
 #include "tools/lower_to_prim.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/status/status_macros.h"
@@ -24,6 +25,12 @@ absl::StatusOr<LoweringInput> ExampleOf(const ValueInfo& value, bool is_read, in
   return input;
 }
 
+// False for a weight, even one that was read from text and so has no elements.
+bool IsFedOrComputed(const Graph& graph, ValueId id) {
+  const auto makes = [&](const Node& node) { return std::ranges::count(node.outputs, id) > 0; };
+  return std::ranges::count(graph.inputs, id) > 0 || std::ranges::any_of(graph.nodes, makes);
+}
+
 absl::StatusOr<LoweredGraph> LowerCluster(const Graph& graph, const Node& cluster, int64_t extent) {
   const Graph& body = *cluster.bodies[0].graph;
   const std::vector<bool> read = InputsReadByLowering(body, OpTable::Builtin());
@@ -31,6 +38,7 @@ absl::StatusOr<LoweredGraph> LowerCluster(const Graph& graph, const Node& cluste
   for (size_t i = 0; i < read.size(); ++i) {
     ABSL_ASSIGN_OR_RETURN(inputs.emplace_back(),
                           ExampleOf(graph.values[cluster.inputs[i]], read[i], extent));
+    inputs.back().is_weight |= !IsFedOrComputed(graph, cluster.inputs[i]);
   }
   return LowerGraph(body, OpTable::Builtin(), inputs);
 }

@@ -149,6 +149,8 @@ class Exporter {
     const ValueId id = IsConstant(value)
                            ? target.AddConstant(NameOf(value).str(), ElementsOf(value))
                            : target.Add({NameOf(value).str(), TypeOf(value)});
+    // A weight that was read from text has a type, but no elements.
+    if (!target.graph.values[id].constant.present()) target.graph.values[id].type = TypeOf(value);
     places_[value] = {&target, id};
     return id;
   }
