@@ -34,7 +34,7 @@ class Case:
 
 
 @functools.cache
-def _fetch(name: str) -> pathlib.Path:
+def fetch(name: str) -> pathlib.Path:
     output = subprocess.check_output([sys.executable, FETCHER, name], text=True)
     return pathlib.Path(output.splitlines()[-1])
 
@@ -68,7 +68,7 @@ def _image() -> Feeds:
 
 
 def _model(name: str, file: str, feeds: Callable[[], Feeds]) -> Case:
-    return Case(name, "models", lambda: (_fetch(file), feeds()))
+    return Case(name, "models", lambda: (fetch(file), feeds()))
 
 
 CASES = [
@@ -88,6 +88,6 @@ CASES = [
     _model("resnet50", "resnet50", _image),
     Case("mobilenet_v2", "models", lambda: (mobilenet.build(), _image())),
     # A last-bit difference moves an activation to the next quantisation step, and that spreads.
-    Case("minilm_int8", "int8", lambda: (_fetch("minilm-int8"), _sentences(1, 128)), tolerance=0.1),
+    Case("minilm_int8", "int8", lambda: (fetch("minilm-int8"), _sentences(1, 128)), tolerance=0.1),
 ]
 MODEL_SUITES = ("models", "int8")

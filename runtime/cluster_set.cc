@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdlib>
 #include <list>
 #include <mutex>
 #include <thread>
@@ -12,6 +13,7 @@
 #include "frontend/lower.h"
 #include "runtime/cluster_runner.h"
 #include "runtime/environment.h"
+#include "runtime/library.h"
 #include "runtime/names.h"
 #include "runtime/op_set.h"
 #include "runtime/plan.h"
@@ -92,7 +94,9 @@ absl::StatusOr<std::unique_ptr<ClusterSet>> ClusterSet::Create(const SessionConf
   return absl::WrapUnique(new ClusterSet(std::move(impl)));
 }
 
-ClusterSet::ClusterSet(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
+ClusterSet::ClusterSet(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {
+  [[maybe_unused]] static const int registered = std::atexit(Shutdown);
+}
 
 ClusterSet::~ClusterSet() {
   // A listener may drop the set during a background job, which cannot wait for itself.

@@ -18,6 +18,7 @@ constexpr int64_t kQuestionIntervalNs = 20'000'000;
 // become rarer, so that they take a fiftieth of the time.
 constexpr int64_t kIntervalPerAnswerTime = 50;
 constexpr int64_t kLongestIntervalNs = 300'000'000;
+constexpr int64_t kClockNotRead = -1;
 
 thread_local InterruptionScope* current_scope = nullptr;
 
@@ -53,8 +54,13 @@ bool InterruptionScope::ShouldStop() {
   if (config_.cancellation != nullptr && config_.cancellation->cancelled()) stopped_ = true;
   if (stopped_.load(std::memory_order_relaxed)) return true;
   if (current_scope != this || !config_.should_stop || asking_) return false;
+  // A tiny run gets no further than its first check, and so never reads the clock.
+  if (next_question_ns_ == 0) {
+    next_question_ns_ = kClockNotRead;
+    return false;
+  }
   const int64_t now = CoarseNanoseconds();
-  if (next_question_ns_ == 0) next_question_ns_ = now + kQuestionIntervalNs;
+  if (next_question_ns_ == kClockNotRead) next_question_ns_ = now + kQuestionIntervalNs;
   if (now < next_question_ns_) return false;
 
   asking_ = true;

@@ -131,6 +131,16 @@ def test_a_handler_that_returns_lets_the_run_go_on_and_one_that_raises_ends_it()
         session.run(None, {"x": 1, "go": True})
 
 
+def test_a_kernel_that_is_long_enough_to_be_cut_into_slices_does_all_its_work():
+    size = 2603
+    x = np.random.default_rng(0).integers(-3, 4, (size, size)).astype(np.float32)
+    model = parse(f"(float[{size},{size}] x) => (y) {{ y = MatMul(x, x) }}")
+    (y,) = clusterjit.InferenceSession(model, threads=1).run(None, {"x": x})
+    # Freivalds' check, which is exact on small integers.
+    probe = np.random.default_rng(1).integers(1, 1000, size).astype(np.float64)
+    np.testing.assert_array_equal(y @ probe, x @ (x @ probe))
+
+
 def test_the_library_installs_no_signal_handler(tmp_path):
     (tmp_path / "model.onnx").write_bytes(slow_to_compile(2).SerializeToString())
     run_python(

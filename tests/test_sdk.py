@@ -97,6 +97,11 @@ def test_exports_the_functions_of_the_header_and_nothing_else(sdk):
     assert symbols("--defined-only", sdk / "lib/libclusterjit.so") == declared
 
 
+def test_has_the_provider_for_onnxruntime(sdk):
+    exported = symbols("--defined-only", sdk / "lib/libclusterjit_ort.so")
+    assert exported >= {"CreateEpFactories", "ReleaseEpFactory"}
+
+
 def test_shares_no_cpp_symbol_with_a_host(sdk):
     libraries = list((sdk / "lib").glob("*.so"))
     cpp = {name for name in symbols(*libraries) if name.startswith("_Z")}

@@ -174,7 +174,7 @@ nb::object EinsumRunner::Compute(absl::Span<PyObject* const> operands, PyObject*
     inputs.emplace_back(Tensor::Borrow(planned.element.dtype, input_shape, PyArray_DATA(array)));
   }
   Tensor destination;
-  RunConfig config;
+  RunConfig config{.should_stop = SignalHandlerRaised};
   if (out != nullptr && PyArray_TYPE(AsArray(out)) == AsDescr(dtype_)->type_num &&
       PyArray_ISCARRAY(AsArray(out)) && !is_column_major_) {
     destination = Tensor::Borrow(element_.dtype, output_shape_, PyArray_DATA(AsArray(out)));
