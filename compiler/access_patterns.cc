@@ -45,13 +45,13 @@ bool SplitOneVar(Stage& stage, Context& context) {
   return false;
 }
 
-// The cost of one vector access, in instructions.
-double AccessCost(const std::optional<Dim>& stride, bool is_store, double lanes) {
+// The cost of one vector access, in instructions. In a sum, no arithmetic hides a gather.
+double AccessCost(const std::optional<Dim>& stride, bool is_store, bool is_summed, double lanes) {
   if (stride == 0 || stride == 1) return 1;
   if (!is_store && stride && stride->is_constant() && stride->constant() >= -1 &&
       stride->constant() <= 4)
     return 4;
-  return is_store ? 3 * lanes : 1.5 * lanes;
+  return is_store ? 3 * lanes : (is_summed ? 3 : 1.5) * lanes;
 }
 
 int64_t ExprCost(const Expr& expr) {
@@ -70,7 +70,8 @@ double VectorCost(const Stage& stage, const Var* var, const Context& context, bo
   double outer = is_reduced ? 12 : 0;
   const auto access_cost = [&](const Access& access, bool is_store) {
     if (!is_store && may_repack && IsWorthRepacking(access, stage, context)) return 1.0;
-    return AccessCost(dependence.Stride(context.Offset(access)), is_store, lanes);
+    return AccessCost(dependence.Stride(context.Offset(access)), is_store, !stage.reduced.empty(),
+                      lanes);
   };
   for (size_t id = 0; id < stage.exprs.size(); ++id) {
     const Expr& expr = stage.exprs[id];

@@ -25,10 +25,11 @@ enum class Optimization : uint8_t {
   kLoopFusion,
   kVectors,
   kUnrollAndJam,
+  kSplitSums,
 };
 inline constexpr std::string_view kOptimizationNames[] = {
-    "row_reciprocal", "winograd",      "inlining",    "epilogues", "micro_kernels",
-    "repacking",      "kernel_fusion", "loop_fusion", "vectors",   "unroll_and_jam"};
+    "row_reciprocal", "winograd",    "inlining", "epilogues",      "micro_kernels", "repacking",
+    "kernel_fusion",  "loop_fusion", "vectors",  "unroll_and_jam", "split_sums"};
 
 // Something that could not be done well for the node at position `origin`.
 struct Note {

@@ -15,6 +15,8 @@ constexpr size_t kMaxStages = 12;
 // A kernel should leave work for this many threads, unless it is too small for threads.
 constexpr double kMinPoints = 8;
 constexpr double kSmallWork = 16384;
+constexpr double kLongSum = 16;
+constexpr double kNegligible = 64;  // Points of work for each byte that passes between stages.
 
 // How a group of stages uses each buffer.
 struct Usage {
@@ -179,6 +181,15 @@ class Fuser {
     }
     if (work <= kSmallWork) return nullptr;
     const double points = context_.Estimate(kernel.shared);
+    // Transposing the few results of a long sum would tie its loops to their order.
+    const Stage& first = kernel.stages[0];
+    const Stage& added = kernel.stages.back();
+    if (kernel.stages.size() == 2 && !first.contraction && added.reduced.empty() &&
+        added.exprs.size() == 1 && context_.Estimate(first.reduced) >= kLongSum)
+      return "";
+    // Merging a few partial sums would cost their producer its tasks, and save no traffic.
+    if (points < context_.Estimate(before.shared) && passed_bytes * points * kNegligible < work)
+      return "";
     // A large rhs is better streamed once, unless what passes between stages would leave the cache.
     const auto sure_points =
         static_cast<double>(Context::LowEstimate(Product(ExtentsOf(kernel.shared))));

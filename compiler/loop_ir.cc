@@ -218,7 +218,8 @@ std::string ToString(const Stage& stage, int first_variable) {
     absl::StrAppend(&text, "micro-kernel %", c->lhs, " * %", c->rhs, " row=", name(c->row),
                     " column=", name(c->column), " tile=", c->rows, "x", c->vectors, "x", c->lanes,
                     " block=", c->block, c->is_packed ? " packed" : "",
-                    c->prefetches ? " prefetch" : "", c->in_groups ? " groups" : "", "\n");
+                    c->prefetches ? " prefetch" : "", c->copies_panels ? " copied" : "",
+                    c->in_groups ? " groups" : "", "\n");
   } else {
     absl::StrAppend(&text, "vector=", name(stage.vector_var), " ", stage.unroll, "x", stage.lanes,
                     " jam=", name(stage.jam_var), " ", stage.jam, "\n");

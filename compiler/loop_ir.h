@@ -98,7 +98,8 @@ struct Contraction {
   int rows = 0;
   bool is_packed = false;  // `rhs` lies panel after panel, in the order in which it is read.
   bool prefetches = false;
-  bool in_groups = false;  // Each step takes 32 bits of adjacent numbers from either side.
+  bool copies_panels = false;  // Each block of a panel is first copied into the workspace.
+  bool in_groups = false;      // Each step takes 32 bits of adjacent numbers from either side.
   // If not 0, the outermost reduced variable advances in blocks of this many.
   int64_t block = 0;
 

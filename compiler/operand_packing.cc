@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include "absl/strings/str_cat.h"
 #include "compiler/access_patterns.h"
@@ -14,6 +15,10 @@ constexpr int64_t kMinColumns = 4;
 // With fewer rows, a copy of an operand that changes between runs costs more than it saves.
 constexpr double kMinRowsToTranspose = 3;
 constexpr double kMinRowsToCompact = 24;
+// So many rows make one tile, which copies each panel for itself as it goes.
+constexpr double kMaxRowsToCopyPanels = 128;
+// Transposing an element takes as long as this many multiply-adds in the micro-kernel.
+constexpr double kTransposeCost = 32;
 
 Shape DimsOf(const std::vector<Var>& vars) {
   Shape dims;
@@ -134,6 +139,62 @@ std::optional<Var> SplitGroups(Stage& stage, Context& context) {
   return group;
 }
 
+// The multiply-adds that the stage is worth with `column` of `rhs`, idle lanes and copies included.
+double ColumnCost(const Stage& stage, const Var& column, const Access& rhs, bool suits_result,
+                  const Context& context) {
+  const auto extent = static_cast<double>(context.Estimate(column.extent));
+  const double lanes = RegisterLanes(stage, context);
+  double moved = suits_result ? 0 : context.Estimate(stage.parallel);
+  if (context.Offset(rhs).StrideOf(column.id) != 1)
+    moved += context.Estimate(VarsOf(rhs, stage.AllVars(), stage, context));
+  return context.Estimate(stage.AllVars()) * std::ceil(extent / lanes) * lanes / extent +
+         moved * kTransposeCost;
+}
+
+// A column of the other operand, `lhs`, if that spares transposing a much larger `rhs` in each run.
+std::optional<Var> CheaperColumn(const Stage& stage, const Var& column, const Access& lhs,
+                                 const Access& rhs, const std::vector<Var>& preferred,
+                                 const Context& context) {
+  if (ReadsConstants(rhs, stage, context) || !IsStatic(ExtentsOf(stage.AllVars())) ||
+      context.Offset(rhs).StrideOf(column.id) == 1) {
+    return std::nullopt;
+  }
+  std::optional<Var> best;
+  double least = 0.9 * ColumnCost(stage, column, rhs, column.id == preferred[0].id, context);
+  for (const Var& var : preferred) {
+    if (context.Offset(rhs).Mentions(var.id) || !context.Offset(lhs).Mentions(var.id) ||
+        context.Estimate(var.extent) < kMinColumns) {
+      continue;
+    }
+    const double cost = ColumnCost(stage, var, lhs, var.id == preferred[0].id, context);
+    if (cost < least) {
+      least = cost;
+      best = var;
+    }
+  }
+  return best;
+}
+
+// A sum that must gather a large operand does better to transpose it first, square by square.
+bool IsWorthTransposing(const Access& load, int vector_var, const Stage& stage,
+                        const Context& context) {
+  constexpr double kMinElements = 4096;
+  const Dim offset = context.Offset(load);
+  const std::vector<Var> vars = VarsOf(load, stage.AllVars(), stage, context);
+  const auto is_long = [&](const Var& var) { return context.Estimate(var.extent) >= 8; };
+  const Buffer& buffer = context.buffer(load.buffer);
+  const double size = context.Estimate(vars);
+  const bool is_direct = std::ranges::all_of(offset.Symbols(), [&](int id) {
+    return id < context.iteration_symbol() || (stage.FindVar(id) != nullptr && offset.StrideOf(id));
+  });
+  return !stage.reduced.empty() && !stage.is_constant && is_direct && size >= kMinElements &&
+         size * ByteSize(buffer.dtype) <= static_cast<double>(context.Estimate(buffer.Bytes())) &&
+         offset.Mentions(vector_var) && is_long(*stage.FindVar(vector_var)) &&
+         StrideEstimate(load, vector_var, context) > 4 &&
+         std::ranges::any_of(
+             vars, [&](const Var& var) { return is_long(var) && offset.StrideOf(var.id) == 1; });
+}
+
 // The best of `preferred` for the columns, with `a` and `b` swapped so that `b` moves along it.
 std::optional<Var> ChooseColumn(const Stage& stage, ExprId& a, ExprId& b,
                                 const std::vector<Var>& preferred, const Context& context) {
@@ -158,7 +219,11 @@ std::optional<Var> ChooseColumn(const Stage& stage, ExprId& a, ExprId& b,
     }
   }
   if (rhs == a) std::swap(a, b);
-  return best;
+  if (!best) return best;
+  const std::optional<Var> cheaper =
+      CheaperColumn(stage, *best, stage.exprs[a].access, stage.exprs[b].access, preferred, context);
+  if (cheaper) std::swap(a, b);
+  return cheaper ? cheaper : best;
 }
 
 }  // namespace
@@ -193,7 +258,10 @@ std::string PlanContraction(Stage& stage, ExprId a, ExprId b, const std::vector<
   const bool is_spread = rows >= kMinRowsToCompact && row_bytes > 1024 &&
                          row_bytes * context.Estimate(stage.reduced) >
                              static_cast<double>(context.tiling().l2_bytes) / 2;
-  if (!is_contiguous || is_constant || is_spread || group)
+  const bool must_pack = !is_contiguous || is_constant || group;
+  contraction.copies_panels = is_spread && !must_pack && rows <= kMaxRowsToCopyPanels &&
+                              IsStatic(ExtentsOf(stage.parallel));
+  if (must_pack || (is_spread && !contraction.copies_panels))
     PackPanels(stage, group, context, stages);
   if (group) stage.ReplaceVar(group->id, 0, {});
   contraction.in_groups = group.has_value();
@@ -209,7 +277,11 @@ int RepackSmallOperands(Stage& stage, Context& context, std::vector<Stage>& stag
   const Access* found = DominantLoad(stage, context);
   const Access dominant = found == nullptr ? Access() : *found;
   for (Expr& load : stage.exprs) {
-    if (load.kind != Expr::Kind::kLoad || !IsWorthRepacking(load.access, stage, context)) continue;
+    if (load.kind != Expr::Kind::kLoad ||
+        (!IsWorthRepacking(load.access, stage, context) &&
+         !IsWorthTransposing(load.access, vector_var, stage, context))) {
+      continue;
+    }
     const std::optional<Dim> stride = context.Offset(load.access).StrideOf(vector_var);
     if (stride == 0 || stride == 1) continue;
     std::vector<Var> vars = VarsOf(load.access, stage.AllVars(), stage, context);

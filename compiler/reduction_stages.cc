@@ -17,6 +17,7 @@ using prim::Instruction;
 using prim::Op;
 
 constexpr int64_t kMaxPlanarChannels = 4;
+constexpr double kMinRowsToGather = 16;
 
 bool SameFill(const Tensor& a, const Tensor& b) { return a.DoubleAt(0) == b.DoubleAt(0); }
 
@@ -134,13 +135,28 @@ void StageBuilder::DescribeReduce(Reduction& reduction) {
   reduction.stage.reduced_value = reduction.inliner.Element(instruction.operands[0], index);
 }
 
-// An operand that is not a view of a buffer, such as a constant, gets one.
+// An operand that is not a view of a buffer, such as a constant, gets one. So does one whose
+// columns are made of several axes that lie apart, if many rows read it.
 ExprId StageBuilder::LoadOf(Reduction& reduction, Id value, const Shape& index) {
+  Stage& stage = reduction.stage;
   const ExprId element = reduction.inliner.Element(value, index);
-  if (reduction.stage.exprs[element].kind == Expr::Kind::kLoad) return element;
+  if (stage.exprs[element].kind == Expr::Kind::kLoad) {
+    const Access& load = stage.exprs[element].access;
+    const bool has_scattered_columns = reduction.instruction.op == Op::kContraction &&
+                                       !stage.parallel.empty() &&
+                                       !context_.Offset(load).StrideOf(stage.parallel.back().id);
+    if (!has_scattered_columns ||
+        context_.Estimate(VarsOf(load, stage.parallel, stage, context_)) * kMinRowsToGather >
+            context_.Estimate(stage.parallel)) {
+      return element;
+    }
+  }
   const BufferId buffer = NewBuffer(value, {}, std::nullopt);
   WriteTo(buffer, CopyStages(Whole(value), plan_[value].is_constant));
-  return reduction.inliner.Load(buffer, index);
+  const ExprId load = reduction.inliner.Load(buffer, index);
+  // The load that it replaces would have the columns split again.
+  if (stage.exprs[element].kind == Expr::Kind::kLoad) stage.exprs[element] = stage.exprs[load];
+  return load;
 }
 
 void StageBuilder::DescribeContraction(Reduction& reduction) {

@@ -8,6 +8,7 @@
 
 #include "compiler/contraction_rewrites.h"
 #include "compiler/program_writer.h"
+#include "compiler/split_sums.h"
 
 namespace clusterjit::compiler {
 namespace {
@@ -148,7 +149,7 @@ class Rewriter {
 }  // namespace
 
 prim::Program Rewrite(const prim::Program& program, Context& context) {
-  return Rewriter(program, context).Run();
+  return SplitSums(Rewriter(program, context).Run(), context);
 }
 
 }  // namespace clusterjit::compiler

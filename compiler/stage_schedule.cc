@@ -76,20 +76,38 @@ int FindJamVar(const Stage& stage, int64_t min_extent, const Context& context,
   return -1;
 }
 
+// Whether folding a row's lanes costs more than the row, so that neighbours should fold together.
+bool HasShortRows(const Stage& stage, int64_t cost, const Context& context) {
+  constexpr int64_t kMaxCost = 6;
+  return cost <= kMaxCost && stage.reduced.size() == 1 && stage.inner_stores.empty() &&
+         ProvablyAtMost(stage.reduced[0].extent, int64_t{2} * stage.lanes) &&
+         !stage.parallel.empty() && context.Estimate(stage.parallel.back().extent) >= 3 &&
+         std::ranges::all_of(stage.stores, [&](const Store& store) {
+           return store.access.index[0].StrideOf(stage.parallel.back().id) == 1;
+         });
+}
+
 void ChooseJam(Stage& stage, int64_t cost, const Context& context) {
   constexpr int64_t kMaxJammedCost = 24;
   constexpr int kSharingJam = 4;
+  constexpr int kSmallestSquare = 4;
   if (cost > kMaxJammedCost || stage.is_ordered || !context.Enabled(Optimization::kUnrollAndJam))
     return;
   if (stage.reduced.empty()) {
     // A square of neighbours can be loaded by rows and transposed in registers.
-    stage.jam_var = FindJamVar(
-        stage, stage.lanes, context, [](const auto& along_vector, const auto& along_var) {
-          const bool is_short =
-              along_vector && along_vector->is_constant() && along_vector->constant() <= 4;
-          return along_vector && !is_short && along_var == 1;
-        });
-    if (stage.jam_var >= 0) stage.jam = stage.lanes;
+    const int64_t width = context.Estimate(stage.FindVar(stage.vector_var)->extent);
+    for (int side = stage.lanes; side >= std::min(stage.lanes, kSmallestSquare); side /= 2) {
+      if (side > width) continue;
+      stage.jam_var =
+          FindJamVar(stage, side, context, [](const auto& along_vector, const auto& along_var) {
+            const bool is_short =
+                along_vector && along_vector->is_constant() && along_vector->constant() <= 4;
+            return along_vector && !is_short && along_var == 1;
+          });
+      if (stage.jam_var < 0) continue;
+      stage.jam = stage.lanes = side;
+      break;
+    }
   } else if (std::ranges::count(stage.parallel, stage.vector_var, &Var::id) > 0) {
     // Neighbours share the vectors of an operand, such as a depthwise filter.
     stage.jam_var = FindJamVar(stage, kSharingJam, context,
@@ -97,6 +115,9 @@ void ChooseJam(Stage& stage, int64_t cost, const Context& context) {
                                  return along_vector == 1 && along_var == 0;
                                });
     if (stage.jam_var >= 0) stage.jam = kSharingJam;
+  } else if (HasShortRows(stage, cost, context)) {
+    stage.jam_var = stage.parallel.back().id;
+    stage.jam = stage.lanes;
   }
 }
 

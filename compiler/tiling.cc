@@ -245,7 +245,11 @@ class Tiler {
       contraction.rows = contraction.rows > 8 ? 6 : contraction.rows;
     const Dim sums =
         contraction.block == 0 ? Dim(contraction.rows) * contraction.panel() : rows * columns;
-    stage.workspace = AddScratch(sums * ByteSize(stage.exprs[stage.reduced_value].dtype));
+    // The copy of a panel comes first.
+    Shape copied = ExtentsOf(stage.reduced);
+    if (contraction.block != 0) copied[0] = contraction.block;
+    const Dim copy = contraction.copies_panels ? Product(copied) * contraction.panel() : 0;
+    stage.workspace = AddScratch((copy + sums) * ByteSize(stage.exprs[stage.reduced_value].dtype));
     contraction.prefetches = contraction.is_packed && kernel_.stages.size() == 1;
   }
 

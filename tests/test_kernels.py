@@ -22,6 +22,7 @@ OPTIMIZATIONS = [
     "loop_fusion",
     "vectors",
     "unroll_and_jam",
+    "split_sums",
 ]
 
 

@@ -107,11 +107,51 @@ class ContractionEmitter {
   Val Sums(const Strip& strip, const Dim& first, const Dim& row, int vector) {
     const Dim offset = c_.block == 0 ? (row - first) * Width(strip)
                                      : strip.column * rows_.extent + row * Width(strip);
-    return frame_.Address(frame_.Address(frame_.scratch, stage_.workspace, DType::kU8),
-                          offset + int64_t{vector} * c_.lanes, sum_type_);
+    Shape copied = ExtentsOf(stage_.reduced);
+    if (c_.block != 0) copied[0] = c_.block;
+    const Dim copy = c_.copies_panels ? Product(copied) * c_.panel() : 0;
+    return Workspace(copy + offset + int64_t{vector} * c_.lanes);
+  }
+
+  Val Workspace(const Dim& offset) {
+    return frame_.Address(frame_.Address(frame_.scratch, stage_.workspace, DType::kU8), offset,
+                          sum_type_);
+  }
+
+  // Where the copy of the strip's block of the rhs has a vector, at a step of the sum.
+  Val Copied(const Strip& strip, Point& step, int vector) {
+    Dim position = stage_.reduced[0].dim() - block_ * c_.block;
+    for (const Var& var : absl::MakeSpan(stage_.reduced).subspan(1))
+      position = position * var.extent + var.dim();
+    return Workspace(step.Resolve(position) * Width(strip) + int64_t{vector} * c_.lanes);
+  }
+
+  // Meanwhile the next panel is drawn into the L2 cache.
+  void CopyPanel(const Strip& strip) {
+    std::vector<std::function<Val(Point&)>> rhs;
+    for (int j = 0; j < strip.vectors; ++j)
+      rhs.push_back(Cursor(rhs_, c_.column, strip.column + int64_t{j} * c_.lanes));
+    SumOver(batch_, 0, 1, {}, [&](Point point, const Vals&) {
+      for (int j = 0; j < strip.vectors; ++j) {
+        const Val address = rhs[j](point);
+        e_.Prefetch(frame_.Address(address, c_.panel() + c_.lanes - 1, rhs_.dtype), 2);
+        e_.Store(Copied(strip, point, j),
+                 Load(address, rhs_, c_.lanes, j + 1 == strip.vectors ? strip.mask : Val()));
+      }
+      return Vals();
+    });
+  }
+
+  // With no epilogue, storing the sums where they belong takes no more code than keeping them.
+  bool StoresDirectly() const {
+    const compiler::Store& store = stage_.stores[0];
+    return c_.block == 0 && stage_.stores.size() == 1 &&
+           stage_.exprs[store.value].kind == Expr::Kind::kReduced &&
+           store.access.index[0].StrideOf(c_.column) == 1 && store.access.index[0].StrideOf(c_.row);
   }
 
   void EmitStrip(const Strip& strip) {
+    if (c_.copies_panels) CopyPanel(strip);
     const Dim groups = CeilDiv(rows_.extent, c_.rows);
     if (c_.prefetches) PlanPrefetch(strip, groups);
     const std::optional<std::vector<int64_t>> remainders = PossibleRemainders(rows_, c_.rows);
@@ -137,9 +177,11 @@ class ContractionEmitter {
                 [&] { multiply(first + frame_.Name(left & (-2 * rows)), rows); });
         }
       }
-      frame_.IfEqual(block_, blocks_ - 1, [&] {
-        frame_.Loop(count, [&](const Dim& i) { Epilogue(strip, first, first + i); });
-      });
+      if (!StoresDirectly()) {
+        frame_.IfEqual(block_, blocks_ - 1, [&] {
+          frame_.Loop(count, [&](const Dim& i) { Epilogue(strip, first, first + i); });
+        });
+      }
       return ahead.empty() ? Vals()
                            : Vals{e_.Advance(ahead[0], prefetch_step_ * frame_.Value(BlockSteps()),
                                              DType::kU8)};
@@ -230,9 +272,9 @@ class ContractionEmitter {
     const auto step = [&](Point point, Vals sums) {
       Vals columns;
       for (int j = 0; j < strip.vectors; ++j) {
-        const Val address = rhs[j](point);
-        columns.push_back(
-            Load(address, rhs_, c_.lanes, j + 1 == strip.vectors ? strip.mask : Val()));
+        const Val mask = j + 1 == strip.vectors ? strip.mask : Val();
+        columns.push_back(c_.copies_panels ? e_.Load(Copied(strip, point, j), sum_type_, c_.lanes)
+                                           : Load(rhs[j](point), rhs_, c_.lanes, mask));
       }
       for (int i = 0; i < rows; ++i) {
         const Val repeated = e_.Splat(Load(lhs[i](point), lhs_, 1, {}), c_.lanes);
@@ -255,6 +297,7 @@ class ContractionEmitter {
     const bool is_main = rows == c_.rows && strip.vectors == c_.vectors;
     sums = SumOver(batch_, 0, is_main ? kUnroll : 1, sums, step);
     sums.resize(sums.size() - ahead.size());
+    if (StoresDirectly()) return StoreSums(strip, row, sums);
 
     const auto place = [&](size_t k) {
       return Sums(strip, first, row + static_cast<int64_t>(k / strip.vectors),
@@ -270,6 +313,17 @@ class ContractionEmitter {
       sums = e_.If(frame_.Value(block_) > 0, add_earlier_blocks, [&] { return sums; });
     }
     for (size_t k = 0; k < sums.size(); ++k) e_.Store(place(k), sums[k]);
+  }
+
+  void StoreSums(const Strip& strip, const Dim& row, const Vals& sums) {
+    for (int64_t k = 0; k < std::ssize(sums); ++k) {
+      const int64_t vector = k % strip.vectors;
+      Point point = batch_.At(c_.row, row + k / strip.vectors)
+                        .AtLanes(c_.column, strip.column + vector * c_.lanes, c_.lanes,
+                                 vector + 1 == strip.vectors ? strip.mask : Val());
+      point.SetReduced(sums[k]);
+      point.Store(stage_.stores[0]);
+    }
   }
 
   Vals SumOver(const Point& point, size_t level, int unroll, const Vals& sums,

@@ -55,7 +55,8 @@ class LoopEmitter {
       return var.id == stage_.vector_var || var.id == stage_.jam_var;
     });
     ForEachPoint(frame_, Point(frame_, stage_), outer, [&](const Point& point) {
-      if (stage_.jam > 1) return Jammed(point);
+      if (stage_.jam > 1 && reduces_lanes_) return ShortRows(point);
+      if (stage_.jam > 1) return stage_.reduced.empty() ? Squares(point) : Jammed(point);
       if (stage_.vector_var < 0 || reduces_lanes_) return Finish({point});
       WholeVectors({point});
       LastVectors(point);
@@ -64,6 +65,87 @@ class LoopEmitter {
 
  private:
   const Var& vector_var() const { return *stage_.FindVar(stage_.vector_var); }
+
+  // The last square of a row or column overlaps its neighbour, whose stores it repeats.
+  void Squares(const Point& point) {
+    const Var& rows = *stage_.FindVar(stage_.jam_var);
+    const Var& columns = vector_var();
+    const int side = stage_.lanes;
+    const auto along = [&](const Var& var, const std::function<void(const Dim&)>& body) {
+      const bool is_ragged = PossibleRemainders(var, side) != std::vector<int64_t>();
+      frame_.Loop(CeilDiv(var.extent, side), [&](const Dim& i) {
+        body(is_ragged ? frame_.Name(frame_.Value(Min(i * side, var.extent - side))) : i * side);
+      });
+    };
+    const auto squares = [&] {
+      along(rows, [&](const Dim& row) {
+        Points points;
+        for (int i = 0; i < side; ++i)
+          points.emplace_back(point.At(rows.id, row + i)).Hoist(hoistable_);
+        along(columns, [&](const Dim& column) {
+          Points vectors;
+          for (const Point& start : points)
+            vectors.push_back(start.AtLanes(columns.id, column, side));
+          LoadSquares(points[0], column, vectors);
+          Finish(std::move(vectors));
+        });
+      });
+      return Vals();
+    };
+    const auto row_by_row = [&] {
+      frame_.Loop(rows.extent, [&](const Dim& row) {
+        frame_.Loop(CeilDiv(columns.extent, side), [&](const Dim& i) {
+          Finish({point.At(rows.id, row)
+                      .AtLanes(columns.id, i * side, side,
+                               frame_.Mask(columns.extent - i * side, side))});
+        });
+      });
+      return Vals();
+    };
+    const auto holds_square = [&](const Var& var) {
+      return var.possible_extents.empty() ? ProvablyAtMost(side, var.extent)
+                                          : std::ranges::min(var.possible_extents) >= side;
+    };
+    if (holds_square(rows) && holds_square(columns)) {
+      squares();
+    } else {
+      e_.If(frame_.Value(Min(rows.extent, columns.extent)) >= side, squares, row_by_row);
+    }
+  }
+
+  // Folds the lanes of as many rows as there are lanes, into one vector of their results. Past the
+  // end, the last row is repeated.
+  void ShortRows(const Point& point) {
+    const Var& rows = *stage_.FindVar(stage_.jam_var);
+    const int lanes = stage_.lanes;
+    const bool is_ragged = PossibleRemainders(rows, lanes) != std::vector<int64_t>();
+    std::vector<int64_t> evens, odds;
+    for (int64_t lane = 0; lane < lanes; ++lane) {
+      evens.push_back(2 * lane);
+      odds.push_back(2 * lane + 1);
+    }
+    frame_.Loop(CeilDiv(rows.extent, lanes), [&](const Dim& group) {
+      const Dim first = group * lanes;
+      Vals sums;
+      for (int i = 0; i < lanes; ++i) {
+        const Points row = {
+            point.At(rows.id, is_ragged ? Min(first + i, rows.extent - 1) : first + i)};
+        const Vals parts = Reduce(row, 0, Identities(row));
+        sums.push_back(
+            Combine(stage_.reducer, FoldLanes(stage_.reducer, parts[0], lanes), parts[1]));
+      }
+      for (; sums.size() > 1; sums.resize(sums.size() / 2)) {
+        for (size_t i = 0; i < sums.size(); i += 2) {
+          sums[i / 2] = Combine(stage_.reducer, e_.Shuffle(sums[i], sums[i + 1], evens),
+                                e_.Shuffle(sums[i], sums[i + 1], odds));
+        }
+      }
+      const Val mask = is_ragged ? frame_.Mask(rows.extent - first, lanes) : Val();
+      Points results = {point.AtLanes(rows.id, first, lanes, mask)};
+      results[0].SetReduced(sums[0]);
+      StoreAll(results, stage_.stores);
+    });
+  }
 
   void Jammed(const Point& point) {
     const Var& var = *stage_.FindVar(stage_.jam_var);
@@ -97,7 +179,6 @@ class LoopEmitter {
                       stage_.exprs[store.value].dtype);
         }
       }
-      if (stage_.reduced.empty() && points.size() > 1) LoadSquares(points[0], i * step, vectors);
       Finish(std::move(vectors));
     });
   }

@@ -149,8 +149,10 @@ Value Multiply(const Factor& lhs, const Factor& rhs, const Labels& result,
   if (columns.size() < 2) return Contract(lhs.value, lhs.labels, rhs.value, rhs.labels, result);
   const Factor a = MergeColumns(lhs, columns, extents);
   const Factor b = MergeColumns(rhs, columns, extents);
-  const Labels merged = Difference(result, {columns.begin(), columns.end() - 1});
-  return Reshape(Contract(a.value, a.labels, b.value, b.labels, merged), ShapeOf(result, extents));
+  const Labels written = Union(Difference(result, columns), columns);
+  const Labels merged = Difference(written, {columns.begin(), columns.end() - 1});
+  const Value product = Contract(a.value, a.labels, b.value, b.labels, merged);
+  return Arrange({Reshape(product, ShapeOf(written, extents)), written}, result, extents);
 }
 
 absl::Status LowerEinsum(OpContext& c) {

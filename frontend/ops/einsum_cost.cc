@@ -4,6 +4,7 @@
 #include <cmath>
 #include <initializer_list>
 #include <limits>
+#include <utility>
 
 namespace clusterjit {
 namespace {
@@ -11,6 +12,8 @@ namespace {
 constexpr double kVectorBytes = 64;
 constexpr double kNever = std::numeric_limits<double>::infinity();
 constexpr double kCyclesPerKernel = 40;
+// A product that must be transposed afterwards has to be this much better on paper.
+constexpr double kDoubt = 1.1;
 // As in compiler/operand_packing.cc.
 constexpr double kMinColumns = 4;
 constexpr double kMinRowsToTranspose = 3;
@@ -54,8 +57,8 @@ class Estimator {
     const double width = std::max(problem_.extents[last], 1.0);
     const double vectors = Size(labels) / width * Vectors(width);
     if (labels.back() == last) return vectors * 2 + 2 * Traffic(labels);
-    const bool in_squares = std::min(width, problem_.extents[labels.back()]) >= lanes_;
-    return vectors * (in_squares ? 6 : lanes_ * 1.5) + 2 * Traffic(labels);
+    const double side = std::min({width, problem_.extents[labels.back()], lanes_});
+    return Size(labels) * (side < 4 ? 2 : 1 / std::sqrt(side)) + 2 * Traffic(labels);
   }
 
   // The result's last labels serve as columns if they can. Otherwise it is transposed afterwards.
@@ -77,11 +80,15 @@ class Estimator {
       columns.insert(columns.begin(), *label);
       if (const double cycles = estimate(columns); cycles < best.cycles) best = {cycles, columns};
     }
-    if (best.cycles < kNever) return best;
-    for (const int64_t label : result) {
-      if (is_shared(label)) continue;
-      const Labels written = Union(Difference(result, {label}), {label});
-      best.cycles = std::min(best.cycles, estimate({label}) + Copy(written, result.back()));
+    for (const auto& [owner, other] : {std::pair(lhs, rhs), std::pair(rhs, lhs)}) {
+      const Labels own = Difference(owner.labels, other.labels);
+      for (auto first = own.begin(); first != own.end(); ++first) {
+        columns.assign(first, own.end());
+        const Labels written = Union(Difference(result, columns), columns);
+        if (written == result) continue;
+        const double cycles = (estimate(columns) + Copy(written, result.back())) * kDoubt;
+        if (cycles < best.cycles) best = {cycles, columns};
+      }
     }
     return best;
   }

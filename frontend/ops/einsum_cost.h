@@ -16,8 +16,8 @@ struct EinsumFactor {
 
 struct ProductCost {
   double cycles = 0;
-  // The result's last labels, all from one factor, that are best taken as one axis: the columns of
-  // a matrix product. Empty if the step is not run as one.
+  // The labels, all from one factor, that are best taken as one axis: the columns of a matrix
+  // product, which is then transposed unless the result ends with them. Empty for other steps.
   Labels columns;
 };
 
