@@ -3,11 +3,15 @@
 usage: python -m benchmarks.einsum_measure JSON_ARGUMENTS
 """
 
+import contextlib
+import itertools
 import json
 import os
+import pathlib
 import statistics
 import sys
 import time
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -36,6 +40,25 @@ def settle() -> None:
             return
 
 
+@contextlib.contextmanager
+def threads_apart() -> Iterator[None]:
+    """Keeps workers off the caller's core, where a virtual machine's scheduler often wakes them.
+
+    XLA's caller only waits, so its workers get a core each.
+    """
+    cores = sorted(os.sched_getaffinity(0))
+    in_turn = itertools.cycle(cores)
+    for task in pathlib.Path("/proc/self/task").iterdir():
+        with contextlib.suppress(OSError):  # The thread has ended.
+            is_xlas = "XLAEigen" in (task / "comm").read_text()
+            os.sched_setaffinity(int(task.name), [next(in_turn)] if is_xlas else cores[1:] or cores)
+    os.sched_setaffinity(0, cores[:1])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
 def median_seconds(call: Call, seconds: float) -> float:
     samples: list[float] = []
     calls = 1
@@ -46,6 +69,23 @@ def median_seconds(call: Call, seconds: float) -> float:
         samples.append((time.perf_counter() - start) / calls)
         calls = max(1, int(SAMPLE_SECONDS / samples[-1]))
     return statistics.median_low(samples)
+
+
+def take_turns(
+    calls: dict[str, Call], threads: int, rounds: int, seconds: float
+) -> dict[str, float]:
+    """An engine's time is the best of its rounds."""
+    times: dict[str, float] = {}
+    for _ in range(rounds):
+        for engine, call in calls.items():
+            if threads > 1:
+                settle()
+            times[engine] = min(median_seconds(call, seconds), times.get(engine, np.inf))
+        peers = {engine: t for engine, t in times.items() if engine not in einsum_engines.OURS}
+        for engine, taken in peers.items():
+            if taken > HOPELESS * min(peers.values()):
+                calls.pop(engine, None)
+    return times
 
 
 def time_equation(
@@ -73,17 +113,8 @@ def time_equation(
         if row["same_choice"]:
             del calls["timed"]
 
-    times: dict[str, float] = {}
-    for _ in range(rounds):
-        for engine, call in calls.items():
-            if threads > 1:
-                settle()
-            times[engine] = min(median_seconds(call, seconds), times.get(engine, np.inf))
-        peers = {engine: t for engine, t in times.items() if engine not in einsum_engines.OURS}
-        for engine, taken in peers.items():
-            if taken > HOPELESS * min(peers.values()):
-                calls.pop(engine, None)
-    return row | {"seconds": times}
+    with threads_apart():
+        return row | {"seconds": take_turns(calls, threads, rounds, seconds)}
 
 
 def main(names: list[str], dtypes: list[str], **arguments: Any) -> None:

@@ -31,6 +31,9 @@ struct ExportableModel {
 // `model` has been loaded with `table`. Fails if a part of it could not be written again.
 absl::StatusOr<ExportableModel> ImportForExport(const Model& model, const OpTable& table);
 
+// The IR version that came with `opset`.
+int64_t IrVersionFor(int opset);
+
 // Converts to another version of the default domain, with ONNX's own converter.
 absl::Status ConvertOpset(ExportableModel& model, int opset, const OpTable& table);
 

@@ -23,12 +23,6 @@ namespace {
 // The oldest that runtimes still load.
 constexpr int kOldestCommonOpset = 7;
 
-// The IR version that came with `opset`.
-int64_t IrVersionFor(int opset) {
-  constexpr int kFirstOpsets[] = {9, 10, 11, 12, 15, 19, 21, 23, 24, 25};  // Of versions 4, 5...
-  return 3 + std::ranges::count_if(kFirstOpsets, [&](int first) { return first <= opset; });
-}
-
 void CountReplacedNodes(const onnx::GraphProto& graph, const std::set<std::string>& functions,
                         ExportableModel& model) {
   for (const onnx::NodeProto& node : graph.node()) {
@@ -74,6 +68,11 @@ std::string CauseOf(const std::exception& error) {
 }
 
 }  // namespace
+
+int64_t IrVersionFor(int opset) {
+  constexpr int kFirstOpsets[] = {9, 10, 11, 12, 15, 19, 21, 23, 24, 25};  // Of versions 4, 5...
+  return 3 + std::ranges::count_if(kFirstOpsets, [&](int first) { return first <= opset; });
+}
 
 absl::StatusOr<ExportableModel> ImportForExport(const Model& loaded, const OpTable& table) {
   ABSL_ASSIGN_OR_RETURN(SplitModel split, SplitOffRawData(loaded.source.model.view));

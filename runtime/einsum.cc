@@ -1,8 +1,10 @@
 #include "runtime/einsum.h"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <fstream>
 #include <numeric>
 #include <utility>
 
@@ -55,10 +57,23 @@ absl::Status CheckOperands(const EinsumCall& call) {
   return CheckElement(call.result, "the result");
 }
 
+// The least of the machine's memory, the container's, the address space and the option.
 double AvailableBytes(const Options& options) {
-  const int64_t physical = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  return static_cast<double>(options.memory_limit > 0 ? std::min(options.memory_limit, physical)
-                                                      : physical);
+  static const int64_t kInstalled = [] {
+    int64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    for (const char* file : {"memory.max", "memory/memory.limit_in_bytes"}) {
+      int64_t limit = 0;
+      if (std::ifstream(absl::StrCat("/sys/fs/cgroup/", file)) >> limit) {
+        bytes = std::min(bytes, limit);
+      }
+    }
+    return bytes;
+  }();
+  rlimit address_space{RLIM_INFINITY, RLIM_INFINITY};
+  getrlimit(RLIMIT_AS, &address_space);
+  const int64_t allowed = options.memory_limit > 0 ? options.memory_limit : kInstalled;
+  return std::min(static_cast<double>(std::min(allowed, kInstalled)),
+                  static_cast<double>(address_space.rlim_cur));
 }
 
 }  // namespace

@@ -7,22 +7,25 @@
 #include <fstream>
 #include <limits>
 #include <memory>
+#include <string>
 #include <utility>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "runtime/cores.h"
+#include "runtime/disk_cache.h"
 #include "runtime/fingerprint.h"
 #include "runtime/library.h"
 #include "runtime/session.h"
+#include "runtime/warnings.h"
 
 namespace clusterjit {
 namespace {
 
+constexpr int kRecordVersion = 1;
 constexpr int kRounds = 4;
 constexpr double kSecondsPerRound = 0.005;
 // A candidate that is this many times slower than another is not timed again.
@@ -80,14 +83,8 @@ std::string TypeText(EinsumElement element) {
   return absl::StrCat(element.is_complex ? "complex " : "", DTypeName(element.dtype));
 }
 
-std::string ChecksumLine(std::string_view text) {
-  return absl::StrFormat("checksum %016x\n", Fingerprint(text));
-}
-
-}  // namespace
-
-absl::StatusOr<std::vector<double>> TimeCandidates(const Einsum& einsum, Options options,
-                                                   const std::function<bool(double)>& progress) {
+absl::StatusOr<std::vector<double>> Measure(const Einsum& einsum, Options options,
+                                            const std::function<bool(double)>& progress) {
   options.cache_read_only = true;
   if (options.compile_mode == Options::CompileMode::kAuto ||
       options.compile_mode == Options::CompileMode::kAsync) {
@@ -119,53 +116,66 @@ absl::StatusOr<std::vector<double>> TimeCandidates(const Einsum& einsum, Options
   return seconds;
 }
 
-size_t FastestCandidate(const std::vector<double>& seconds) {
-  const auto fastest = std::ranges::min_element(seconds);
-  return seconds[0] <= *fastest * kNoise ? 0 : fastest - seconds.begin();
-}
-
-EinsumRecord::EinsumRecord(const Einsum& einsum, const Options& options)
-    : candidates_(einsum.candidates().size()) {
+// What a stored record starts with; the times follow. A record only ranks the plans that this
+// process has made, so it can give no wrong result.
+std::string RecordHeader(const Einsum& einsum, const Options& options) {
   const EinsumCall& call = einsum.call();
-  header_ = absl::StrCat("einsum ", call.equation);
+  std::string header = absl::StrCat("einsum ", call.equation);
   for (const EinsumCall::Operand& operand : call.operands) {
-    absl::StrAppend(&header_, " ", TypeText(operand.element), "[",
-                    absl::StrJoin(operand.shape, ","), "]");
+    absl::StrAppend(&header, " ", TypeText(operand.element), "[", absl::StrJoin(operand.shape, ","),
+                    "]");
   }
-  absl::StrAppend(&header_, "\nversion ", kFormatVersion, "\nresult ", TypeText(call.result),
+  absl::StrAppend(&header, "\nversion ", kRecordVersion, "\nresult ", TypeText(call.result),
                   "\ncompiler ", CompilerIdentity(), "\nmachine ", CpuName(), ", ", HostCpuLevel(),
                   "\noptions threads=", options.threads == 0 ? UsableCores() : options.threads);
   for (const char* name : {"cpu", "precision", "disable", "auto_jit"}) {
-    absl::StrAppend(&header_, " ", name, "=", options.Get(name).value_or(""));
+    absl::StrAppend(&header, " ", name, "=", options.Get(name).value_or(""));
   }
-  // A record only ranks the plans that this process has made, so it can give no wrong result.
   for (const EinsumPlan& plan : einsum.candidates()) {
-    absl::StrAppend(&header_, "\ncandidate ", absl::StrJoin(einsum.SpellSteps(plan), " "));
+    absl::StrAppend(&header, "\ncandidate ", absl::StrJoin(einsum.SpellSteps(plan), " "));
   }
-  header_ += "\nseconds ";
-  name_ = absl::StrCat(options.cache_prefix, "__", Fingerprint(header_), "__einsum");
+  return header + "\nseconds ";
 }
 
-std::string EinsumRecord::Write(const std::vector<double>& seconds) const {
-  const std::string text = absl::StrCat(header_, absl::StrJoin(seconds, " "), "\n");
-  return text + ChecksumLine(text);
-}
-
-absl::StatusOr<std::vector<double>> EinsumRecord::Read(std::string_view text) const {
-  const size_t end = text.find('\n', header_.size());
-  if (!text.starts_with(header_) || end == std::string_view::npos ||
-      text.substr(end + 1) != ChecksumLine(text.substr(0, end + 1))) {
-    return absl::DataLossError("it is damaged, or is the record of another call");
-  }
+absl::StatusOr<std::vector<double>> LoadTimes(const DiskCache& cache, const std::string& name,
+                                              const std::string& header, size_t count) {
+  ABSL_ASSIGN_OR_RETURN(const std::string record, cache.LoadPlan(name));
+  if (!record.starts_with(header)) return absl::DataLossError("it is the record of another call");
   std::vector<double> seconds;
-  for (const std::string_view word :
-       absl::StrSplit(text.substr(header_.size(), end - header_.size()), ' ')) {
+  for (const std::string_view word : absl::StrSplit(record.substr(header.size()), ' ')) {
     if (!absl::SimpleAtod(word, &seconds.emplace_back()) || !std::isfinite(seconds.back())) {
       return absl::DataLossError("a time is not a number");
     }
   }
-  if (seconds.size() != candidates_) return absl::DataLossError("a candidate has no time");
+  if (seconds.size() != count) return absl::DataLossError("a candidate has no time");
   return seconds;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<double>> TimeCandidates(const Einsum& einsum, const Options& options,
+                                                   const std::function<bool(double)>& progress) {
+  if (options.cache_dir.empty()) return Measure(einsum, options, progress);
+  DiskCache cache(DiskCache::Config::From(options));
+  const std::string header = RecordHeader(einsum, options);
+  const std::string name =
+      absl::StrCat(options.cache_prefix, "__", Fingerprint(header), "__einsum");
+  absl::StatusOr<std::vector<double>> stored =
+      LoadTimes(cache, name, header, einsum.candidates().size());
+  if (stored.ok()) return stored;
+  if (!absl::IsNotFound(stored.status())) {
+    Warn(absl::StrCat("the stored plan ", name, " is timed again: ", stored.status().message()));
+  }
+  ABSL_ASSIGN_OR_RETURN(std::vector<double> seconds, Measure(einsum, options, progress));
+  const absl::Status written =
+      cache.StorePlan(name, absl::StrCat(header, absl::StrJoin(seconds, " "), "\n"));
+  if (!written.ok()) Warn(absl::StrCat("a timed plan is not kept: ", written.message()));
+  return seconds;
+}
+
+size_t FastestCandidate(const std::vector<double>& seconds) {
+  const auto fastest = std::ranges::min_element(seconds);
+  return seconds[0] <= *fastest * kNoise ? 0 : fastest - seconds.begin();
 }
 
 }  // namespace clusterjit

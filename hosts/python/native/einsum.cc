@@ -125,16 +125,6 @@ void BindPlanner(nb::module_& module) {
       .def("time", &Time)
       .def_static("fastest",
                   [](nb::handle seconds) { return FastestCandidate(ToVector<double>(seconds)); });
-  nb::class_<EinsumRecord>(module, "EinsumRecord")
-      .def(nb::init<const Einsum&, const Options&>())
-      .def("name", [](const EinsumRecord& record) { return ToStr(record.name()); })
-      .def("write",
-           [](const EinsumRecord& record, nb::handle seconds) {
-             return ToBytes(record.Write(ToVector<double>(seconds)));
-           })
-      .def("read", [](const EinsumRecord& record, const nb::bytes& text) {
-        return ToTuple(ValueOrRaise(Subject::kInput, record.Read({text.c_str(), text.size()})));
-      });
 }
 
 void BindRunner(nb::module_& module) {

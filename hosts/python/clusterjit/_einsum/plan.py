@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from clusterjit import _native, _optional
-from clusterjit._einsum import search
+from clusterjit._einsum import progress
 from clusterjit._einsum.request import Request
 from clusterjit.errors import InputError, OptionError
 from clusterjit.session import InferenceSession, resolve_options
@@ -76,7 +76,9 @@ class EinsumPlan:
         self._seconds: tuple[float, ...] | None = None
         self._chosen = 0
         if request.strategy == "timed" and self._computes:
-            self._seconds = search.candidate_times(self._einsum, request.equation, options)
+            title = f"Timing {self._einsum.count()} plans for {request.equation}"
+            with progress.bar(title) as report:
+                self._seconds = self._einsum.time(options, report)
             self._chosen = self._einsum.fastest(self._seconds)
         self._session: Any = None
         self._native_runner: _native.EinsumRunner | None = None
