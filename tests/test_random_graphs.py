@@ -5,14 +5,10 @@ import dataclasses
 import numpy as np
 import pytest
 
-import clusterjit
 from differential import oracle, second_opinion, shrink, trial
 
-# Each of the later ones has found a fault.
-SEEDS = [*range(200)]
 
-
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", range(200))
 def test_compiled_code_matches_the_oracle(seed):
     case = trial.random_trial(seed)
     assert trial.run(case)["graphs"] == 1
@@ -24,9 +20,7 @@ def test_the_bounds_are_tight_enough_to_show_a_small_error():
     changed = caught = 0
     for seed in range(120):
         case = trial.random_trial(seed)
-        try:
-            values = oracle.evaluate(case.model, case.runs[0])
-        except clusterjit.Error:
+        if (values := case.values[0]) is None:
             continue
         for want in (values[output.name] for output in case.model.graph.output):
             if want.dtype == np.float32 and (size := oracle.largest(want.center)):

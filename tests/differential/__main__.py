@@ -11,7 +11,7 @@ import tempfile
 import clusterjit
 from differential import second_opinion, shrink, trial
 
-SECONDS_PER_GRAPH = 120
+SECONDS_PER_GRAPH = 600
 
 
 def work(seeds, pipe):

@@ -79,6 +79,13 @@ def matmul(g, x):
         g.add("MatMul", x, right_operand(g, x, x.dtype))
 
 
+def matmul_of_merged_axes(g, x):
+    """The product then steps through several axes of its operand's buffer at once."""
+    require(x.rank >= 3 and count(x.shape))
+    merged = g.add("Reshape", x, g.ints(*[0] * (x.rank - 2), -1))
+    (matmul if x.dtype.itemsize > 1 else integer_matmul)(g, merged)
+
+
 def gemm(g, x):
     require(x.rank == 2 and x.is_float)
     flip_a, flip_b, columns = g.pick([0, 1]), g.pick([0, 1]), g.extent()
@@ -120,6 +127,7 @@ def einsum(g, x):
 STEPS = {
     reduce: 10,
     matmul: 12,
+    matmul_of_merged_axes: 5,
     softmax: 4,
     gemm: 5,
     einsum: 3,

@@ -247,11 +247,8 @@ class NodeOracle:
         return np.inf if spread > 0.05 * scale else np.where(np.isfinite(y), radius, 0)
 
 
-def evaluate(model, feeds, until=None):
-    """The values by name, up to those of the node `until`.
-
-    Raises clusterjit.Error if the graph is invalid for these feeds.
-    """
+def evaluate(model, feeds):
+    """Every value by name. Raises clusterjit.Error if the graph is invalid for these feeds."""
     graph = model.graph
     weights = {w.name: numpy_helper.to_array(w) for w in graph.initializer}
     values = {name: Bounded.exactly(array) for name, array in {**weights, **feeds}.items()}
@@ -264,6 +261,4 @@ def evaluate(model, feeds, until=None):
             operands = [values[name] for name in node.input if name]
             results = NodeOracle(node, operands, [dtypes[name] for name in node.output]).results()
             values.update(zip(node.output, results, strict=True))
-            if node.name == until:
-                break
     return values

@@ -7,7 +7,6 @@ import numpy as np
 import onnxruntime
 from onnxruntime.capi import onnxruntime_pybind11_state as ort_errors
 
-import clusterjit
 from differential import oracle
 from differential.data import BOOL, FLOAT32, FLOAT64, INTEGERS
 from differential.trial import Mismatch
@@ -34,6 +33,9 @@ def is_settled_elsewhere(node, arrays, dtypes):
     if node.op_type in ("Cast", "CastLike") and not integers and dtypes[0] in INTEGERS:
         limits = np.iinfo(dtypes[0])
         return bool(np.any((arrays[0] < limits.min) | (arrays[0] > limits.max)))
+    if node.op_type.startswith("Reduce") and integers:
+        # The specification is silent on overflow, where it saturates and NumPy wraps.
+        return np.abs(arrays[0].astype(FLOAT64)).max() > (1 if "Prod" in node.op_type else 100)
     if node.op_type in ("Div", "Mod") and integers:
         return bool(np.any(arrays[1] <= 0))  # It traps on division by zero.
     return False
@@ -42,9 +44,7 @@ def is_settled_elsewhere(node, arrays, dtypes):
 def ask(trial, seed):
     """Raises Mismatch if it disagrees with the oracle. Returns counts."""
     node = random.Random(seed).choice(trial.model.graph.node)
-    try:
-        values = oracle.evaluate(trial.model, trial.runs[0], until=node.name)
-    except clusterjit.Error:
+    if (values := trial.values[0]) is None:
         return collections.Counter()
     arrays = [values[name].array() for name in node.input if name]
     dtypes = [values[name].dtype for name in node.output]

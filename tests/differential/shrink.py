@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 
 import clusterjit
-from differential import oracle, trial
+from differential import trial
 from differential.builder import declare
 
 
@@ -73,9 +73,7 @@ def _simpler(old, fails):
 
 
 def _cut_at_each_node(old, outputs):
-    try:
-        values = oracle.evaluate(old.model, old.runs[0])
-    except clusterjit.Error:
+    if (values := old.values[0]) is None:
         return
     for node in reversed(old.model.graph.node):
         if not set(node.output) & set(outputs):

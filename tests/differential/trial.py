@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import dataclasses
+import functools
 import random
 
 import numpy as np
@@ -25,6 +26,16 @@ class Trial:
     model: onnx.ModelProto
     options: dict
     runs: list  # The feeds of each run, which all use one session.
+
+    @functools.cached_property
+    def values(self):
+        """What the oracle says of each run, or None where the graph is invalid for its feeds."""
+        values = []
+        for feeds in self.runs:
+            values.append(None)
+            with contextlib.suppress(clusterjit.Error):
+                values[-1] = oracle.evaluate(self.model, feeds)
+        return values
 
 
 def random_options(choose, model):
@@ -81,10 +92,8 @@ def run(trial):
     """Raises Mismatch or clusterjit.Error on a fault. Returns counts of what was checked."""
     counts = collections.Counter()
     session = clusterjit.InferenceSession(trial.model, cache_dir="", profile=True, **trial.options)
-    for feeds in trial.runs:
-        try:
-            values = oracle.evaluate(trial.model, feeds)
-        except clusterjit.Error:
+    for feeds, values in zip(trial.runs, trial.values, strict=True):
+        if values is None:
             counts["invalid runs"] += 1
             with contextlib.suppress(clusterjit.Error):
                 session.run(None, feeds)  # It may fail, but must not crash.
