@@ -80,8 +80,28 @@ class Tiler {
     buffer.shape[axis] = CeilDiv(buffer.shape[axis], multiple) * multiple;
   }
 
+  // The buffers from which one load of a micro-kernel may take elements of several rows, which must
+  // therefore stay adjacent.
+  std::set<BufferId> ReadAcrossRows() const {
+    std::set<BufferId> buffers;
+    for (const Stage& stage : kernel_.stages) {
+      if (!stage.contraction) continue;
+      const Contraction& contraction = *stage.contraction;
+      if (contraction.in_groups) buffers.insert(stage.exprs[contraction.lhs].access.buffer);
+      const Access& rhs = stage.exprs[contraction.rhs].access;
+      const int innermost = context_.buffer(rhs.buffer).InnermostAxis();
+      for (int axis = 0; axis < rhs.index.size(); ++axis) {
+        if (axis != innermost && rhs.index[axis].Mentions(contraction.column)) {
+          buffers.insert(rhs.buffer);
+        }
+      }
+    }
+    return buffers;
+  }
+
   // Scratch offsets leave out the shared variables until those are final.
   void Linearize() {
+    const std::set<BufferId> unpadded = ReadAcrossRows();
     for (Stage& stage : kernel_.stages) {
       stage.ForEachAccess([&](Access& access, bool) {
         const Buffer* layout = &context_.buffer(access.buffer);
@@ -92,7 +112,8 @@ class Tiler {
             scratch.shared_is_inner |= layout->InnermostAxis() == static_cast<int>(axis);
             scratch.point.shape[axis] = 1;
           }
-          if (!scratch.shared_is_inner) AlignRows(scratch.point);
+          if (!scratch.shared_is_inner && !unpadded.contains(access.buffer))
+            AlignRows(scratch.point);
           // The first access is the store, whose shared axes every later access has too.
           layout = &scratch_.try_emplace(access.buffer, std::move(scratch)).first->second.point;
           for (size_t axis = 0; axis < access.index.size(); ++axis) {

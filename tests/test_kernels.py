@@ -9,7 +9,15 @@ from onnx import numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 import clusterjit
-from helpers import Events, assert_close, assert_ran_compiled, onnxruntime_session, parse, random
+from helpers import (
+    Events,
+    assert_close,
+    assert_matches_onnxruntime,
+    assert_ran_compiled,
+    onnxruntime_session,
+    parse,
+    random,
+)
 
 OPTIMIZATIONS = [
     "row_reciprocal",
@@ -137,6 +145,17 @@ def test_each_optimization_can_be_switched_off(optimization):
 )
 def test_stages_share_a_kernel(name, disabled, expected, tmp_path):
     assert steps(name, tmp_path, disable=disabled, cpu="x86-64-v3") == expected
+
+
+@pytest.mark.parametrize("cpu", ["native", "x86-64-v2"])
+@pytest.mark.parametrize("width", [15, 35, 131])
+def test_a_micro_kernel_reads_across_the_rows_of_a_fused_operand(width, cpu):
+    graph = f"""(float[33,4,3,{width}] x, float[3,1] bias, float[7,4] w) => (float[33,7,?] y)
+    <int64[3] shape = {{33, 4, -1}}> {{
+        t = Add(x, bias)  a = Softmax(t)  flat = Reshape(a, shape)  y = MatMul(w, flat)
+    }}"""
+    feeds = {"x": random(33, 4, 3, width), "bias": random(3, 1), "w": random(7, 4)}
+    assert_ran_compiled(assert_matches_onnxruntime(parse(graph), feeds, cpu=cpu))
 
 
 def test_attention_over_no_keys_gives_zeros():
