@@ -46,7 +46,7 @@ def test_finds_the_node_that_split_a_cluster(tmp_path):
         ("Cos", 0, 1, 64)
     ]
     assert cells(report["clusters"], "old_nodes", "new_nodes") == [(3, 1), (3, 2)]
-    assert cells(report["fusions"], "fusion", "ops") == [("lost", "1 Exp, 1 Neg, 1 Sin")]
+    assert cells(report["fusions"], "fusion", "ops") == [("lost", "Sin, Exp, Neg")]
     assert ("opset.ai.onnx", 20, 21) in cells(report["settings"], "setting", "old", "new")
 
     back = clusterjit.diff(new, old, dims={"N": 64}, exclude_ops="Cos", profile=True)

@@ -53,6 +53,14 @@ def test_says_what_to_install(machine):
     assert message.startswith("dev: install micromamba") and message.count("\n") == 1
 
 
+def test_installs_viewers_only_as_root(machine):
+    command = f"install_viewers '{ROOT}/third_party'"
+    apt = {"apt-get": 'echo RAN "$@" >&2'}
+    assert "RAN install -qq --no-install-recommends" in machine(command, id="echo 0", **apt)
+    message = machine(command, id="echo 1000", **apt)
+    assert "RAN" not in message and "sudo apt-get install" in message and "chromium" in message
+
+
 def test_refuses_other_platforms(machine):
     message = machine("install_toolchain .", status=1, uname="echo Darwin arm64")
     assert "only on Linux x86-64, not on Darwin arm64" in message

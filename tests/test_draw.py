@@ -105,6 +105,20 @@ def test_collapses_large_models():
     assert len(boxes(without_scopes, max_cluster_size=2)) == 2 + 12
 
 
+def test_keeps_left_out_nodes_in_sight_in_a_large_model():
+    shown = texts(clusterjit.draw(models.layers(), exclude_nodes="*/Sin_7").svg())
+    assert {f"/net/layer.{i}/Sin_7" for i in range(6)} <= set(shown)
+
+
+def test_draws_one_edge_for_what_feeds_every_layer():
+    model = models.layers()
+    for node in model.graph.node[5::20]:
+        node.op_type = "Add"
+        node.input.append("x")
+    edges = layout(clusterjit.draw(model))["edges"]
+    assert len(edges) == 1 + 5 + 1 and sum("lhead" in edge for edge in edges) == 1
+
+
 def test_lays_out_in_the_given_direction():
     def is_wide(rankdir):
         _, _, width, height = layout(clusterjit.draw(models.mlp(), rankdir=rankdir))["bb"].split(

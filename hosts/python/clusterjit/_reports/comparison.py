@@ -12,7 +12,7 @@ from clusterjit._reports import snapshot
 from clusterjit._reports.outputs import paths_among
 from clusterjit._reports.report import Report
 from clusterjit._reports.snapshot import Kernel, Node, Snapshot
-from clusterjit._reports.tables import Cell, Table, histogram_text, ratio
+from clusterjit._reports.tables import Cell, Table, kernel_ops_text, ratio
 from clusterjit.errors import InputError, OptionError
 from clusterjit.session import ModelSource
 
@@ -50,7 +50,7 @@ def _measures(side: Snapshot) -> dict[str, Cell]:
         measures["clusters"] = len({node.cluster for node in side.nodes} - {""})
         measures["unclustered_nodes"] = sum(not node.cluster for node in side.nodes)
     if side.kernels is not None:
-        measures["kernels"] = len(side.kernels)
+        measures["kernel_steps"] = len(side.kernels)
         if seconds := _seconds(side.kernels):
             measures["kernel_seconds"] = seconds
     return measures
@@ -128,7 +128,7 @@ class _Comparison:
 
     def _describe(self, nodes: Iterable[Node]) -> tuple[str, str]:
         ordered = sorted(nodes, key=self._positions.__getitem__)
-        ops = histogram_text(collections.Counter(node.op for node in ordered))
+        ops = kernel_ops_text(node.op for node in ordered)
         return ops, ", ".join(node.name for node in ordered)
 
     def _fused_only_in(
@@ -140,7 +140,8 @@ class _Comparison:
                 homes[node].add(kernel.nodes)
         # A node that is in no kernel of its cluster, such as a view, says nothing about fusion.
         left_out = {now for was, now in self._pairs.items() if not (was.cluster and now.cluster)}
-        for nodes in dict.fromkeys(kernel.nodes for kernel in side):
+        kernels = {kernel.nodes for kernel in side}
+        for nodes in sorted(kernels, key=lambda k: sorted(map(self._positions.__getitem__, k))):
             common = {node for node in nodes if node in left_out or node in homes}
             pieces = {piece for node in common for piece in homes.get(node, ())}
             if len(common) > 1 and not any(common <= piece for piece in pieces):

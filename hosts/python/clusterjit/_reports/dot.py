@@ -1,8 +1,10 @@
 """A graph in Graphviz's DOT language. Text from the model is shown as it is."""
 
+import collections
 import html
 import unicodedata
 from collections.abc import Iterable, Iterator
+from typing import TypeAlias
 
 from clusterjit._reports.graph import (
     Graph,
@@ -13,6 +15,9 @@ from clusterjit._reports.graph import (
     shape_text,
 )
 from clusterjit.proto.analysis_pb2 import Analysis
+
+Box: TypeAlias = Group | Vertex
+Values: TypeAlias = dict[int, Analysis.Value]
 
 _FONT = "Helvetica,Arial,sans-serif"
 _INK = "#1f2937"
@@ -42,8 +47,8 @@ def _line(text: str, size: int, colour: str = _FAINT_INK, bold: bool = False) ->
     return f'<font point-size="{size}" color="{colour}">{content}</font>' if text.strip() else ""
 
 
-def _label(lines: Iterable[str]) -> str:
-    rows = "".join(f"<tr><td>{line}</td></tr>" for line in lines if line)
+def _label(lines: Iterable[str], align: str = "center") -> str:
+    rows = "".join(f'<tr><td align="{align}">{line}</td></tr>' for line in lines if line)
     return f'<<table border="0" cellspacing="0" cellpadding="1">{rows}</table>>' if rows else '""'
 
 
@@ -111,13 +116,15 @@ class _Writer:
     def __init__(self, graph: Graph, opened: set[Group]) -> None:
         self._graph = graph
         self._opened = opened
-        self._boxes: dict[Vertex, Group | Vertex] = {}
+        self._boxes: dict[Vertex, Box] = {}
+        self._parents: dict[Box, Group] = {}
 
     def children(self, group: Group, indent: str) -> Iterator[str]:
         for child in group.children:
             if isinstance(child, Group) and child in self._opened:
                 yield from self._open_group(child, indent)
             else:
+                self._parents[child] = group
                 self._boxes |= dict.fromkeys(child.vertices(), child)
                 yield indent + (_vertex(child) if isinstance(child, Vertex) else self._shut(child))
 
@@ -132,7 +139,7 @@ class _Writer:
             lines.append(_line(self._graph.summary(group), 9))
         yield f"{indent}subgraph cluster_{group.id} {{"
         attributes = _attributes(
-            label=_label(lines),
+            label=_label(lines, "left"),
             tooltip=self._group_tooltip(group),
             style='"rounded,filled,dashed"' if group.kind == "subgraph" else '"rounded,filled"',
             penwidth=1.5 if is_cluster else 0.6,
@@ -153,6 +160,7 @@ class _Writer:
             label=_label(lines),
             tooltip=self._group_tooltip(group),
             shape="box3d",
+            margin='"0.14,0.08"',
             style="filled",
             color=f'"{group.colours.line}"',
             fillcolor=f'"{group.colours.fill}"',
@@ -160,24 +168,42 @@ class _Writer:
         return f"{group.id} [{attributes}]"
 
     def edges(self) -> Iterator[str]:
-        """One for each pair of boxes. Call it after `children`."""
-        bundles: dict[tuple[Group | Vertex, Group | Vertex], dict[int, Analysis.Value]] = {}
+        """One for each pair of boxes, with a shape unless it is shown already. After `children`."""
+        fans: dict[Box, dict[Box, Values]] = collections.defaultdict(dict)
         for edge in self._graph.edges:
             source, target = self._boxes[edge.source], self._boxes[edge.target]
             if source is not target:
-                values = bundles.setdefault((source, target), {})
+                values = fans[source].setdefault(target, {})
                 if edge.value is not None:
                     values[edge.value.id] = edge.value
-        label = "xlabel" if len(bundles) > _MANY_EDGES else "label"
-        for (source, target), values in bundles.items():
-            if not values:
-                yield f"  {source.id} -> {target.id} [style=dashed]"
-                continue
-            types = list(dict.fromkeys(map(shape_text, values.values())))
-            types = types[:_MAX_EDGE_TYPES] + ["…"] * (len(types) > _MAX_EDGE_TYPES)
-            tooltip = _tooltip(f"{value.name}: {value.type}" for value in values.values())
-            text = _label(_line(f" {text}", 8) for text in types)
-            yield f"  {source.id} -> {target.id} [{label}={text} tooltip={tooltip}]"
+        label = "xlabel" if sum(map(len, fans.values())) > _MANY_EDGES else "label"
+        for source, fan in fans.items():
+            shown = set()
+            for target, values, frame in self._bundle(fan):
+                types = tuple(dict.fromkeys(map(shape_text, values.values())))
+                tooltip = _tooltip(f"{value.name}: {value.type}" for value in values.values())
+                attributes = {"tooltip": tooltip} if values else {"style": "dashed"}
+                lines = []
+                is_said = source.kind == "input" or (target.kind == "output" and len(fan) > 1)
+                if not is_said and types not in shown:
+                    shown.add(types)
+                    lines = [*types[:_MAX_EDGE_TYPES], *["…"] * (len(types) > _MAX_EDGE_TYPES)]
+                if frame:
+                    lines.append(f"to all in {frame.name}")
+                    attributes["lhead"] = f"cluster_{frame.id}"
+                if lines:
+                    attributes[label] = _label((_line(f" {text}", 8) for text in lines), "left")
+                yield f"  {source.id} -> {target.id} [{_attributes(**attributes)}]"
+
+    def _bundle(self, fan: dict[Box, Values]) -> Iterator[tuple[Box, Values, Group | None]]:
+        """What feeds every layer of a stack, such as a mask, gets one edge to the stack's frame."""
+        rest = dict(fan)
+        for frame in dict.fromkeys(self._parents[target] for target in fan):
+            layers = frame.children
+            if len(layers) > 2 and all(isinstance(box, Group) and box in fan for box in layers):
+                values = {key: value for box in layers for key, value in rest.pop(box).items()}
+                yield layers[0], values, frame
+        yield from ((target, values, None) for target, values in rest.items())
 
 
 def render(graph: Graph, opened: set[Group], rankdir: str) -> str:
@@ -188,7 +214,7 @@ def render(graph: Graph, opened: set[Group], rankdir: str) -> str:
     lines = [
         "digraph model {",
         f'  graph [rankdir={rankdir} fontname="{_FONT}" labeljust=l nodesep=0.25 ranksep=0.2 '
-        f"pad=0.15 tooltip={tooltip}]",
+        f"compound=true pad=0.15 tooltip={tooltip}]",
         f'  node [shape=box fontname="{_FONT}" margin="0.12,0.04" height=0.3]',
         f'  edge [fontname="{_FONT}" color="#8a94a3" arrowsize=0.6]',
         *writer.children(graph.root, "  "),

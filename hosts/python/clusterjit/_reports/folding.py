@@ -6,8 +6,12 @@ import itertools
 from clusterjit._reports.graph import Graph, Group, Vertex
 
 SMALL_MODEL = 80  # Nodes. It is drawn in full.
-_MAX_BOXES = 36  # In the first view of a larger one.
+# The first view of a larger one aims at 20 boxes, but takes up to 60 rather than show very few.
+_FEW_BOXES = 10
+_ENOUGH_BOXES = 20
+_MAX_BOXES = 60
 _MIN_SCOPE = 4  # Nodes.
+_MIN_LOOSE_RUN = 8  # Nodes in a row, between scopes that are much larger.
 _MAX_SCOPE_DEPTH = 8
 _MAX_CHILDREN = 60
 _MIN_PART = 24
@@ -37,8 +41,16 @@ def _group_by_scope(graph: Graph, group: Group, depth: int = 0) -> None:
             scope = scope.children[0]
             scope.name = f"{name}/{scope.name}"
         replacements[first] = scope
-    kept = (replacements.get(child, child) for child in group.children)
-    group.children = [child for child in kept if child is not None]
+    if not replacements:
+        return
+    kept = filter(None, [replacements.get(child, child) for child in group.children])
+    group.children = []
+    for is_loose, children in itertools.groupby(kept, lambda child: child.kind == "node"):
+        run = list(children)
+        if is_loose and len(run) >= _MIN_LOOSE_RUN and len(replacements) > 4 * len(run):
+            part = graph.new_group("part", "other nodes", run[0].colours)
+            part.children, run = run, [part]
+        group.children += run
 
 
 def _crossings(graph: Graph, items: list[Group | Vertex]) -> list[int]:
@@ -77,12 +89,20 @@ def _group_into_parts(graph: Graph, group: Group) -> None:
     group.children += [terminal for terminal in terminals if terminal.kind == "output"]
 
 
+def _count(boxes: list[Group | Vertex]) -> int:
+    return sum(box.kind not in ("input", "output") for box in boxes)
+
+
 def fold(graph: Graph) -> set[Group]:
     """Adds scopes and parts to a large graph. Returns the groups to show open."""
     if graph.analysis.node_count <= SMALL_MODEL:
         return set(graph.root.groups())
     for group in list(graph.root.groups()):
-        _group_by_scope(graph, group)
+        # The nodes that lie between clusters are what a reader looks for, so they stay in sight.
+        if not any(child.kind == "cluster" for child in group.children):
+            _group_by_scope(graph, group)
+        if len(group.children) == 1 and isinstance(only := group.children[0], Group):
+            group.children = only.children if only.kind == "scope" else [only]
     for group in list(graph.root.groups()):
         _group_into_parts(graph, group)
 
@@ -98,7 +118,7 @@ def fold(graph: Graph) -> set[Group]:
             for box in boxes
             for child in (box.children if isinstance(box, Group) and box in level else [box])
         ]
-        if sum(box.kind not in ("input", "output") for box in inside) > _MAX_BOXES:
+        if _count(inside) > (_MAX_BOXES if _count(boxes) < _FEW_BOXES else _ENOUGH_BOXES):
             break
         opened |= level
         boxes = inside

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from clusterjit._reports.graph import remedy_text
-from clusterjit._reports.tables import Cell, Table, histogram_text, ratio
+from clusterjit._reports.tables import Cell, Table, histogram_text, kernel_ops_text, ratio
 from clusterjit._reports.trial_run import TrialRun
 from clusterjit.analysis import walk
 from clusterjit.proto.analysis_pb2 import Analysis
@@ -130,6 +130,7 @@ def symbolic_flops(analysis: Analysis) -> Table:
 def clusters(analysis: Analysis) -> Table:
     def row(cluster: Analysis.Cluster) -> list[Cell]:
         compiled = (
+            len({kernel.symbol for kernel in cluster.kernels}),
             sum(not kernel.prologue for kernel in cluster.kernels),
             cluster.code_bytes,
             cluster.compile_seconds,
@@ -140,12 +141,12 @@ def clusters(analysis: Analysis) -> Table:
             _symbolic_flops(cluster),
             cluster.flop_share,
             *(value if cluster.kernels else None for value in compiled),
-            histogram_text({total.op: total.count for total in cluster.ops}),
             cluster.not_compiled or None,
+            histogram_text({total.op: total.count for total in cluster.ops}),
         ]
 
     return Table(
-        "cluster nodes flops flop_share kernels code_bytes compile_seconds ops not_compiled",
+        "cluster nodes flops flop_share kernels steps code_bytes compile_seconds not_compiled ops",
         map(row, analysis.clusters),
     )
 
@@ -203,22 +204,22 @@ def remarks(analysis: Analysis, trial: TrialRun) -> Table:
 def kernels(timed: list[dict[str, Any]]) -> Table:
     total = sum(kernel["seconds"] for kernel in timed)
     return Table(
-        "kernel cluster step calls seconds share gflops_per_second gb_per_second flops bytes "
-        "ops nodes",
+        "kernel seconds share gflops_per_second gb_per_second ops nodes cluster step calls "
+        "flops bytes",
         (
             (
                 kernel["kernel"].removeprefix("clusterjit_"),
-                kernel["cluster"] or None,
-                kernel["step"],
-                round(kernel["calls"]),
                 kernel["seconds"],
                 ratio(kernel["seconds"], total),
                 ratio(kernel["flops"] / 1e9 or None, kernel["seconds"]),
                 ratio(kernel["bytes"] / 1e9 or None, kernel["seconds"]),
+                kernel_ops_text(node["op"] for node in kernel["nodes"]),
+                ", ".join(node["name"] for node in kernel["nodes"]),
+                kernel["cluster"] or None,
+                kernel["step"],
+                round(kernel["calls"]),
                 round(kernel["flops"]),
                 round(kernel["bytes"]),
-                histogram_text(collections.Counter(node["op"] for node in kernel["nodes"])),
-                ", ".join(node["name"] for node in kernel["nodes"]),
             )
             for kernel in timed
         ),

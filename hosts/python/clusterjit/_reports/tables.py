@@ -1,5 +1,6 @@
 """Tables of plain values, and the units that their columns' names imply."""
 
+import collections
 import enum
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
@@ -7,7 +8,7 @@ from typing import Any, TypeAlias
 Cell: TypeAlias = str | int | float | bool | None
 Row: TypeAlias = dict[str, Any]
 
-KEY_AND_VALUE = ("key", "value")
+CONTRACTIONS = ("MatMul", "Gemm", "Conv", "Einsum", "Attention")
 
 
 class Unit(enum.StrEnum):
@@ -44,7 +45,7 @@ class Table(list[Row]):
 
     @classmethod
     def of_entries(cls, entries: Mapping[str, Cell]) -> "Table":
-        return cls(" ".join(KEY_AND_VALUE), entries.items())
+        return cls("key value", entries.items())
 
     def unit(self, row: Row, column: str) -> Unit:
         """A column's name gives its unit, or else the row's key does."""
@@ -63,6 +64,13 @@ class Table(list[Row]):
 
 def ratio(part: float | None, whole: float | None) -> float | None:
     return part / whole if part is not None and whole else None
+
+
+def kernel_ops_text(ops: Iterable[str]) -> str:
+    """Such as "MatMul, 2 Add": the contractions, then the other ops in their order."""
+    counts = collections.Counter(ops)
+    ordered = sorted(counts, key=lambda op: not any(word in op for word in CONTRACTIONS))
+    return ", ".join(f"{counts[op]} {op}" if counts[op] > 1 else op for op in ordered)
 
 
 def histogram_text(counts: Mapping[str, int]) -> str:

@@ -59,7 +59,7 @@ class _GraphData:
                 "open": box in self._opened,
                 "summary": self._graph.summary(box),
                 "mainOps": self._graph.main_ops(box),
-                "allOps": self._graph.all_ops(box),
+                "ops": collections.Counter(node.op for node in box.nodes()).most_common(),
                 "children": [self._box(child) for child in box.children],
             }
         if box.node:

@@ -6,18 +6,18 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from clusterjit import _optional
-from clusterjit._reports.tables import KEY_AND_VALUE, Cell, Table, Unit
+from clusterjit._reports.tables import Cell, Table, Unit
 from clusterjit.errors import Error
 
 # Excel's limits.
 _MAX_ROWS = 2**20 - 1
 _MAX_TEXT = 32767
 
-_MAX_WIDTH = 70  # Of a column, in characters. Longer text wraps.
+_MAX_WIDTH = 80  # Of a column, in characters. Longer text wraps.
 _MAX_LINES = 6  # Of a row.
-_FILTER_BUTTON_WIDTH = 3
 _LINE_POINTS = 15
-_MAX_BARS = 15
+_MAX_COLUMNS_BESIDE_CHART = 6
+_MAX_BARS = 20
 _BLUE = "#3B6FB6"
 
 _NUMBER_FORMATS = {
@@ -25,6 +25,7 @@ _NUMBER_FORMATS = {
     Unit.FRACTION: "0.0%",
     Unit.CHANGE: "+0.0%;-0.0%;0.0%",
 }
+_BOOLEAN_FORMAT = '"TRUE";"TRUE";"FALSE"'
 _MAGNITUDE_FORMAT = '[>=1000000000]0.0,,,"G";[>=1000000]0.0,,"M";#,##0'
 
 
@@ -40,7 +41,7 @@ class _Chart(NamedTuple):
 _CHARTS = {
     "stats_agg": [
         _Chart("Nodes removed", "pattern", "removed"),
-        _Chart("Seconds", "pattern", "time_in", "0.0000"),
+        _Chart("Seconds", "pattern", "time_in", "0.00000"),
     ],
     "node_stats": [
         _Chart("Nodes by op type", "op_type", "count"),
@@ -66,7 +67,7 @@ def _shown_width(value: Cell, unit: Unit) -> int:
         return max(map(_width, value.split("\n")))
     if value is None:
         return 0
-    return len(f"{value:.6f}" if unit == Unit.SECONDS else f"{value:,.2f}")
+    return len(f"{value:,}" if isinstance(value, int) else f"{value:,.{6 if unit == Unit.SECONDS else 2}f}")
 
 
 class _Writer:
@@ -86,17 +87,21 @@ class _Writer:
         sheet = self._book.add_worksheet(name)
         lines = [1] * len(table)
         for x, column in enumerate(table.columns):
-            # Expressions stand among the numbers in this column.
+            # Expressions stand among the numbers of FLOPs. An indent clears the filter's button.
             is_right = table.is_numeric(column) or column.endswith("flops")
+            place = {"align": "right", "indent": 2} if is_right else {"align": "left", "indent": 1}
             widths = [_shown_width(row[column], table.unit(row, column)) for row in table]
-            width = min(max([len(column) + _FILTER_BUTTON_WIDTH, *widths]), _MAX_WIDTH)
-            sheet.set_column(x, x, width + 3)
-            header = self._format(bold=True, font_color="white", bg_color=_BLUE)
+            width = min(max([len(column) + 1, *widths]), _MAX_WIDTH)
+            sheet.set_column(x, x, width * 1.1 + 4)
+            header = self._format(bold=True, font_color="white", bg_color=_BLUE, **place)
             sheet.write_string(0, x, column, header)
-            align = "right" if is_right and table.columns != KEY_AND_VALUE else "left"
+            # Text in the last column runs on to the right, and lists of nodes are too long to show.
+            wraps = is_right or column not in (table.columns[-1], "nodes")
             for y, row in enumerate(table):
-                self._write(sheet, y + 1, x, row[column], table.unit(row, column), align)
-                lines[y] = max(lines[y], -(-widths[y] // width))
+                style = place | {"text_wrap": wraps and widths[y] > width}
+                self._write(sheet, y + 1, x, row[column], table.unit(row, column), style)
+                if wraps:
+                    lines[y] = max(lines[y], -(-widths[y] // width))
         for y, count in enumerate(lines):
             if count > 1:
                 sheet.set_row(y + 1, _LINE_POINTS * min(count, _MAX_LINES))
@@ -108,15 +113,17 @@ class _Writer:
         sheet.repeat_rows(0)
         self._add_charts(sheet, name, table)
 
-    def _write(self, sheet: Any, y: int, x: int, value: Cell, unit: Unit, align: str) -> None:
+    def _write(
+        self, sheet: Any, y: int, x: int, value: Cell, unit: Unit, style: Mapping[str, object]
+    ) -> None:
         if isinstance(value, str):
-            self._write_text(sheet, y, x, value, self._format(align=align, text_wrap=True))
+            self._write_text(sheet, y, x, value, self._format(**style))
         elif isinstance(value, bool):
-            sheet.write_boolean(y, x, value, self._format(align=align))
+            sheet.write_boolean(y, x, value, self._format(**style, num_format=_BOOLEAN_FORMAT))
         elif value is not None:
             plain = "#,##0" if isinstance(value, int) else "#,##0.00"
-            style = self._format(align=align, num_format=_NUMBER_FORMATS.get(unit, plain))
-            sheet.write_number(y, x, value, style)
+            number_format = _NUMBER_FORMATS.get(unit, plain)
+            sheet.write_number(y, x, value, self._format(**style, num_format=number_format))
 
     @staticmethod
     def _write_text(sheet: Any, y: int, x: int, text: str, style: Any) -> None:
@@ -129,7 +136,9 @@ class _Writer:
             sheet.write_string(y, x, text, style)
 
     def _add_charts(self, sheet: Any, name: str, table: Table) -> None:
-        top = 1
+        """Beside a narrow table. Beside a wide one they would be out of sight, so they go below."""
+        is_narrow = len(table.columns) <= _MAX_COLUMNS_BESIDE_CHART
+        top, left = (1, len(table.columns) + 1) if is_narrow else (len(table) + 2, 0)
         for spec in _CHARTS.get(name, []):
             if not {spec.labels, spec.values} <= set(table.columns):
                 continue
@@ -159,7 +168,7 @@ class _Writer:
             chart.set_x_axis({"visible": False, "min": 0, "major_gridlines": {"visible": False}})
             rows = bars + 4
             chart.set_size({"width": 560, "height": rows * 20})
-            sheet.insert_chart(top, len(table.columns) + 1, chart, {"object_position": 3})
+            sheet.insert_chart(top, left, chart, {"object_position": 3})
             top += rows + 1
 
 

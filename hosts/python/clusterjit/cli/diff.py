@@ -1,6 +1,7 @@
 """Compares two models, or two saved benchmark runs: clusters, fusions, times and options."""
 
 import argparse
+import collections
 
 import clusterjit
 from clusterjit._reports.tables import Table
@@ -9,7 +10,8 @@ from clusterjit.cli import display, tables
 
 USAGE = "%(prog)s OLD NEW [OPTION...]"
 MAX_ROWS = 12
-MAX_NAMES_WIDTH = 60
+MAX_NAMES_WIDTH = 40
+NAME_COLUMNS = {"nodes": "node_name", "fusions": "nodes", "kernels": "nodes"}
 
 HEADERS = {
     "summary": {"key": "Measure", "old": "Old", "new": "New", "change": "Change"},
@@ -28,8 +30,8 @@ HEADERS = {
         "new_nodes": "Nodes",
         "shared_nodes": "In both",
     },
-    "nodes": {"event": "Node", "node_name": "Name", "op_type": "Op", "reason": "Why left out"},
-    "fusions": {"fusion": "Fusion", "ops": "Ops", "nodes": "Nodes"},
+    "nodes": {"event": "Nodes", "count": "Count", "op_type": "Op", "reason": "Why left out", "node_name": "Names"},
+    "fusions": {"fusion": "Fusion", "count": "Count", "ops": "Ops", "nodes": "Nodes"},
     "kernels": {
         "old_seconds": "Old time",
         "new_seconds": "New time",
@@ -48,13 +50,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_option_arguments(parser)
 
 
-def _with_short_names(table: Table) -> Table:
-    def shorten(names: str) -> str:
-        cut = names.find(", ", MAX_NAMES_WIDTH // 2)
-        return names if len(names) <= MAX_NAMES_WIDTH or cut < 0 else names[:cut] + ", ..."
+def _shorten(names: str) -> str:
+    cut = names.find(", ", MAX_NAMES_WIDTH // 2)
+    return names if len(names) <= MAX_NAMES_WIDTH or cut < 0 else names[:cut] + ", ..."
 
-    rows = ([shorten(v) if c == "nodes" else v for c, v in row.items()] for row in table)
-    return Table(" ".join(table.columns), rows)
+
+def _condensed(name: str, table: Table) -> Table:
+    """Rows that differ only in their nodes' names, as those of like layers do, become one."""
+    if name not in NAME_COLUMNS:
+        return table
+    names = NAME_COLUMNS[name]
+    others = [column for column in HEADERS[name] if column not in (names, "count")]
+    groups = collections.defaultdict(list)
+    for row in table:
+        groups[tuple(row[column] for column in others)].append(row[names])
+    rows = ((*key, len(group), _shorten(", ".join(group))) for key, group in groups.items())
+    return Table(" ".join([*others, "count", names]), rows)
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -67,7 +78,7 @@ def main(arguments: argparse.Namespace) -> int:
     display.print_line(f"Old: {arguments.old}\nNew: {arguments.new}")
     for name, table in report.items():
         limit = None if name in ("summary", "settings") else MAX_ROWS
-        tables.print_table(_with_short_names(table), HEADERS[name], limit)
+        tables.print_table(_condensed(name, table), HEADERS[name], limit)
     structure = [name for name in ("ops", "clusters", "fusions") if name in report]
     if same := [name for name in structure if not report[name]]:
         display.print_line(f"\nUnchanged: {', '.join(same)}.")

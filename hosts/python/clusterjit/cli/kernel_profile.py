@@ -4,10 +4,10 @@ import os
 from typing import Any
 
 from clusterjit._profile import Calls
+from clusterjit._reports.tables import CONTRACTIONS
 from clusterjit.cli import display
 
 NAMES_WIDTH = 36
-CONTRACTIONS = ("MatMul", "Gemm", "Conv", "Einsum", "Attention")
 
 
 def _node_names(nodes: list[dict[str, str]]) -> str:

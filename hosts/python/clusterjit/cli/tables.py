@@ -28,7 +28,7 @@ def print_table(table: Table, headers: dict[str, str], limit: int | None = None)
     )
     display.print_table([">" * table.is_numeric(c) + text for c, text in headers.items()], rows)
     if limit is not None and len(table) > limit:
-        display.print_line(f"and {len(table) - limit} more, which --json lists")
+        display.print_line(f"and {len(table) - limit} more rows; --json has all")
 
 
 def print_json(report: Report) -> None:

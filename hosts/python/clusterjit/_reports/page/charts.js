@@ -58,7 +58,8 @@ function passChart(sheets) {
   const removed = sheets.stats_agg.map((row) => ({label: row.pattern, value: row.removed}));
   const added = sum(sheets.stats_agg.map((row) => row.added));
   return chartCard("passes", "Nodes removed by each pass",
-    `The passes also added ${counted(added, "node")}.`, histogram(removed, formatNumber));
+    added ? `They also added ${counted(added, "node")}.` : "They added none.",
+    histogram(removed, formatNumber));
 }
 
 function timeline(sheets, extra) {
@@ -107,7 +108,8 @@ function roofline(kernels, extra, onPick) {
     const [x0, y0, x1, y1] = [x.at(first), y.at(first * rate), x.at(peak / rate), y.at(peak)];
     return [
       svg("path", {class: "roof", d: `M${x0} ${y0}L${x1} ${y1}H${width - 16}`}),
-      label(`${name} ${threeDigits(rate)} GB/s`, (x0 + x1) / 2, (y0 + y1) / 2 + shift, "middle",
+      label(`${name} ${threeDigits(rate)} GB/s`, x0 + 10, y0 + (10 * (y1 - y0)) / (x1 - x0) + shift,
+        "start",
         (Math.atan2(y1 - y0, x1 - x0) * 180) / Math.PI),
     ];
   });
@@ -119,7 +121,8 @@ function roofline(kernels, extra, onPick) {
     label("FLOPs per byte", (left + width) / 2, height - 6, "middle"),
     label("GFLOP/s", 11, bottom / 2, "middle", -90),
     roofs,
-    label(`float32 product ${threeDigits(peak)} GFLOP/s`, width - 16, y.at(peak) - 12, "end"),
+    svg("path", {class: "guide", d: `M${left} ${y.at(peak)}H${width - 16}`}),
+    label(`float32 product ${threeDigits(peak)} GFLOP/s`, left + 6, y.at(peak) - 6, "start"),
     points.map((kernel) => svg("circle", {
       cx: x.at(intensity(kernel)), cy: y.at(kernel.gflops_per_second),
       r: 2.5 + 18 * Math.sqrt(kernel.share), click: () => onPick(kernel),
@@ -133,7 +136,7 @@ function kernelChart(kernels) {
   const groups = new Map();
   for (const kernel of kernels) getOrAdd(groups, kernel.ops, () => []).push(kernel.seconds);
   const entries = [...groups].map(([ops, times]) =>
-    ({label: `${times.length} × ${ops.replace(/(^|, )1 /g, "$1")}`, value: sum(times)}));
+    ({label: times.length > 1 ? `${times.length} × (${ops})` : ops, value: sum(times)}));
   return chartCard("kernel-times", "Time by kernel",
     "Kernels that fuse the same ops are added up.", histogram(entries, formatSeconds));
 }

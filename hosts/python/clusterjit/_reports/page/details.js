@@ -2,23 +2,33 @@
 
 const MAX_LISTED = 30;
 
+// Lets long names and shapes break where it reads well.
+const breakable = (text) => text.split(/(?<=[/,*])/).map((piece) => [piece, html("wbr")]);
+
 function section(title, ...items) {
   const shown = items.flat().filter(Boolean);
-  const paragraphs = shown.map((item) => (typeof item === "string" ? html("p", {}, item) : item));
+  const paragraphs = shown.map((item) =>
+    typeof item === "string" ? html("p", {}, breakable(item)) : item);
   return shown.length ? [html("h3", {}, title), paragraphs] : null;
 }
 
 function linksTo(boxes, view, describe = () => "") {
   const links = boxes.slice(0, MAX_LISTED).map((box) => html("div", {},
-    html("button", {class: "link", click: () => view.reveal(box)}, box.name),
+    html("button", {class: "link", click: () => view.reveal(box)}, breakable(box.name)),
     html("p", {class: "note"}, describe(box))));
   return boxes.length > MAX_LISTED ? [...links, `and ${boxes.length - MAX_LISTED} more`] : links;
 }
 
 function describeValues(values) {
   return values.map(({name, type, weight, preview}) => html("div", {},
-    html("p", {}, name),
-    html("p", {class: "note"}, weight ? `constant ${type} ${preview}` : type)));
+    html("p", {}, breakable(name)),
+    html("p", {class: "note"}, breakable(weight ? `constant ${type} ${preview}` : type))));
+}
+
+function opList(group) {
+  const rows = group.ops.map(([op, count]) =>
+    ({label: op, amount: formatNumber(count), parts: [[count, "blue"]]}));
+  return rows.length ? bars(rows) : null;
 }
 
 function describeNeighbours(box, view) {
@@ -60,21 +70,21 @@ function describeModel(view) {
       "Drag to pan, and scroll to zoom. Enter goes to the next match of a search."),
     section("Clusters", linksTo(clusters, view, (box) => box.summary)),
     section("Left out", linksTo(leftOut, view, (box) => box.reason)),
-    section("Ops", view.root.allOps),
+    section("Ops", opList(view.root)),
   ];
 }
 
 function describeBox(box, view) {
   if (box.kind === "node") return describeNode(box, view);
   const kind = html("p", {class: "note"}, box.kind);
-  if (box.children) return [kind, section("Holds", box.summary), section("Ops", box.allOps)];
+  if (box.children) return [kind, section("Holds", box.summary), section("Ops", opList(box))];
   return [
     kind, section("Type", box.type), section("Doc string", box.doc), describeNeighbours(box, view),
   ];
 }
 
 function showDetails(box, view) {
-  const content = box ? [html("h2", {}, box.name), describeBox(box, view)] : describeModel(view);
+  const content = box ? [html("h2", {}, breakable(box.name)), describeBox(box, view)] : describeModel(view);
   setChildren(byId("details"), content);
   byId("details").scrollTop = 0;
 }

@@ -129,7 +129,7 @@ class GraphView {
   drawLeaf(box) {
     const lines = captionOf(box).map((line) => shorten(line));
     const widths = lines.map((line, i) => textWidth(line, i ? "10.5px" : "bold 13px"));
-    if (box.children) widths[0] += 36;
+    if (box.children) widths.push(widths[0] + 36, widths[1] + 24);  // Room for the toggle.
     const width = largest(widths) + (box.kind === "node" || box.children ? 20 : 32);
     const height = lines.length * LINE_HEIGHT + 10;
     const shapes = box.kind === "input" ? [] : [...(this.shapes.get(box) ?? [])];

@@ -9,7 +9,8 @@ const LAYER_GAP = 26;
 const BOX_GAP = 20;
 const WIRE_GAP = 10;
 const ORDER_SWEEPS = 6;
-const PLACE_SWEEPS = 24;
+const PLACE_SWEEPS = 40;
+const MAX_KINK = 4;
 
 function makeCell(properties = {}) {
   return {left: 0, right: 0, height: 0, rank: 0, x: 0, y: 0, above: [], below: [], ...properties};
@@ -66,7 +67,8 @@ function linkLayers(wires, layers) {
   const link = (wire, from, to, last) => {
     links.push({wire, from, to, last});
     if (from.cell.rank >= to.cell.rank) return;
-    const weight = from.cell.box || to.cell.box ? 1 : 4;  // Long wires stay straight.
+    // Long wires and chains of boxes stay straight, and the branches between them bend.
+    const weight = Boolean(from.cell.box) === Boolean(to.cell.box) ? 10 : 1;
     from.cell.below.push({cell: to.cell, offset: to.offset - from.offset, weight});
     to.cell.above.push({cell: from.cell, offset: from.offset - to.offset, weight});
   };
@@ -162,6 +164,12 @@ function layOut({cells, entries, exits, wires}) {
   for (let sweep = 0; sweep < PLACE_SWEEPS; sweep++) {
     const sides = sweep >= 4 ? ["above", "below"] : [sweep % 2 ? "below" : "above"];
     for (const layer of sweep % 2 ? [...layers].reverse() : layers) placeLayer(layer, sides);
+  }
+
+  // The sweeps leave kinks of a few pixels, which the gaps can take up.
+  for (const cell of layers.flat()) {
+    const near = cell.above.find((next) => Math.abs(next.cell.x + next.offset - cell.x) < MAX_KINK);
+    if (near) cell.x = near.cell.x + near.offset;
   }
 
   const all = layers.flat();

@@ -23,7 +23,7 @@ function showHeader(sheets, extra) {
     figure(formatMagnitude(extra.flops ?? 0),
       unknown ? `FLOPs, without ${counted(unknown, "node")}` : "FLOPs"),
     kernels ? figure(counted(kernels, "kernel"),
-      `compiled in ${formatSeconds(total(sheets.clusters, "compile_seconds"))}`) : null,
+      `called in ${counted(total(sheets.clusters, "steps"), "step")}`) : null,
     sheets.kernels ?
       figure(formatSeconds(total(sheets.kernels, "seconds")), "in kernels, for one run") : null,
     figure(counted(sheets.remarks.length, "remark"), "missed fast paths included"));

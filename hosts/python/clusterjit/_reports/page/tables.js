@@ -1,6 +1,7 @@
 // The report's tables, with tabs, sorting and a filter.
 
 const PAGE_ROWS = 500;
+const LONG_TEXT = 36;  // It is cut to its column until it is clicked.
 
 // Numbers sort before text, and empty cells last.
 function compareCells(a, b, direction) {
@@ -41,8 +42,12 @@ class TableView {
     const isKeyed = columns[0] === "key" && units[columns[x]] === "plain";
     const text = formatCell(row[x], units[isKeyed ? row[0] : columns[x]]);
     const isLink = columns[x] === "node_name" && text && this.onPickNode;
-    return html("td", numeric[x] ? {class: "number"} : {},
-      isLink ? html("button", {class: "link", click: () => this.onPickNode(text)}, text) : text);
+    if (isLink) {
+      return html("td", {}, html("button", {class: "link", click: () => this.onPickNode(text)}, text));
+    }
+    if (text.length <= LONG_TEXT) return html("td", numeric[x] ? {class: "number"} : {}, text);
+    const click = (event) => event.target.classList.toggle("whole");
+    return html("td", {class: "long", title: text, click}, text);
   }
 
   header(name, x) {
