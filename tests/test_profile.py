@@ -44,6 +44,20 @@ def test_each_call_has_its_run_nodes_time_and_work(cached):
         assert call.thread_id == threading.get_native_id()
 
 
+def test_a_kernel_does_not_list_a_node_that_only_shares_its_constant():
+    model = parse(
+        """(float[8,40] x, float[1,40] mask) => (float[8,40] y, float[40,8] z) {
+            [one] y = Add(x, mask) [product] m = MatMul(y, w) [two] b = Add(m, mask)
+            [other] c = MatMul(b, w) [flip] z = Transpose(c)
+        }""",
+        weights={"w": random(40, 40)},
+    )
+    session = clusterjit.InferenceSession(model, profile=True, disable="kernel_fusion")
+    session.warmup()
+    kernels = [{node.name for node in call.nodes} for call in session.stats().kernel_calls]
+    assert {"product", "two"} in kernels
+
+
 def test_only_the_latest_calls_are_kept():
     model = parse("(float[3] x) => (float[3] y) { y = Neg(x) }")
     session = clusterjit.InferenceSession(model, profile=True)

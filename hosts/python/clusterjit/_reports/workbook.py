@@ -67,7 +67,9 @@ def _shown_width(value: Cell, unit: Unit) -> int:
         return max(map(_width, value.split("\n")))
     if value is None:
         return 0
-    return len(f"{value:,}" if isinstance(value, int) else f"{value:,.{6 if unit == Unit.SECONDS else 2}f}")
+    return len(
+        f"{value:,}" if isinstance(value, int) else f"{value:,.{6 if unit == Unit.SECONDS else 2}f}"
+    )
 
 
 class _Writer:

@@ -30,7 +30,13 @@ HEADERS = {
         "new_nodes": "Nodes",
         "shared_nodes": "In both",
     },
-    "nodes": {"event": "Nodes", "count": "Count", "op_type": "Op", "reason": "Why left out", "node_name": "Names"},
+    "nodes": {
+        "event": "Nodes",
+        "count": "Count",
+        "op_type": "Op",
+        "reason": "Why left out",
+        "node_name": "Names",
+    },
     "fusions": {"fusion": "Fusion", "count": "Count", "ops": "Ops", "nodes": "Nodes"},
     "kernels": {
         "old_seconds": "Old time",
