@@ -89,13 +89,16 @@ class _Writer:
         sheet = self._book.add_worksheet(name)
         lines = [1] * len(table)
         for x, column in enumerate(table.columns):
-            # Expressions stand among the numbers of FLOPs. An indent clears the filter's button.
+            # Expressions stand among the numbers of FLOPs.
             is_right = table.is_numeric(column) or column.endswith("flops")
-            place = {"align": "right", "indent": 2} if is_right else {"align": "left", "indent": 1}
+            place = {"align": "right"} if is_right else {"align": "left", "indent": 1}
             widths = [_shown_width(row[column], table.unit(row, column)) for row in table]
             width = min(max([len(column) + 1, *widths]), _MAX_WIDTH)
             sheet.set_column(x, x, width * 1.1 + 4)
-            header = self._format(bold=True, font_color="white", bg_color=_BLUE, **place)
+            clear_of_filter_button = place | {"indent": 2 if is_right else 1}
+            header = self._format(
+                bold=True, font_color="white", bg_color=_BLUE, **clear_of_filter_button
+            )
             sheet.write_string(0, x, column, header)
             # Text in the last column runs on to the right, and lists of nodes are too long to show.
             wraps = is_right or column not in (table.columns[-1], "nodes")
@@ -146,7 +149,7 @@ class _Writer:
                 continue
             values = [row[spec.values] for row in table]
             bars = _bar_count(values)
-            if not bars:
+            if bars < 2:
                 continue
 
             def cells(column: str, bars: int = bars) -> list[object]:
