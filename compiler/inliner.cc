@@ -116,9 +116,15 @@ ExprId Inliner::Compute(Id value, const Shape& index) {
   if (instruction.op == Op::kConstant && instruction.literal.size() == 1)
     return Constant(instruction.literal);
   if (const std::optional<BufferId> buffer = buffers_.Find(value)) return Load(*buffer, index);
-  // Equal broadcasts are shared, and name only the first node that needed one.
-  if (instruction.origin >= 0 && instruction.op != Op::kBroadcast)
-    stage_.origins.insert(instruction.origin);
+  // Equal broadcasts are shared, and name only the first node that needed one. So are the reshapes
+  // that drop their operands' unit axes.
+  const auto is_its_broadcast = [&](Id user) {
+    return program_[user].op == Op::kBroadcast && program_[user].origin == instruction.origin;
+  };
+  const bool is_shared =
+      instruction.op == Op::kBroadcast ||
+      (instruction.op == Op::kReshape && std::ranges::any_of(plan_[value].users, is_its_broadcast));
+  if (instruction.origin >= 0 && !is_shared) stage_.origins.insert(instruction.origin);
   if (prim::IsElementwise(instruction.op)) return Elementwise(value, index);
   if (IsView(instruction.op)) {
     const Id operand = instruction.operands[0];
