@@ -62,15 +62,16 @@ DAMAGES = {
 }
 
 
-def test_damaged_entries_give_the_right_answer_and_heal(cache_dir, caplog, capfd):
+@pytest.mark.parametrize("seed", range(size(1, 5)))
+def test_damaged_entries_give_the_right_answer_and_heal(seed, cache_dir, caplog, capfd):
     modes = ["strict", "dynamic"]
     entries = {}
     for mode in modes:
         DENSE.run(compile_mode=mode)
         (entries[mode],) = set(cache_dir.iterdir()) - set(entries.values())
     sound = {mode: entry.read_bytes() for mode, entry in entries.items()}
-    draw = pseudorandom.Random(0)
-    count, recompiled = size(40, 1000), 0
+    draw = pseudorandom.Random(seed)
+    count, recompiled = size(40, 200), 0
     for kind in itertools.islice(itertools.cycle(DAMAGES), count):
         mode, other = draw.sample(modes, 2)
         while (damaged := DAMAGES[kind](sound[mode], draw, sound[other])) == sound[mode]:
@@ -89,11 +90,12 @@ def test_damaged_entries_give_the_right_answer_and_heal(cache_dir, caplog, capfd
     print(f"{count} damaged entries: {recompiled} recompiled, {count - recompiled} harmless")
 
 
-def test_a_writer_may_be_killed_at_any_point(cache_dir):
+@pytest.mark.parametrize("seed", range(size(1, 4)))
+def test_a_writer_may_be_killed_at_any_point(seed, cache_dir):
     """A limit on file sizes has the kernel kill the writer at an exact byte of the entry."""
     source = """
     import collections, pathlib, random, resource, signal, threading
-    dense, folder, draw = stress.Dense(), pathlib.Path(sys.argv[1]), random.Random(0)
+    dense, folder, draw = stress.Dense(), pathlib.Path(sys.argv[1]), random.Random(sys.argv[4])
     dense.run()
     (entry,) = folder.iterdir()
     entry_bytes = entry.stat().st_size
@@ -128,7 +130,7 @@ def test_a_writer_may_be_killed_at_any_point(cache_dir):
         assert stress.wait(stress.fork(lambda: die_after_compiling(seconds))) == -signal.SIGKILL
         check_survivor()
     """
-    _, warnings = run_script(source, cache_dir, size(8, 200), size(4, 100))
+    _, warnings = run_script(source, cache_dir, size(8, 50), size(4, 25), seed)
     assert warnings == ""
     for leftover in cache_dir.glob("*.clusterjit-*"):
         os.utime(leftover, (0, 0))
