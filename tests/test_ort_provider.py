@@ -128,6 +128,32 @@ def test_leaves_what_it_would_not_speed_up():
     assert placement(run_both(model, feeds, claim_all=True)) == ([["Flatten", "Relu"]], [])
 
 
+@pytest.mark.parametrize(
+    ("dtype", "nodes", "left"),
+    [
+        ("float", "c, i = TopK(b, k)", ["TopK"]),
+        ("double", "c = Exp(b)", ["Exp"]),
+        ("float", "c = Exp(b)", []),
+    ],
+)
+def test_leaves_ops_that_onnx_runtime_runs_faster(dtype, nodes, left):
+    signature = f"({dtype}[N,19] x) => ({dtype}[N,?] c) <int64[1] k = {{3}}>"
+    model = parse(f"{signature} {{ a = Abs(x)  b = Add(a, x)  {nodes} }}")
+    events = run_both(model, {"x": random(3, 19, dtype={"float": "f", "double": "d"}[dtype])})
+    assert placement(events)[1] == left and not events.remarks
+
+
+def test_leaves_a_quantised_convolutional_network():
+    weights = {"q": (random(4, 3, 3, 3) * 9).astype(np.int8), "s": np.float32(0.125)}
+    model = parse(
+        """(uint8[1,3,7,7] x) => (float[1,4,5,5] y) {
+          a = DequantizeLinear(x, s)  w = DequantizeLinear(q, s)  c = Conv(a, w)  y = Relu(c)
+        }""",
+        weights=weights,
+    )
+    assert placement(run_both(model, {"x": np.ones((1, 3, 7, 7), np.uint8)}))[0] == []
+
+
 def test_leaves_a_product_with_packed_weights():
     weights = {"q": (random(32, 8) * 2).astype(ml_dtypes.int4), "s": np.float32(0.5)}
     model = parse(

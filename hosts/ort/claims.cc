@@ -23,37 +23,69 @@ constexpr char kWithheldDomain[] = "clusterjit.withheld";
 constexpr std::string_view kFreeOps[] = {"Dropout", "Flatten", "Identity", "Reshape",
                                          "Shape",   "Size",    "Squeeze",  "Unsqueeze"};
 
+constexpr std::string_view kElementaryOps[] = {"Exp", "Log", "Sigmoid", "Tanh"};
+
 bool IsContraction(const Node& node) {
   const OpDefinition* definition = OpTable::Builtin().Find(node);
   return definition != nullptr && definition->kind == OpKind::kContraction;
 }
 
-// For each node, why it stays with ONNX Runtime although it could be compiled, or empty.
-std::vector<std::string> FindPreferences(const OfferedGraph& offered) {
-  const Graph& graph = offered.graph;
-  std::vector<std::string> reasons(graph.nodes.size());
-  // Values that ONNX Runtime makes from weights, such as those that it unpacks from 4 bits.
-  std::vector<bool> is_hosts_weight(graph.values.size());
-  for (size_t i = 0; i < graph.nodes.size(); ++i) {
-    const Node& node = graph.nodes[i];
-    const auto takes_hosts_weight = [&](ValueId id) {
-      return id != kNoValue && is_hosts_weight[id];
-    };
-    if (IsContraction(node) && std::ranges::any_of(node.inputs, takes_hosts_weight)) {
-      reasons[i] = "ONNX Runtime can fuse it with the node that unpacks its weights";
-    }
-    const auto is_constant = [](Ort::ConstValueInfo input) {
-      return input == nullptr || input.IsConstantInitializer();
-    };
-    if (!offered.obstacles[i].empty() && !node.inputs.empty() &&
-        std::ranges::all_of(offered.sources[i].GetInputs(), is_constant)) {
-      for (const ValueId id : node.outputs) {
-        if (id != kNoValue) is_hosts_weight[id] = true;
-      }
+// For each value, the position of the node that makes it, or -1.
+std::vector<int> FindProducers(const Graph& graph) {
+  std::vector<int> producers(graph.values.size(), -1);
+  for (int position = 0; position < std::ssize(graph.nodes); ++position) {
+    for (const ValueId id : graph.nodes[position].outputs) {
+      if (id != kNoValue) producers[id] = position;
     }
   }
-  return reasons;
+  return producers;
 }
+
+// Finds the nodes that could be compiled, but that ONNX Runtime's own kernels run faster.
+class Preferences {
+ public:
+  explicit Preferences(const OfferedGraph& offered)
+      : offered_(offered), producers_(FindProducers(offered.graph)) {
+    has_quantized_convolution_ = std::ranges::any_of(offered.graph.nodes, [&](const Node& node) {
+      const auto dequantizes = [&](int i) { return OpAt(i) == "DequantizeLinear"; };
+      return node.op == "QLinearConv" ||
+             (node.op == "Conv" && std::ranges::count_if(Feeders(node), dequantizes) > 1);
+    });
+  }
+
+  // Empty if there is no reason.
+  std::string WhyLeave(const Node& node) const {
+    // Clusters between such convolutions would break their channels-last chain.
+    if (has_quantized_convolution_) return "ONNX Runtime is faster at quantised convolutions";
+    if (node.op == "TopK") return "ONNX Runtime selects without sorting";
+    if (absl::c_linear_search(kElementaryOps, node.op) && node.domain.empty() &&
+        offered_.graph.values[node.inputs[0]].type.dtype == DType::kF64) {
+      return "ONNX Runtime has a vectorised kernel for float64";
+    }
+    const auto unpacks = [&](int i) {
+      return OpAt(i) == "DequantizeLinear" && !offered_.obstacles[i].empty();
+    };
+    if (IsContraction(node) && std::ranges::any_of(Feeders(node), unpacks)) {
+      return "ONNX Runtime can fuse it with the node that unpacks its weights";
+    }
+    return "";
+  }
+
+ private:
+  const std::string& OpAt(int position) const { return offered_.graph.nodes[position].op; }
+
+  std::vector<int> Feeders(const Node& node) const {
+    std::vector<int> feeders;
+    for (const ValueId id : node.inputs) {
+      if (id != kNoValue && producers_[id] >= 0) feeders.push_back(producers_[id]);
+    }
+    return feeders;
+  }
+
+  const OfferedGraph& offered_;
+  const std::vector<int> producers_;
+  bool has_quantized_convolution_ = false;
+};
 
 bool ComputesOnlyShapes(const Node& node, const Graph& graph) {
   const auto is_shape = [&](ValueId id) {
@@ -77,12 +109,14 @@ bool IsWorthClaiming(const Graph& cluster) {
 
 absl::StatusOr<Claims> ChooseClaims(const OfferedGraph& offered, const Settings& settings) {
   const size_t count = offered.graph.nodes.size();
-  std::vector<std::string> preferences =
-      settings.claim_all ? std::vector<std::string>(count) : FindPreferences(offered);
+  const Preferences rules(offered);
+  std::vector<std::string> preferences(count);
   Graph graph = offered.graph;
   for (size_t i = 0; i < count; ++i) {
     if (const std::string owner = offered.sources[i].GetEpName(); !owner.empty()) {
       preferences[i] = owner + " has claimed it";
+    } else if (!settings.claim_all && offered.obstacles[i].empty()) {
+      preferences[i] = rules.WhyLeave(graph.nodes[i]);
     }
     if (!offered.obstacles[i].empty() || !preferences[i].empty()) {
       graph.nodes[i].domain = kWithheldDomain;

@@ -53,11 +53,13 @@ def export(
     torch = _require_exporter("clusterjit.torch.export")
     from clusterjit.torch._translation import quiet_exporter, root_cause
 
+    # The exporter still uses external data for a model that is too large for one file.
+    exporter_options = {"verbose": False, "external_data": False, **exporter_options}
     with tempfile.TemporaryDirectory() as folder:
         exported = pathlib.Path(folder) / pathlib.Path(path).name
         try:
             with quiet_exporter():
-                torch.onnx.export(model, args, exported, **{"verbose": False, **exporter_options})
+                torch.onnx.export(model, args, exported, **exporter_options)
         except torch.onnx.OnnxExporterError as error:
             raise ModelError(f"PyTorch cannot export the model: {root_cause(error)}") from error
         return clusterjit.optimize(exported, path).report

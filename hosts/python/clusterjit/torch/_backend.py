@@ -15,6 +15,7 @@ from clusterjit.listeners import Relay
 from clusterjit.proto.xla_activity_pb2 import XlaOptimizationRemark
 from clusterjit.session import InferenceSession, resolve_options
 from clusterjit.torch import _graphs
+from clusterjit.torch._decompositions import DECOMPOSITIONS
 from clusterjit.torch._graphs import Obstacle
 from clusterjit.torch._translation import Translation, root_cause
 from clusterjit.torch._weights import WeightStamp
@@ -37,7 +38,7 @@ class _Settings:
         self._resolved = resolve_options(self.options)
         if self._resolved.get("threads") == "0":
             self.options["threads"] = torch.get_num_threads()
-        self._relays = [Relay(listener) for listener in self.listeners]
+        self._relays: list[_native.Relay] = [Relay(listener) for listener in self.listeners]
         self._name = f"torch_graph_{next(_graph_numbers)}"
         self._remarked: set[str] = set()
 
@@ -74,7 +75,11 @@ def compile_graph(
         compiled = _CompiledGraph(head, _weight_positions(head), settings)
         return _boxed(lambda *inputs: tail.forward(inputs, compiled(inputs)))
 
-    compiler = aot_autograd(fw_compiler=compile_pure, bw_compiler=lambda module, _: _boxed(module))
+    compiler = aot_autograd(
+        fw_compiler=compile_pure,
+        bw_compiler=lambda module, _: _boxed(module),
+        decompositions=DECOMPOSITIONS,
+    )
     wrapped: Callable[..., Any] = compiler(graph, example_inputs)
     return wrapped
 
@@ -171,7 +176,7 @@ class _Session(InferenceSession):
         super().__init__(model, listeners=settings.listeners, **settings.options)
 
     def _open(self, *arguments: Any) -> None:  # type: ignore[override]
-        super()._open(*arguments, constants=self._constants)  # type: ignore[misc]
+        super()._open(*arguments, constants=self._constants)
 
 
 class _Bound(NamedTuple):

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch._guards import detect_fake_mode
 from torch.fx.experimental.symbolic_shapes import free_symbols
 from torch.utils._python_dispatch import _disable_current_modes
 
@@ -147,11 +146,22 @@ class _Guards:
         nodes = _graphs.placeholders(program.graph_module)
         by_name = {node.name: _graphs.value_of(node) for node in nodes}
         values = [by_name.get(name, name) for name in names]
-        self._shapes = detect_fake_mode(values).shape_env
-        self._code = self._shapes.produce_guards_expression(values, ignore_static=False)
+        symbols = [n for n in _extents(values) if isinstance(n, torch.SymInt)]
+        self._extents = _extents(values)
+        self._shapes: Any = None
+        if symbols:
+            self._shapes = symbols[0].node.shape_env
+            self._code = self._shapes.produce_guards_expression(values, ignore_static=False)
 
     def hold(self, fed: Sequence[Any]) -> bool:
+        if self._shapes is None:
+            return _extents(fed) == self._extents
         return not self._code or bool(self._shapes.evaluate_guards_expression(self._code, fed))
+
+
+def _extents(values: Sequence[Any]) -> list[Any]:
+    """Those of the tensors, and the integers themselves."""
+    return [extent for value in values for extent in getattr(value, "shape", [value])]
 
 
 def _stand_in(argument: Any) -> Any:
