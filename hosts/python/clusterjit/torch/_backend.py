@@ -175,8 +175,8 @@ class _Session(InferenceSession):
         self._constants = constants
         super().__init__(model, listeners=settings.listeners, **settings.options)
 
-    def _open(self, *arguments: Any) -> None:  # type: ignore[override]
-        super()._open(*arguments, constants=self._constants)
+    def _open(self, *arguments: Any) -> None:
+        super()._open(*arguments, constants=self._constants)  # type: ignore[misc]
 
 
 class _Bound(NamedTuple):
