@@ -101,6 +101,11 @@ def compiles_for(model, runs):
     return max(event.compile_count for event in events.compilations)
 
 
+@pytest.mark.parametrize(("shape", "inferred"), [((0, 2, 3), 6), ((0, 2, 0), 0)])
+def test_reshaping_nothing_gives_one_shape_in_every_mode(shape, inferred):
+    Op("Reshape", random(*shape), ints(0, -1), weights=[1]).gives(np.zeros((0, inferred), "f"))
+
+
 def test_one_executable_serves_a_transformers_shape_arithmetic():
     model = parse(
         """(float[B,S,8] x) => (float[B,2,S,4] heads, float[B,8] first, float[S] steps)

@@ -32,13 +32,14 @@ bool IsLiteralExtent(ShapeEnv& env, const Dim& requested, const std::optional<Di
 }
 
 // The extent that a Reshape's -1 stands for. Where the other extents leave no room for elements,
-// any would do; then the empty axes of both shapes are left out of the count.
+// any would do; then empty axes cancel in pairs, as the symbols that they stand for would.
 Dim InferExtent(ShapeEnv& env, Shape source, Shape others) {
   const Dim known = Product(others);
   const Dim quotient = FloorDiv(Product(source), known);
   const bool cancels = known != 0 && quotient * known == Product(source);
   if (cancels || !env.Equal(known, 0)) return quotient;
   const auto is_empty = [&](const Dim& extent) { return env.Equal(extent, 0); };
+  if (std::ranges::count_if(source, is_empty) > std::ranges::count_if(others, is_empty)) return 0;
   std::erase_if(source, is_empty);
   std::erase_if(others, is_empty);
   return FloorDiv(Product(source), Product(others));

@@ -247,6 +247,16 @@ class NodeOracle:
         return np.inf if spread > 0.05 * scale else np.where(np.isfinite(y), radius, 0)
 
 
+def indexes_an_empty_axis(node, operands):
+    """The graph is then invalid, though a run need not notice if the result is empty too."""
+    if not node.op_type.startswith(("Gather", "Scatter")) or operands[1].center.size == 0:
+        return False
+    shape, indices = operands[0].center.shape, operands[1].center
+    if node.op_type.endswith("ND"):
+        return 0 in shape[: indices.shape[-1]]
+    return shape[helper.get_node_attr_value(node, "axis")] == 0
+
+
 def evaluate(model, feeds):
     """Every value by name. Raises clusterjit.Error if the graph is invalid for these feeds."""
     graph = model.graph
@@ -259,6 +269,8 @@ def evaluate(model, feeds):
     with np.errstate(all="ignore"):
         for node in graph.node:
             operands = [values[name] for name in node.input if name]
+            if indexes_an_empty_axis(node, operands):
+                raise clusterjit.InputError(f"node {node.name} indexes an empty axis")
             results = NodeOracle(node, operands, [dtypes[name] for name in node.output]).results()
             values.update(zip(node.output, results, strict=True))
     return values

@@ -33,9 +33,10 @@ def is_settled_elsewhere(node, arrays, dtypes):
     if node.op_type in ("Cast", "CastLike") and not integers and dtypes[0] in INTEGERS:
         limits = np.iinfo(dtypes[0])
         return bool(np.any((arrays[0] < limits.min) | (arrays[0] > limits.max)))
-    if node.op_type.startswith("Reduce") and integers:
+    if node.op_type.startswith(("Reduce", "Einsum")) and integers:
         # The specification is silent on overflow, where it saturates and NumPy wraps.
-        return np.abs(arrays[0].astype(FLOAT64)).max() > (1 if "Prod" in node.op_type else 100)
+        largest = max(np.abs(array.astype(FLOAT64)).max() for array in arrays)
+        return largest > (1 if "Prod" in node.op_type else 100)
     if node.op_type in ("Div", "Mod") and integers:
         return bool(np.any(arrays[1] <= 0))  # It traps on division by zero.
     return False
