@@ -49,8 +49,13 @@ std::vector<BufferId> Links(const Usages& a, const Usages& b) {
   return links;
 }
 
-// The axis that every one of the accesses indexes with exactly `var`, or -1.
+// The axis that every one of the accesses indexes with exactly `var`, or -1. A diagonal has none:
+// in a tile of scratch, the variable counts from the tile's start along every axis.
 int AxisOf(const Usage& usage, int var) {
+  for (const Shape& index : usage.indices) {
+    if (std::ranges::count_if(index, [&](const Dim& dim) { return dim.Mentions(var); }) > 1)
+      return -1;
+  }
   for (size_t axis = 0; axis < usage.indices[0].size(); ++axis) {
     if (std::ranges::all_of(usage.indices,
                             [&](const Shape& index) { return index[axis].symbol() == var; }))
@@ -188,7 +193,8 @@ class Fuser {
         added.exprs.size() == 1 && context_.Estimate(first.reduced) >= kLongSum)
       return "";
     // Merging a few partial sums would cost their producer its tasks, and save no traffic.
-    if (points < context_.Estimate(before.shared) && passed_bytes * points * kNegligible < work)
+    if (!first.reduced.empty() && passed_bytes > 0 && points < context_.Estimate(before.shared) &&
+        passed_bytes * points * kNegligible < work)
       return "";
     // A large rhs is better streamed once, unless what passes between stages would leave the cache.
     const auto sure_points =

@@ -87,6 +87,21 @@ bool HasShortRows(const Stage& stage, int64_t cost, const Context& context) {
          });
 }
 
+// Whether the stage sums long rows of far more than the cache holds, and reads nothing twice.
+bool OnlyStreams(const Stage& stage, int64_t cost, const Context& context) {
+  constexpr int64_t kLongRow = 8192;
+  const std::vector<Var> vars = stage.AllVars();
+  const auto streams = [&](const Expr& load) {
+    return load.kind != Expr::Kind::kLoad ||
+           (VarsOf(load.access, vars, stage, context).size() == vars.size() &&
+            context.Estimate(vars) * ByteSize(load.dtype) >=
+                4 * static_cast<double>(context.tiling().l2_bytes));
+  };
+  return cost <= 4 && std::ranges::count(stage.reduced, stage.vector_var, &Var::id) > 0 &&
+         context.Estimate(stage.FindVar(stage.vector_var)->extent) >= kLongRow &&
+         std::ranges::all_of(stage.exprs, streams);
+}
+
 void ChooseJam(Stage& stage, int64_t cost, const Context& context) {
   constexpr int64_t kMaxJammedCost = 24;
   constexpr int kSharingJam = 4;
@@ -184,6 +199,8 @@ void ScheduleLoops(Stage& stage, Context& context) {
   stage.lanes = static_cast<int>(std::min<int64_t>(
       RegisterLanes(stage, context), static_cast<int64_t>(std::bit_ceil<uint64_t>(most))));
   const int64_t cost = PointCost(stage);
+  // Whole cache lines at a time stream about a tenth slower from beyond the L2 cache.
+  if (context.tiling().vector_bytes > 32 && OnlyStreams(stage, cost, context)) stage.lanes /= 2;
   ChooseJam(stage, cost, context);
 
   // Enough independent work to hide the latency of each operation, in bounded code.

@@ -66,6 +66,32 @@ def test_parts_of_a_symbolic_reduction_serve_any_length(op, reference):
     assert_ran_compiled(session)
 
 
+def test_lanes_past_a_rows_end_do_not_multiply_an_infinity():
+    model = parse(
+        """(float[9,7] x, float[9,1] scale) => (float[9] y) <int64[1] last = {1}> {
+          p = Mul(x, scale)  y = ReduceSum<keepdims=0>(p, last)
+        }"""
+    )
+    feeds = {"x": np.ones((9, 7), np.float32), "scale": np.full((9, 1), np.inf, np.float32)}
+    assert np.isposinf(clusterjit.InferenceSession(model).run(None, feeds)[0]).all()
+
+
+def test_the_halves_of_a_rotation_share_a_kernel(tmp_path):
+    model = parse(
+        """(float[16,256,64] x, float[256,64] w) => (float[16,256,64] y) {
+          a, b = Split<axis=2, num_outputs=2>(x)  n = Neg(b)  c = Concat<axis=2>(n, a)  y = Mul(c, w)
+        }"""
+    )
+    clusterjit.InferenceSession(model, dump_dir=tmp_path).warmup()
+    assert "map_map_0" in next(tmp_path.glob("*.kernels")).read_text()
+
+
+def test_reads_the_diagonal_of_a_computed_value_in_every_tile():
+    x = random(16, 16, 16, 16)
+    got = clusterjit.einsum("iiji->ij", x, dtype=np.float64)
+    np.testing.assert_array_equal(got, np.einsum("iiji->ij", x))
+
+
 def test_symbolic_squares_serve_sides_that_hold_none():
     model = parse("(float[M,N] x) => (float[N,M] y) { y = Transpose(x) }")
     session = clusterjit.InferenceSession(model, compile_mode="dynamic")

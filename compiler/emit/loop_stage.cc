@@ -131,8 +131,10 @@ class LoopEmitter {
         const Points row = {
             point.At(rows.id, is_ragged ? Min(first + i, rows.extent - 1) : first + i)};
         const Vals parts = Reduce(row, 0, Identities(row));
-        sums.push_back(
-            Combine(stage_.reducer, FoldLanes(stage_.reducer, parts[0], lanes), parts[1]));
+        const bool is_all_rest = ProvablyAtMost(vector_var().extent, lanes - 1);
+        sums.push_back(is_all_rest ? parts[1]
+                                   : Combine(stage_.reducer,
+                                             FoldLanes(stage_.reducer, parts[0], lanes), parts[1]));
       }
       for (; sums.size() > 1; sums.resize(sums.size() / 2)) {
         for (size_t i = 0; i < sums.size(); i += 2) {
@@ -289,7 +291,21 @@ class LoopEmitter {
     const Val next = adds ? point.AddTo(sum, stage_.reduced_value)
                           : Combine(stage_.reducer, sum, point.Evaluate(stage_.reduced_value));
     if (stage_.is_ordered) point.SetReduced(next);
-    return reduces_lanes_ && point.mask() ? e_.Select(point.mask(), next, sum) : next;
+    const bool is_masked = reduces_lanes_ && point.mask() && !(adds && IsZeroIfMasked());
+    return is_masked ? e_.Select(point.mask(), next, sum) : next;
+  }
+
+  // Lanes outside a mask load as zero, so a product of such loads adds nothing to a sum.
+  bool IsZeroIfMasked() const {
+    const compiler::Dependence along(stage_, stage_.vector_var);
+    const auto is_load = [&](ExprId id) {
+      const Expr& load = stage_.exprs[id];
+      return load.kind == Expr::Kind::kLoad && along.Stride(load.access.index[0]) == 1;
+    };
+    const Expr& term = stage_.exprs[stage_.reduced_value];
+    return is_load(stage_.reduced_value) ||
+           (term.kind == Expr::Kind::kOp && term.op == prim::Op::kMul &&
+            std::ranges::all_of(term.operands, is_load));
   }
 
   Vals Reduce(Points points, size_t level, Vals sums) {
