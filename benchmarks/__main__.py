@@ -18,7 +18,7 @@ import sys
 import tempfile
 from typing import Any
 
-from benchmarks import einsum, einsum_report, engines, page, report, roofline
+from benchmarks import einsum, einsum_engines, einsum_report, engines, page, report, roofline
 from benchmarks.cases import CASES, MODEL_SUITES, Case
 
 
@@ -95,7 +95,9 @@ def measure_cases(cases: list[Case], options: argparse.Namespace) -> report.Row:
         if options.json:  # After each case, so that an interrupted run leaves what it has.
             page.replace_file(options.json, json.dumps(run, indent=2) + "\n")
     if not options.names or "einsum" in options.names:
-        names = [n for n in einsum.ENGINES if n in options.engines or n not in engines.ENGINES]
+        names = [
+            n for n in einsum_engines.ENGINES if n in options.engines or n not in engines.ENGINES
+        ]
         run["equations"] = [row for n in options.threads for row in einsum.measure(n, names)]
         if options.json:
             page.replace_file(options.json, json.dumps(run, indent=2) + "\n")

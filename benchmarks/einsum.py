@@ -77,8 +77,8 @@ def _parse_arguments(words: Sequence[str]) -> argparse.Namespace:
     add("--write", action="store_true", help="rewrite docs/performance.md's einsum table")
     options = parser.parse_args(words)
     for kind, given, known in [
-        ("case", options.names, EQUATIONS),
-        ("engine", options.engines, ENGINES),
+        ("case", options.names, tuple(EQUATIONS)),
+        ("engine", options.engines, tuple(ENGINES)),
         ("type", options.dtypes, DTYPES),
     ]:
         if unknown := set(given) - set(known):
@@ -107,7 +107,7 @@ def _measure_all(options: argparse.Namespace) -> Row:
 
 def _read_runs(paths: list[pathlib.Path]) -> Row:
     """Joins runs of some cases each. Of two rows for one case, the later file's counts."""
-    rows = {}
+    rows: dict[tuple[int, str, int], Row] = {}
     order = list(EQUATIONS)
     for path in paths:
         try:

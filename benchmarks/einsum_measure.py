@@ -108,7 +108,7 @@ def time_equation(
     row: dict[str, Any] = {"name": name, "dtype": dtype, "threads": threads, "failures": failures}
     if "timed" in calls:
         plan = clusterjit.einsum_plan(equation, *operands, strategy="timed")
-        row["candidates"] = len(plan.candidates)
+        row["candidates"] = sum(other.seconds is not None for other in plan.candidates)
         row["same_choice"] = plan.chosen is plan.candidates[0]
         if row["same_choice"]:
             del calls["timed"]

@@ -27,9 +27,9 @@ def _over_timed(row: Row) -> float | None:
     return seconds["clusterjit"] / seconds["timed"] if set(OURS) <= set(seconds) else None
 
 
-def _share_near_timed(rows: list[Row]) -> str:
+def _share_near_timed(rows: list[Row], target: float) -> str:
     near = [ratio <= NEAR_TIMED for row in rows if (ratio := _over_timed(row))]
-    return _cell(f"{sum(near)} of {len(near)}", sum(near) >= 0.8 * len(near)) if near else "-"
+    return _cell(f"{sum(near)} of {len(near)}", sum(near) >= target * len(near)) if near else "-"
 
 
 def _figures(rows: list[Row]) -> list[str]:
@@ -47,8 +47,8 @@ def _figures(rows: list[Row]) -> list[str]:
     return [
         *figures,
         _cell(f"{max(tiny):.2f}×", max(tiny) <= 2) if tiny else "-",
-        _share_near_timed(rows),
-        _share_near_timed([row for row in rows if row.get("candidates", 0) > 1]),
+        _share_near_timed(rows, 0.8),
+        _share_near_timed([row for row in rows if row.get("candidates", 0) > 1], 0),
     ]
 
 

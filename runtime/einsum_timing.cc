@@ -28,6 +28,8 @@ namespace {
 constexpr int kRecordVersion = 1;
 constexpr int kRounds = 4;
 constexpr double kSecondsPerRound = 0.005;
+// The cost model is not off by this factor.
+constexpr double kNotWorthTiming = 8;
 // A candidate that is this many times slower than another is not timed again.
 constexpr double kHopeless = 1.5;
 constexpr double kNoise = 1.02;
@@ -91,7 +93,8 @@ absl::StatusOr<std::vector<double>> Measure(const Einsum& einsum, Options option
     options.compile_mode = Options::CompileMode::kStrict;
   }
   ABSL_ASSIGN_OR_RETURN(const std::vector<Datum> inputs, MakeInputs(einsum));
-  const size_t count = einsum.candidates().size();
+  const std::vector<EinsumPlan>& plans = einsum.candidates();
+  const size_t count = plans.size();
   std::vector<std::unique_ptr<Session>> sessions(count);
   std::vector<double> seconds(count, std::numeric_limits<double>::infinity());
   // The candidates take turns, so that a busy moment harms them alike.
@@ -101,14 +104,14 @@ absl::StatusOr<std::vector<double>> Measure(const Einsum& einsum, Options option
       const double within = static_cast<double>(i) / static_cast<double>(count);
       const double done = round == 0 ? within : 1 + (round - 1 + within) / (kRounds - 1);
       if (!progress(done / 2)) return absl::CancelledError("the search was cancelled");
-      if (round == 0) {
+      if (round == 0 && plans[i].cycles <= kNotWorthTiming * plans[0].cycles) {
         ABSL_ASSIGN_OR_RETURN(sessions[i], OpenWarm(einsum, i, options, inputs));
       }
       if (sessions[i] == nullptr) continue;
       ABSL_ASSIGN_OR_RETURN(const double median, MedianSeconds(*sessions[i], inputs));
       seconds[i] = std::min(seconds[i], median);
       const bool is_hopeless = round > 0 && seconds[i] > kHopeless * std::ranges::min(seconds);
-      if (is_hopeless || einsum.PeakBytes(einsum.candidates()[i]) > kMaxKeptBytes) {
+      if (is_hopeless || einsum.PeakBytes(plans[i]) > kMaxKeptBytes) {
         sessions[i] = nullptr;
       }
     }
@@ -143,7 +146,7 @@ absl::StatusOr<std::vector<double>> LoadTimes(const DiskCache& cache, const std:
   if (!record.starts_with(header)) return absl::DataLossError("it is the record of another call");
   std::vector<double> seconds;
   for (const std::string_view word : absl::StrSplit(record.substr(header.size()), ' ')) {
-    if (!absl::SimpleAtod(word, &seconds.emplace_back()) || !std::isfinite(seconds.back())) {
+    if (!absl::SimpleAtod(word, &seconds.emplace_back()) || std::isnan(seconds.back())) {
       return absl::DataLossError("a time is not a number");
     }
   }

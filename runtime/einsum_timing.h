@@ -10,10 +10,10 @@
 
 namespace clusterjit {
 
-// The seconds that each of an einsum's candidates takes: those in the persistent cache for this
-// call, CPU, compiler and options, or else measured and stored there. The candidates' code is not
-// stored. While they are timed, `progress` hears of the share that is done, and cancels the search
-// by returning false.
+// The seconds that each of an einsum's candidates takes, or infinity if it is too costly to try:
+// those in the persistent cache for this call, CPU, compiler and options, or else measured and
+// stored there. The candidates' code is not stored. While they are timed, `progress` hears of the
+// share that is done, and cancels the search by returning false.
 absl::StatusOr<std::vector<double>> TimeCandidates(const Einsum& einsum, const Options& options,
                                                    const std::function<bool(double)>& progress);
 

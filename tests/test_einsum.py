@@ -161,12 +161,14 @@ def test_bad_calls_are_explained(arguments, keywords, error, message):
 def test_a_plan_that_cannot_fit_is_refused_and_another_order_is_not():
     vector = np.ones(2**21)
     assert clusterjit.einsum("i,j,i,j", *[vector] * 4) == 2**42
-    with pytest.raises(MemoryError, match=r"needs 3.28e\+04 GiB.*step 'i,j->ij'"):
+    with pytest.raises(MemoryError, match=r"needs 3.28e\+04 GiB.*step '(i,j->ij|j,i->ji)'"):
         clusterjit.einsum("i,j,i,j", *[vector] * 4, optimize=False)
     with pytest.raises(MemoryError, match="needs"):
         clusterjit.einsum("i,j", vector[:1000], vector[:1000], memory_limit="1M")
     with pytest.raises(MemoryError, match="needs"):
         clusterjit.einsum("ij->", np.broadcast_to(1.0, (2**21, 2**21)))
+    with pytest.raises(MemoryError, match="needs"):
+        clusterjit.einsum_plan("ij->", (2**21, 2**21), strategy="timed")
 
 
 def test_a_cached_call_runs_no_python():

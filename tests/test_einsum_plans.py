@@ -172,6 +172,15 @@ def test_the_timed_search_runs_once_for_a_machine(cache_dir):
     assert "einsum ij,jk,k->i" in run_command("clusterjit", "cache", "list").stdout
 
 
+def test_the_timed_search_skips_hopeless_candidates():
+    for _ in range(2):
+        clusterjit.clear_einsum_cache()
+        plan = clusterjit.einsum_plan(CHAIN, *SHAPES, strategy="timed")
+        timed = {candidate.flops for candidate in plan.candidates if candidate.seconds}
+        assert timed == {plan.flops} and len(plan.candidates) > 2
+        assert "  -  ij,jk->ik" in str(plan)
+
+
 @pytest.mark.parametrize(
     "damage",
     [lambda data: b"", lambda data: data[:-9], lambda data: data.replace(b"e-0", b"e+0", 1)],

@@ -117,10 +117,17 @@ class Estimator {
     const double tile = depth * step + height * (vectors * 1.5 + 1) + 12;
     cycles += batches * panels * groups * tile;
 
+    // A panel's rows lie pages apart in a wide, large matrix, which defeats prefetching.
+    for (const Labels* wide : {&rhs.labels, &result}) {
+      const double bytes = Size(*wide) * problem_.element_bytes;
+      if (width * problem_.element_bytes > 4096 && bytes > (512 << 10)) {
+        cycles += 3 * bytes / kVectorBytes;
+      }
+    }
     // An lhs that outgrows the L1 cache is read best along the sum, and worst across batches.
     if (!lhs.has_free_layout && Size(lhs.labels) * problem_.element_bytes > (32 << 10) &&
         HasLabel(result, lhs.labels.back())) {
-      cycles += Size(lhs.labels) * panels * (HasLabel(rhs.labels, lhs.labels.back()) ? 1 : 0.1);
+      cycles += Size(lhs.labels) * panels * (HasLabel(rhs.labels, lhs.labels.back()) ? 1 : 0.03);
     }
     // A factor is read again for each batch that it lacks.
     return cycles +
@@ -142,7 +149,7 @@ class Estimator {
         cycles += std::min(steps * lanes_ * 1.5, Copy(labels, along));
       }
       if (!HasLabel(result, along)) {
-        cycles += Size(result) * 6;
+        cycles += Size(result) * 3;
       } else if (result.back() != along) {
         cycles += Copy(Union(Difference(result, {along}), {along}), result.back());
       }

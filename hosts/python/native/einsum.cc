@@ -103,7 +103,6 @@ void BindPlanner(nb::module_& module) {
              nb::arg().none());
   nb::class_<Einsum>(module, "Einsum")
       .def("candidates", &DescribeCandidates)
-      .def("count", [](const Einsum& e) { return e.candidates().size(); })
       .def("shape", [](const Einsum& e) { return ToTuple(e.ShapeOf(e.equation().result)); })
       .def("naive_flops", [](const Einsum& e) { return NaiveFlops(e.problem()); })
       .def("is_empty", &Einsum::IsEmpty)

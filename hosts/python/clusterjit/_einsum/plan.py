@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 import weakref
 from collections.abc import Sequence
@@ -71,12 +72,14 @@ class EinsumPlan:
         self._is_view = request.may_be_view and self._einsum.is_view()
         self._computes = not self._is_view and not self._einsum.is_empty()
         if not self._is_view:
-            copied = sum(operand.bytes_to_copy() for operand in request.operands)
+            # The timed search makes operands of its own.
+            is_timed = request.strategy == "timed"
+            copied = sum(o.bytes() for o in request.operands if is_timed or not o.is_dense)
             self._einsum.keep_those_that_fit(options, copied if self._computes else 0)
         self._seconds: tuple[float, ...] | None = None
         self._chosen = 0
         if request.strategy == "timed" and self._computes:
-            title = f"Timing {self._einsum.count()} plans for {request.equation}"
+            title = f"Timing plans for {request.equation}"
             with progress.bar(title) as report:
                 self._seconds = self._einsum.time(options, report)
             self._chosen = self._einsum.fastest(self._seconds)
@@ -111,7 +114,7 @@ class EinsumPlan:
                 int(flops),
                 int(largest),
                 cost,
-                self._seconds[i] if self._seconds else None,
+                self._seconds[i] if self._seconds and self._seconds[i] < math.inf else None,
             )
             for i, (steps, path, flops, largest, cost) in enumerate(self._einsum.candidates())
         ]

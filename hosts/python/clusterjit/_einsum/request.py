@@ -30,8 +30,8 @@ class Operand(NamedTuple):
     order: tuple[int, ...]  # Its axes, from the outermost in memory to the innermost.
     is_dense: bool = True
 
-    def bytes_to_copy(self) -> float:
-        return 0 if self.is_dense else math.prod(map(float, self.shape)) * self.dtype.itemsize
+    def bytes(self) -> float:
+        return math.prod(map(float, self.shape)) * self.dtype.itemsize
 
 
 class Request(NamedTuple):
@@ -92,7 +92,7 @@ def _path(optimize: Any) -> Path | None:
     problem = f"optimize must be True, False or a path such as [(1, 2), (0, 1)], not {optimize!r}"
     if not isinstance(optimize, Iterable):
         raise OptionError(problem)
-    entries = [optimize] if isinstance(optimize, str) else list(optimize)
+    entries: list[Any] = [optimize] if isinstance(optimize, str) else list(optimize)
     if entries and isinstance(entries[0], str):
         name = entries.pop(0)
         if name in SEARCHES:

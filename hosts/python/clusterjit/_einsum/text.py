@@ -53,7 +53,7 @@ def _candidates(plan: EinsumPlan) -> str:
             _number(candidate.flops),
             _number(candidate.largest_intermediate),
             _number(candidate.cost),
-            *([] if candidate.seconds is None else [duration(candidate.seconds)]),
+            *[duration(candidate.seconds) if candidate.seconds else "-"] * len(times),
             "  ".join(step.equation for step in candidate.steps),
         ]
         for candidate in plan.candidates
