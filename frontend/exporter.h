@@ -37,15 +37,17 @@ int64_t IrVersionFor(int opset);
 // Converts to another version of the default domain, with ONNX's own converter.
 absl::Status ConvertOpset(ExportableModel& model, int opset, const OpTable& table);
 
-// A tensor's place in the file of external data.
-struct ExternalTensor {
+// A part of a file. It refers to a weight where that lies, so a large model is never copied.
+struct FilePart {
   int64_t offset;
   SharedBytes bytes;
 };
 
 struct ExportedModel {
-  std::string proto;  // A serialized ModelProto.
-  std::vector<ExternalTensor> external;
+  std::vector<FilePart> proto;     // A serialized ModelProto, without gaps.
+  std::vector<FilePart> external;  // One for each tensor.
+
+  std::string JoinProto() const;
 };
 
 // With a `data_location`, large tensors are left out and referred to in the file of that name.

@@ -71,7 +71,7 @@ class PendingFile {
     if (!temporary_.empty()) unlink(temporary_.c_str());
   }
 
-  absl::Status Write(const std::vector<ExternalTensor>& parts) {
+  absl::Status Write(const std::vector<FilePart>& parts) {
     const fs::path temporary =
         path_.parent_path() /
         absl::StrCat(".", absl::Hex(std::random_device()()), kTemporarySuffix);
@@ -80,7 +80,7 @@ class PendingFile {
     temporary_ = temporary;
     const absl::Cleanup closer = [file] { close(file); };
     if (struct stat old{}; stat(path_.c_str(), &old) == 0) fchmod(file, old.st_mode & 0777);
-    for (const ExternalTensor& part : parts) {
+    for (const FilePart& part : parts) {
       if (lseek(file, part.offset, SEEK_SET) < 0) return CannotWrite(path_);
       ABSL_RETURN_IF_ERROR(WriteAll(file, part.bytes.view, path_));
     }
@@ -108,7 +108,7 @@ absl::Status Stream(const std::string& path, std::string_view contents) {
 absl::Status ReplaceFiles(const ExportedModel& exported, const fs::path& model_path,
                           const fs::path& data_path) {
   PendingFile model(model_path);
-  ABSL_RETURN_IF_ERROR(model.Write({{0, {exported.proto}}}));
+  ABSL_RETURN_IF_ERROR(model.Write(exported.proto));
   if (exported.external.empty()) return model.Commit();
   PendingFile data(data_path);
   ABSL_RETURN_IF_ERROR(data.Write(exported.external));
@@ -140,20 +140,21 @@ absl::StatusOr<WrittenModel> WriteModel(const ExportableModel& model, const std:
   WrittenModel written{.data_location = data_path.filename()};
   const absl::Time start = absl::Now();
   ABSL_ASSIGN_OR_RETURN(
-      ExportedModel exported,
+      const ExportedModel exported,
       ExportModel(model, external_data ? std::optional(written.data_location) : std::nullopt));
+  if (is_stream) written.streamed = exported.JoinProto();
   const absl::Time built = absl::Now();
   const absl::Status status =
-      is_stream ? Stream(path, exported.proto) : ReplaceFiles(exported, model_path, data_path);
+      is_stream ? Stream(path, written.streamed) : ReplaceFiles(exported, model_path, data_path);
   if (!status.ok()) return absl::UnavailableError(status.message());
 
   written.proto_seconds = absl::ToDoubleSeconds(built - start);
   written.write_seconds = absl::ToDoubleSeconds(absl::Now() - built);
   written.external_tensors = std::ssize(exported.external);
-  for (const ExternalTensor& tensor : exported.external) {
+  for (const FilePart& tensor : exported.external) {
     written.external_bytes = tensor.offset + std::ssize(tensor.bytes.view);
   }
-  if (is_stream) written.streamed = std::move(exported.proto);
+
   return written;
 }
 

@@ -163,14 +163,10 @@ class Optimization {
     const bool is_external =
         options_.output &&
         options_.external_data.value_or(is_too_large || !loaded.source.external_data.empty());
-    if (is_too_large && !is_external) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("the optimised model takes ", size.bytes,
-                       " bytes, so it needs an output file with external data"));
-    }
+
     if (!options_.output) {
-      ABSL_ASSIGN_OR_RETURN(ExportedModel exported, ExportModel(model_, std::nullopt));
-      return std::move(exported.proto);
+      ABSL_ASSIGN_OR_RETURN(const ExportedModel exported, ExportModel(model_, std::nullopt));
+      return exported.JoinProto();
     }
     InputFiles input{path};
     for (const auto& [location, bytes] : loaded.source.external_data)

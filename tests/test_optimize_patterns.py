@@ -317,6 +317,19 @@ refuses(
     cube("a = Flatten <axis = 2> (x) y = Reshape(a, #[0,1,-1,1])", 4).replace("$a", "K"),
 )
 applies(
+    "reshape-around",
+    cube(
+        "s = Shape(x) a = Flatten <axis = 2> (x) b = `1:Relu|Softmax <axis = 1>|LogSoftmax`(a) y = Reshape(b, s)"
+    ),
+    "",
+)
+refuses(
+    "reshape-around",
+    cube(
+        "s = Shape(x) a = Flatten <axis = `1:1|2`> (x) b = Softmax <axis = `1:1|0`> (a) y = Reshape(b, s)"
+    ),
+)
+applies(
     "expand-no-op",
     matrix("a = `1:Expand(x, #[1,$a])|Expand(x, #[1])|Tile(x, #[1,1])` y = Neg(a)"),
     "Neg",
@@ -709,6 +722,17 @@ applies(
         "n = IsNaN(o) w = Where(n, #0, o) y = MatMul(w, v)",
     ),
     "Where ReduceMax Equal Attention Where",
+    extents={"T": 2},
+    **LATEST,
+)
+applies(
+    "attention",
+    graph(
+        QKV + ", bool[N,1,S,T] m",
+        4,
+        SCORES + "h = Where(m, #0, #-3.4028235e38) z = Add(s, h) " + WEIGH,
+    ),
+    "Where Equal Where Attention",
     extents={"T": 2},
     **LATEST,
 )

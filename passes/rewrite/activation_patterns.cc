@@ -11,8 +11,6 @@
 namespace clusterjit::rewrite {
 namespace {
 
-constexpr int kFirstOpsetWithOneSoftmaxAxis = 13;
-
 // The coefficients of 1, x, x^2 and x^3.
 using Cubic = std::array<double, 4>;
 

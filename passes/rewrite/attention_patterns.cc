@@ -83,8 +83,32 @@ Var* Scalar(Rewriter& r, const char* name, DType dtype, double value) {
   return r.Constant(name, *Filled(dtype, {}, value));
 }
 
+double Lowest(DType dtype) {
+  if (dtype == DType::kF32) return std::numeric_limits<float>::lowest();
+  return dtype == DType::kF16 ? -0x1.ffcp15 : -0x1.fep127;
+}
+
+bool IsMadeWith(const Var* var, double number, int depth = 8) {
+  for (int64_t i = 0; IsFloat(var->constant.dtype()) && i < var->constant.size(); ++i) {
+    if (var->constant.DoubleAt(i) == number) return true;
+  }
+  const Op* op = var->producer;
+  return op != nullptr && depth > 0 && op->inputs.size() <= 5 &&
+         std::ranges::any_of(op->inputs, [&](const Var* input) {
+           return input && IsFloat(input->dtype()) && IsMadeWith(input, number, depth - 1);
+         });
+}
+
+// Many models hide a key with the lowest float. Where that hides all of a query's keys the formula
+// gives the values' mean, but ONNX Runtime's Attention gives zeros. A little more is safe.
+Var* WithoutLowest(Rewriter& r, Var* mask, DType dtype) {
+  if (!IsMadeWith(mask, Lowest(dtype))) return mask;
+  Var* is_lowest = r.Add({"Equal", {mask, Scalar(r, "lowest", dtype, Lowest(dtype))}});
+  return r.Add({"Where", {is_lowest, Scalar(r, "low", dtype, Lowest(dtype) * (1 - 0x1p-7)), mask}});
+}
+
 Var* AdditiveMask(Rewriter& r, const Scores& scores) {
-  if (!scores.keeps_if) return scores.mask;
+  if (!scores.keeps_if) return WithoutLowest(r, scores.mask, scores.query->dtype());
   Var* seen = Scalar(r, "zero", scores.query->dtype(), 0);
   Var* hidden = Scalar(r, "hidden", scores.query->dtype(), kHidden);
   if (!*scores.keeps_if) std::swap(seen, hidden);

@@ -90,6 +90,31 @@ bool MergeReshapes(Rewriter& r, Op& op) {
   return attributes && r.Replace(op, {"Reshape", {source, op.in(1)}, *attributes});
 }
 
+// Whether `op` gives the same elements if its input, in the shape of `source`, keeps that shape.
+bool IgnoresShape(const Op& op, const Var* source) {
+  if (!op.IsAnyOf({"Softmax", "LogSoftmax", "Hardmax"})) {
+    return op.IsAnyOf({"Abs", "Cast", "Elu", "Erf", "Exp", "Gelu", "HardSigmoid", "HardSwish",
+                       "LeakyRelu", "Log", "Mish", "Neg", "Reciprocal", "Relu", "Selu", "Sigmoid",
+                       "Softplus", "Sqrt", "Tanh"});
+  }
+  // ONNX's converter flattens the input of every older Softmax.
+  const int rank = op.in(0)->rank();
+  return op.node.opset >= kFirstOpsetWithOneSoftmaxAxis && source->rank() > 0 &&
+         AxisIn(op.Int("axis", -1), rank) == rank - 1 && op.in(0)->dim(-1) == source->dim(-1);
+}
+
+bool RemoveReshapesAround(Rewriter& r, Op& op) {
+  const Op* middle = op.in(0)->users.size() == 1 ? r.Producer(op.in(0)) : nullptr;
+  const Op* first = middle != nullptr ? r.Producer(middle->in(0)) : nullptr;
+  if (first == nullptr || !OnlyReshapes(*first) || !HaveSameShape(first->in(0), op.out()) ||
+      !IgnoresShape(*middle, first->in(0))) {
+    return false;
+  }
+  NewOp direct{middle->node.op, {first->in(0)}, middle->node.attributes};
+  if (middle->Has("axis")) direct.attributes["axis"] = int64_t{-1};
+  return r.Replace(op, direct);
+}
+
 bool MergeExpands(Rewriter& r, Op& op) {
   const Op* inner = r.Producer(op.in(0), "Expand");
   if (inner == nullptr || op.out()->rank() < 0 || inner->in(0)->rank() < 0) return false;
@@ -136,6 +161,9 @@ void AddLayoutPatterns(Patterns& patterns) {
                     kAny, reshapes, RemoveIfShapeStays},
                    {"reshape-chain", "Merges any two of Reshape, Flatten, Squeeze and Unsqueeze",
                     kAny, reshapes, MergeReshapes},
+                   {"reshape-around",
+                    "Removes a reshape before an activation or Softmax, and its undoing after",
+                    kAny, reshapes, RemoveReshapesAround},
                    {"expand-no-op",
                     "Removes an Expand or Tile that keeps the shape",
                     kAny,

@@ -13,6 +13,8 @@ namespace clusterjit::rewrite {
 
 // Before this, elementwise ops did not broadcast as NumPy does.
 inline constexpr int kFirstNumpyOpset = 7;
+// Before this, Softmax took in all the axes from `axis` on.
+inline constexpr int kFirstOpsetWithOneSoftmaxAxis = 13;
 
 // An op whose result has the shape that all of its inputs broadcast to.
 bool Broadcasts(const Op& op);
