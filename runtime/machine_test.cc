@@ -152,6 +152,18 @@ TEST(Block, IsAlignedOrRefused) {
   EXPECT_TRUE(absl::IsResourceExhausted(Block().Reserve(INT64_MAX)));
 }
 
+TEST(Block, KeepsItsPagesAsItGrows) {
+  Block block = *Block::Allocate(3 << 20);
+  block.data()[12345] = std::byte{7};
+  for (const int64_t bytes : {5'000'001, 9'000'001}) {
+    ASSERT_TRUE(block.Reserve(bytes).ok());
+    EXPECT_EQ(reinterpret_cast<uintptr_t>(block.data()) % (2 << 20), 0);
+    EXPECT_EQ(block.data()[12345], std::byte{7});
+    block.data()[block.bytes() - 1] = std::byte{1};
+  }
+  EXPECT_TRUE(absl::IsResourceExhausted(block.Reserve(INT64_MAX)));
+}
+
 TEST(ResultPool, RecyclesWithinBoundsAndIsOutlivedByItsTensors) {
   constexpr int64_t kBytes = 100'000;
   auto pool = std::make_shared<ResultPool>();

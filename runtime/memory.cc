@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
+#include <tuple>
 #include <utility>
 
 #include "absl/status/status_macros.h"
@@ -70,6 +71,18 @@ absl::StatusOr<Block> Block::Allocate(int64_t bytes) {
 }
 
 absl::Status Block::Grow(int64_t bytes) {
+  const size_t old_bytes = memory_ ? memory_.get_deleter().mapped_bytes : 0;
+  if (absl::StatusOr<Block> larger; old_bytes > 0 && (larger = Allocate(SizeClass(bytes))).ok()) {
+    // The old pages move over, since a fault for each would slow the run that needs more.
+    const size_t new_bytes = larger->memory_.get_deleter().mapped_bytes;
+    if (mremap(data(), old_bytes, new_bytes, MREMAP_MAYMOVE | MREMAP_FIXED, larger->data()) !=
+        MAP_FAILED) {
+      std::ignore = memory_.release();
+      *this = *std::move(larger);
+      return absl::OkStatus();
+    }
+    std::ignore = larger->memory_.release();  // The failed call may have unmapped it.
+  }
   *this = Block();
   ABSL_ASSIGN_OR_RETURN(*this, Allocate(SizeClass(bytes)));
   return absl::OkStatus();
