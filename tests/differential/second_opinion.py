@@ -32,7 +32,9 @@ def is_settled_elsewhere(node, arrays, dtypes):
         return True  # The specification is silent on NaN, and on casts out of range.
     if node.op_type in ("Cast", "CastLike") and not integers and dtypes[0] in INTEGERS:
         limits = np.iinfo(dtypes[0])
-        return bool(np.any((arrays[0] < limits.min) | (arrays[0] > limits.max)))
+        return np.any(
+            arrays[0].astype(FLOAT64).clip(float(limits.min), float(limits.max)) != arrays[0]
+        )
     if node.op_type.startswith(("Reduce", "Einsum")) and integers:
         # The specification is silent on overflow, where it saturates and NumPy wraps.
         largest = max(np.abs(array.astype(FLOAT64)).max() for array in arrays)
