@@ -131,7 +131,7 @@ def test_leaves_what_it_would_not_speed_up():
 @pytest.mark.parametrize(
     ("dtype", "nodes", "left"),
     [
-        ("float", "c, i = TopK(b, k)", ["TopK"]),
+        ("float", "c, i = TopK(b, k)", []),
         ("double", "c = Exp(b)", ["Exp"]),
         ("float", "c = Exp(b)", []),
     ],

@@ -57,7 +57,6 @@ class Preferences {
   std::string WhyLeave(const Node& node) const {
     // Clusters between such convolutions would break their channels-last chain.
     if (has_quantized_convolution_) return "ONNX Runtime is faster at quantised convolutions";
-    if (node.op == "TopK") return "ONNX Runtime selects without sorting";
     if (absl::c_linear_search(kElementaryOps, node.op) && node.domain.empty() &&
         offered_.graph.values[node.inputs[0]].type.dtype == DType::kF64) {
       return "ONNX Runtime has a vectorised kernel for float64";
