@@ -32,10 +32,10 @@ absl::StatusOr<std::string> SerializeEinsumGraph(const Graph& graph) {
   for (const ValueId id : graph.inputs) Declare(graph.values[id], *proto.add_input());
   for (const ValueId id : graph.outputs) Declare(graph.values[id], *proto.add_output());
   ABSL_ASSIGN_OR_RETURN(
-      ExportedModel exported,
+      const ExportedModel exported,
       ExportModel({graph, {{"", opset}}, IrVersionFor(opset), model.SerializeAsString()},
                   std::nullopt));
-  return std::move(exported.proto);
+  return exported.JoinProto();
 }
 
 }  // namespace clusterjit
