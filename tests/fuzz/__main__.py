@@ -19,6 +19,7 @@ def start(target, folder, seconds):
     corpus = folder / target
     seeds.write(target, corpus)
     flags = [f"-max_total_time={seconds}", f"-artifact_prefix={folder}/{target}-", *LIMITS]
+    flags.append("-close_fd_mask=2")  # Protobuf logs each bad string. Run a finding to see its log.
     with open(folder / f"{target}.log", "wb") as log:
         return subprocess.Popen([BUILT / target, *flags, corpus], stdout=log, stderr=log)
 
