@@ -15,7 +15,7 @@ sanitizer_settings() {
   local common="external_symbolizer_path=$symbolizer:allocator_may_return_null=1"
   echo "ASAN_OPTIONS=$common:allow_user_poisoning=0:detect_container_overflow=0:detect_leaks=$1:verify_asan_link_order=0"
   echo "UBSAN_OPTIONS=$common:print_stacktrace=1"
-  echo "TSAN_OPTIONS=$common:halt_on_error=1"
+  echo "TSAN_OPTIONS=$common:halt_on_error=1:die_after_fork=0"
   echo "LD_LIBRARY_PATH=$(dirname "$(sanitizer_library)")"
 }
 
