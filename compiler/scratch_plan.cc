@@ -7,7 +7,8 @@ namespace {
 
 // Whether `stage` reads each element of `source` only where, and just before, it writes `target`.
 bool WritesInPlace(const Stage& stage, BufferId source, const Store& target) {
-  bool in_place = !stage.contraction && !stage.is_ordered;
+  // A ragged edge of a jammed stage repeats points, which would read what they have written.
+  bool in_place = !stage.contraction && !stage.is_ordered && stage.jam == 1;
   stage.ForEachAccess([&](const Access& access, bool is_store) {
     if (access.buffer == source || access.buffer == target.access.buffer) {
       in_place = in_place && access.index == target.access.index &&

@@ -158,6 +158,16 @@ def test_a_micro_kernel_reads_across_the_rows_of_a_fused_operand(width, cpu):
     assert_ran_compiled(assert_matches_onnxruntime(parse(graph), feeds, cpu=cpu))
 
 
+@pytest.mark.parametrize(("height", "width"), [(7, 2), (9, 2), (7, 4), (19, 8)])
+def test_overlapping_squares_do_not_write_over_their_operand(height, width):
+    shape = f"float[1,2,{height},{width}]"
+    graph = f"""({shape} x, {shape} z) => ({shape} y) {{
+        p = Softmax<axis = 1>(x)  m = Min(p, z, z)  y = LRN<size = 1>(m)
+    }}"""
+    feeds = {"x": random(1, 2, height, width), "z": 1 + random(1, 2, height, width, seed=1)}
+    assert_ran_compiled(assert_matches_onnxruntime(parse(graph), feeds))
+
+
 def test_attention_over_no_keys_gives_zeros():
     model, feeds = CASES["attention"]
     session = clusterjit.InferenceSession(model, compile_mode="dynamic")

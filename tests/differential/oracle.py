@@ -213,6 +213,9 @@ class NodeOracle:
         info = ml_dtypes.finfo(dtype)
         if np.any(widest > float(info.max) / (1000 if winograd else 2)):
             return np.inf
+        ceiling = float(np.finfo(FLOAT64 if dtype == FLOAT64 else FLOAT32).max)
+        if self.op in rules.MEANS and sum(finite_size(x).sum() for x in self.floats) > ceiling:
+            return np.inf  # The sum may overflow before it is divided.
         whole = all((x.center == np.round(x.center)).all() for x in self.floats)
         if whole and not (self.inexact or winograd or self.op in rules.MEANS):
             share = np.where(widest < 2.0 ** (info.nmant - 1), 0, 1)
