@@ -1,4 +1,4 @@
-"""Sweeps the compiler's float32 elementary functions against float64."""
+"""Sweeps the compiler's elementary functions against NumPy's, in a wider type."""
 
 import math
 
@@ -47,8 +47,9 @@ def arguments():
 
 
 def run_compiled(op, cpu, **feeds):
-    inputs = ", ".join(f"float[N] {name}" for name in feeds)
-    model = parse(f"({inputs}) => (float[N] z) {{ z = {op}({', '.join(feeds)}) }}")
+    vector = "float[N]" if feeds["x"].dtype == np.float32 else "double[N]"
+    inputs = ", ".join(f"{vector} {name}" for name in feeds)
+    model = parse(f"({inputs}) => ({vector} z) {{ z = {op}({', '.join(feeds)}) }}")
     session = clusterjit.InferenceSession(model, cpu=cpu, threads=1, cache_dir="")
     (result,) = session.run(None, feeds)
     assert_ran_compiled(session)
@@ -56,10 +57,12 @@ def run_compiled(op, cpu, **feeds):
 
 
 def assert_accurate(got, function, *arguments):
+    wide, info = np.float64 if got.dtype == np.float32 else np.longdouble, np.finfo(got.dtype)
     with np.errstate(all="ignore"):
-        want = function(*(x.astype(np.float64) for x in arguments))
-        rounded = want.astype(np.float32)
-        ulp = np.ldexp(1.0, np.maximum(np.frexp(np.where(want == 0, 1e-45, want))[1] - 24, -149))
+        want = function(*(x.astype(wide) for x in arguments))
+        rounded = want.astype(got.dtype)
+        exponent = np.frexp(np.maximum(np.abs(want), info.smallest_normal))[1]
+        ulp = np.ldexp(wide(1), exponent - 1 - info.nmant)
         close = (got == rounded) | (np.abs(got - want) <= MAX_ULP * ulp)
     right = np.where(np.isnan(want), np.isnan(got), close & (np.signbit(got) == np.signbit(want)))
     assert right.all(), np.stack([*arguments, got, want], axis=1)[~right][:5]
@@ -69,6 +72,20 @@ def assert_accurate(got, function, *arguments):
 @pytest.mark.parametrize("op", FUNCTIONS)
 def test_function_is_accurate(op, cpu, arguments):
     assert_accurate(run_compiled(op, cpu, x=arguments), FUNCTIONS[op], arguments)
+
+
+@pytest.mark.parametrize("cpu", HOST_CPU_LEVELS)
+@pytest.mark.parametrize("op", ["Exp", "Log", "Tanh", "Sigmoid", "Elu", "Softplus"])
+def test_float64_function_is_accurate(op, cpu):
+    rng = np.random.default_rng(0)
+    everywhere = rng.integers(0, 2**64, 50_000, np.uint64).view(np.float64)
+    moderate = [rng.uniform(-limit, limit, 50_000) for limit in (1, 3, 45, 760)]
+    near_one = 1 + np.arange(-999, 1000) * 2.0**-53
+    extreme = np.array([5e-324, 1e-310, 2.0**-1022, 709.78, 709.79, 745.1, 745.2, 1.797e308])
+    x = np.concatenate(
+        [everywhere[~np.isnan(everywhere)], *moderate, near_one, extreme, -extreme, SPECIAL]
+    )
+    assert_accurate(run_compiled(op, cpu, x=x), FUNCTIONS[op], x)
 
 
 @pytest.mark.parametrize("cpu", HOST_CPU_LEVELS)

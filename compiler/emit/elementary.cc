@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "absl/log/check.h"
+#include "compiler/emit/elementary_float64.h"
 #include "compiler/emit/elementary_polynomials.h"
 #include "compiler/emit/elementary_support.h"
 
@@ -235,11 +236,7 @@ Val Apply(Op op, Val x) {
 }  // namespace f32
 
 Val Elementary(prim::Op op, Val x) {
-  if (x.dtype == DType::kF32) return f32::Apply(op, x);
-  Emitter& e = *x.emitter;
-  if (op != prim::Op::kLogistic) return e.CallLibm(prim::OpName(op), {x});
-  const Val small = e.CallLibm("exp", {-e.Unary(prim::Op::kAbs, x)});
-  return e.Select(x < 0, small, 1) / (1 + small);
+  return x.dtype == DType::kF32 ? f32::Apply(op, x) : f64::Apply(op, x);
 }
 
 Val Power(Val base, Val exponent) {
