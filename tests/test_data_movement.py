@@ -71,6 +71,12 @@ def test_padding_may_be_wider_than_the_input(mode):
     Op("Pad", x, ints(2, 7, 1, 8), mode=mode).gives(np.pad(x, [(2, 1), (7, 8)], mode))
 
 
+@pytest.mark.parametrize("mode", ["reflect", "wrap", "edge"])
+def test_padding_along_many_axes(mode):
+    x, amounts = random(3, 2, 5, 19), [(1, 0), (2, 1), (0, 3), (4, 2)]
+    Op("Pad", x, ints(*np.transpose(amounts).flat), mode=mode).gives(np.pad(x, amounts, mode))
+
+
 @pytest.mark.parametrize("mode", ["linear", "circular"])
 def test_tensor_scatter(mode):
     cache, update, starts = random(2, 5, 3), random(2, 2, 3), ints(1, 3 if mode == "linear" else 9)

@@ -111,29 +111,47 @@ absl::Status LowerSlice(OpContext& c) {
   return c.Return(x);
 }
 
-// Pads one axis with the tensor's own elements. Negative amounts crop first.
-absl::StatusOr<Value> PadFromInside(Value x, int64_t axis, const Dim& before, const Dim& after,
-                                    std::string_view mode) {
+// The parts of `x` padded with its own elements along one axis. Negative amounts crop first. Only
+// the borders are gathered, so that the rest is a plain copy.
+absl::StatusOr<std::vector<Value>> PaddedParts(Value x, int64_t axis, const Dim& before,
+                                               const Dim& after, std::string_view mode) {
   Builder& builder = x.builder();
   ShapeEnv& env = builder.env();
   const Dim added_before = AtLeastZero(env, before);
   const Dim added_after = AtLeastZero(env, after);
   const Dim kept = x.dim(axis) + (before - added_before) + (after - added_after);
-  const bool adds = added_before != 0 || added_after != 0;
   CLUSTERJIT_REQUIRE(
       env.Less(0, kept) || (env.Equal(kept, 0) && env.Equal(before + after + x.dim(axis), 0)),
       "mode '", mode, "' has nothing to repeat along axis ", axis, " of ", x.type().ToString());
   x = SliceAxis(x, axis, added_before - before, kept);
-  if (!adds) return x;
-  Value source =
-      Positions(builder, added_before + kept + added_after) - builder.DimValue(added_before);
-  if (mode == "wrap") {
-    source = WrapAround(source, builder.DimValue(kept));
-  } else if (mode == "reflect") {
-    const Value last = builder.DimValue(kept - 1);
-    source = last - Abs(Binary(prim::Op::kRem, Abs(source), 2 * last) - last);
+  const auto border = [&](const Dim& start, const Dim& size) {
+    Value source = Positions(builder, size) + builder.DimValue(start);
+    if (mode == "wrap") {
+      source = WrapAround(source, builder.DimValue(kept));
+    } else if (mode == "reflect") {
+      const Value last = builder.DimValue(kept - 1);
+      source = last - Abs(Binary(prim::Op::kRem, Abs(source), 2 * last) - last);
+    }
+    return Take(x, axis, source);  // Its clamping is the mode "edge".
+  };
+  std::vector<Value> parts = {x};
+  if (added_before != 0) parts.insert(parts.begin(), border(-added_before, added_before));
+  if (added_after != 0) parts.push_back(border(kept, added_after));
+  return parts;
+}
+
+absl::StatusOr<Value> PadFromInside(Value x, absl::Span<const int64_t> axes, const Shape& before,
+                                    const Shape& after, std::string_view mode) {
+  if (axes.empty()) return x;
+  const int64_t axis = axes[0];
+  ABSL_ASSIGN_OR_RETURN(std::vector<Value> parts,
+                        PaddedParts(x, axis, before[axis], after[axis], mode));
+  // Padding each part by itself saves a pass over the whole, but triples the parts for each axis.
+  if (axes.size() > 2) parts = {Concat(parts, axis)};
+  for (Value& part : parts) {
+    ABSL_ASSIGN_OR_RETURN(part, PadFromInside(part, axes.subspan(1), before, after, mode));
   }
-  return Take(x, axis, source);  // Its clamping is the mode "edge".
+  return Concat(parts, axis);
 }
 
 absl::StatusOr<Value> PadFill(const OpContext& c) {
@@ -177,10 +195,9 @@ absl::Status LowerPad(OpContext& c) {
   }
   CLUSTERJIT_REQUIRE(mode == "edge" || mode == "reflect" || mode == "wrap", "unknown mode '", mode,
                      "'");
-  for (int64_t axis : axes) {
-    if (before[axis] == 0 && after[axis] == 0) continue;
-    ABSL_ASSIGN_OR_RETURN(x, PadFromInside(x, axis, before[axis], after[axis], mode));
-  }
+  std::erase_if(axes, [&](int64_t axis) { return before[axis] == 0 && after[axis] == 0; });
+  std::ranges::sort(axes);
+  ABSL_ASSIGN_OR_RETURN(x, PadFromInside(x, axes, before, after, mode));
   return c.Return(x);
 }
 
