@@ -58,12 +58,12 @@ absl::Status Executable::Run(const Binding& binding, Arguments arguments, Machin
     ABSL_ASSIGN_OR_RETURN(results[r],
                           machine.results->Allocate(result.dtype, result.shape, result.bytes));
   }
-  if (machine.guard_pages != Options::GuardPages::kOff) {
-    return RunGuarded(binding, arguments, machine, results, observer);
-  }
   MemoryBudget::Charge charge;
   if (machine.budget.limited()) {
     ABSL_ASSIGN_OR_RETURN(charge, machine.budget.Take(binding.workspace_bytes));
+  }
+  if (machine.guard_pages != Options::GuardPages::kOff) {
+    return RunGuarded(binding, arguments, machine, results, observer);
   }
   WorkspacePool::Loan workspace;
   std::byte* memory = nullptr;

@@ -46,14 +46,16 @@ std::vector<bool> ChooseSteps(const ExecutableProto& executable, Memories& memor
 }
 
 absl::StatusOr<std::shared_ptr<void>> Allocate(int64_t bytes, const Machine& machine) {
-  if (machine.guard_pages != Options::GuardPages::kOff) {
-    return AllocateGuarded(AlignUp(bytes), machine.guard_pages);
-  }
   ABSL_ASSIGN_OR_RETURN(MemoryBudget::Charge charge, machine.budget.Take(bytes));
-  ABSL_ASSIGN_OR_RETURN(Block block, Block::Allocate(bytes));
-  const auto both =
-      std::make_shared<std::pair<Block, MemoryBudget::Charge>>(std::move(block), std::move(charge));
-  return std::shared_ptr<void>(both, both->first.data());
+  std::shared_ptr<void> memory;
+  if (machine.guard_pages != Options::GuardPages::kOff) {
+    ABSL_ASSIGN_OR_RETURN(memory, AllocateGuarded(AlignUp(bytes), machine.guard_pages));
+  } else {
+    ABSL_ASSIGN_OR_RETURN(Block block, Block::Allocate(bytes));
+    const auto owner = std::make_shared<Block>(std::move(block));
+    memory = std::shared_ptr<void>(owner, owner->data());
+  }
+  return std::const_pointer_cast<void>(WithCharge(std::move(memory), std::move(charge)));
 }
 
 // Gives memory to each buffer of `kind` that has none, and returns the allocations with their

@@ -30,21 +30,25 @@ def test_outputs_that_the_caller_keeps_do_not_count(options):
         session.run(None, {"x": random(2000)})
 
 
-def test_intermediates_count():
+@pytest.mark.parametrize("guard_pages", ["off", "after"])
+def test_intermediates_count(guard_pages):
     graph = "(float[N,8] x) => (float[N,8] y) { t = Transpose(x) s = MatMul(x, t) c = CumSum(s, zero) y = MatMul(c, x) }"
     model = parse(graph, weights={"zero": np.int64(0)})
-    session = clusterjit.InferenceSession(model, memory_limit="8M")
+    session = clusterjit.InferenceSession(model, memory_limit="8M", guard_pages=guard_pages)
     session.run(None, {"x": random(100, 8)})
     with pytest.raises(clusterjit.OutOfMemoryError, match="memory_limit"):
         session.run(None, {"x": random(4000, 8)})
 
 
-def test_packed_weights_count():
+@pytest.mark.parametrize("guard_pages", ["off", "after"])
+def test_packed_weights_count(guard_pages):
     graph = "(float[64,1024] x) => (float[64,1024] y) { y = MatMul(x, w) }"
     model, feeds = parse(graph, weights={"w": random(1024, 1024)}), {"x": random(64, 1024)}
-    clusterjit.InferenceSession(model, memory_limit="6M").run(None, feeds)
+    clusterjit.InferenceSession(model, memory_limit="6M", guard_pages=guard_pages).run(None, feeds)
     with pytest.raises(clusterjit.OutOfMemoryError, match="memory_limit"):
-        clusterjit.InferenceSession(model, memory_limit="3M").run(None, feeds)
+        clusterjit.InferenceSession(model, memory_limit="3M", guard_pages=guard_pages).run(
+            None, feeds
+        )
 
 
 def test_a_loop_that_gathers_without_end_is_stopped():
