@@ -171,7 +171,7 @@ class Fuser {
     double work = 0;
     double reread_bytes = 0;
     double passed_bytes = 0;
-    bool has_contraction = false;
+    bool needs_many_points = false;
     for (const Stage& stage : kernel.stages) {
       work += context_.Estimate(stage.AllVars());
       stage.ForEachAccess([&](const Access& access, bool is_store) {
@@ -179,7 +179,7 @@ class Fuser {
           passed_bytes += BytesPerPoint(access, stage, kernel.shared, context_);
       });
       if (!stage.contraction) continue;
-      has_contraction = true;
+      needs_many_points |= !FillsRegisterTiles(stage, kernel.shared, context_);
       // Every tile reads all of the rhs.
       reread_bytes +=
           BytesPerPoint(stage.exprs[stage.contraction->rhs].access, stage, kernel.shared, context_);
@@ -188,9 +188,10 @@ class Fuser {
     const double points = context_.Estimate(kernel.shared);
     // Transposing the few results of a long sum would tie its loops to their order.
     const Stage& first = kernel.stages[0];
+    const Stage& previous = kernel.stages.end()[-2];
     const Stage& added = kernel.stages.back();
-    if (kernel.stages.size() == 2 && !first.contraction && added.reduced.empty() &&
-        added.exprs.size() == 1 && context_.Estimate(first.reduced) >= kLongSum)
+    if (!previous.contraction && added.reduced.empty() && added.exprs.size() == 1 &&
+        context_.Estimate(previous.reduced) >= kLongSum)
       return "";
     // Merging a few partial sums would cost their producer its tasks, and save no traffic.
     if (!first.reduced.empty() && passed_bytes > 0 && points < context_.Estimate(before.shared) &&
@@ -202,7 +203,7 @@ class Fuser {
     if (reread_bytes > (passed_bytes * sure_points > l2 ? l2 * 0.6 : l2 / 8)) return "";
     if (points < std::min(kMinPoints, context_.Estimate(before.shared)) || kernel.shared.empty())
       return "too few independent tiles would remain";
-    if (passed_bytes * (has_contraction ? 12 : 2) > l2)
+    if (passed_bytes * (needs_many_points ? 12 : 2) > l2)
       return "one tile would not fit in the cache";
     return nullptr;
   }
@@ -219,6 +220,17 @@ double BytesPerPoint(const Access& access, const Stage& stage, const std::vector
   std::erase_if(vars,
                 [&](const Var& var) { return std::ranges::count(shared, var.id, &Var::id) > 0; });
   return context.Estimate(vars) * ByteSize(context.buffer(access.buffer).dtype);
+}
+
+bool FillsRegisterTiles(const Stage& stage, const std::vector<Var>& shared,
+                        const Context& context) {
+  constexpr double kEnoughRows = 32;
+  const Dim rhs = context.Offset(stage.exprs[stage.contraction->rhs].access);
+  std::vector<Var> rows = stage.parallel;
+  std::erase_if(rows, [&](const Var& var) {
+    return rhs.Mentions(var.id) || std::ranges::count(shared, var.id, &Var::id) > 0;
+  });
+  return context.Estimate(rows) >= kEnoughRows;
 }
 
 std::vector<Kernel> FuseStages(std::vector<Stage> stages, Context& context) {

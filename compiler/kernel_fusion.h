@@ -23,6 +23,9 @@ std::vector<Kernel> FuseStages(std::vector<Stage> stages, Context& context);
 double BytesPerPoint(const Access& access, const Stage& stage, const std::vector<Var>& shared,
                      const Context& context);
 
+// Whether one point of `shared` has enough of a contraction's rows to make a tile by itself.
+bool FillsRegisterTiles(const Stage& stage, const std::vector<Var>& shared, const Context& context);
+
 }  // namespace clusterjit::compiler
 
 #endif  // CLUSTERJIT_COMPILER_KERNEL_FUSION_H_

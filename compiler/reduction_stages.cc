@@ -18,6 +18,8 @@ using prim::Op;
 
 constexpr int64_t kMaxPlanarChannels = 4;
 constexpr double kMinRowsToGather = 16;
+constexpr int64_t kMinPlanarWidth = 16;
+constexpr int64_t kMaxPlanarStride = 2;
 
 bool SameFill(const Tensor& a, const Tensor& b) { return a.DoubleAt(0) == b.DoubleAt(0); }
 
@@ -34,6 +36,13 @@ Shape WindowSize(const prim::Program& program, const Instruction& window) {
   return {filter.begin() + 2, filter.end()};
 }
 
+// A pool whose rows fill vectors is quicker than transposing its input to channels-last.
+bool PoolsAlongRows(const Instruction& window, const Buffer& input, const Context& context) {
+  return window.op == Op::kReduceWindow && input.InnermostAxis() == window.type.rank() - 1 &&
+         window.strides.back() <= kMaxPlanarStride &&
+         context.Estimate(window.type.shape.back()) >= kMinPlanarWidth;
+}
+
 }  // namespace
 
 // A reduction's stage while it is being described.
@@ -43,6 +52,7 @@ struct StageBuilder::Reduction {
   Inliner& inliner;
   Shape index;                  // In the reduction's own result.
   std::vector<ExprId> factors;  // The two loads of a sum of products.
+  bool is_channels_last = false;
 };
 
 BufferId StageBuilder::StoreReduction(Id exit) {
@@ -113,7 +123,7 @@ BufferId StageBuilder::StoreReduction(Id exit) {
   }
   const int innermost =
       stage.contraction ? stage.contraction->column : RepackSmallOperands(stage, context_, stages_);
-  const bool keeps_channels_last = IsWindowed(instruction.op) && plan_[exit].epilogue_views.empty();
+  const bool keeps_channels_last = reduction.is_channels_last && plan_[exit].epilogue_views.empty();
   const BufferId buffer =
       NewBufferFor(exit, keeps_channels_last ? ChannelsLast(instruction.type.rank())
                                              : ChooseOrder(stage, index, innermost, context_));
@@ -201,7 +211,9 @@ void StageBuilder::DescribeWindow(Reduction& reduction) {
                     taps[axis] * instruction.dilations[axis] - instruction.dims[axis]);
     filter.push_back(taps[axis]);
   }
-  const ExprId element = reduction.inliner.Load(WindowInput(instruction), input);
+  const BufferId image = WindowInput(instruction);
+  reduction.is_channels_last = !PoolsAlongRows(instruction, context_.buffer(image), context_);
+  const ExprId element = reduction.inliner.Load(image, input);
   if (convolves) {
     reduction.factors = {element, LoadOf(reduction, instruction.operands[1], filter)};
   } else {
@@ -242,16 +254,17 @@ std::optional<StageBuilder::Halo> StageBuilder::HaloForUsers(Id value) const {
   return all;
 }
 
-// The window's input, channels-last and with the halo that it needs; a copy if it has neither.
+// The window's input, in the layout and with the halo that it needs; a copy if it lacks either.
 BufferId StageBuilder::WindowInput(const Instruction& window) {
   const Id value = window.operands[0];
   const prim::Type& type = program_[value].type;
   const std::optional<Halo> halo = HaloFor(window);
   // The micro-kernel reads an image's few channels one by one, so interleaving them gains nothing.
-  const bool stays_planar = window.op == Op::kConvolution && window.number == 1 &&
-                            ProvablyAtMost(type.shape[1], kMaxPlanarChannels);
+  bool stays_planar = window.op == Op::kConvolution && window.number == 1 &&
+                      ProvablyAtMost(type.shape[1], kMaxPlanarChannels);
   if (const std::optional<BufferId> existing = Find(value)) {
     const Buffer& buffer = context_.buffer(*existing);
+    stays_planar |= PoolsAlongRows(window, buffer, context_);
     bool fits = stays_planar || buffer.shape[1] == 1 || buffer.InnermostAxis() == 1;
     if (halo)
       fits = fits && buffer.has_halo() && SameFill(buffer.fill, halo->fill) &&

@@ -97,8 +97,8 @@ std::vector<int64_t> ChooseTileSizes(Kernel& kernel, const Context& context) {
             std::max(bytes[access.buffer], BytesPerPoint(access, stage, kernel.shared, context));
       }
     });
-    if (stage.contraction) {
-      ChooseBlock(stage, context);
+    if (stage.contraction) ChooseBlock(stage, context);
+    if (stage.contraction && !FillsRegisterTiles(stage, kernel.shared, context)) {
       register_rows =
           std::lcm<int64_t>(std::max<int64_t>(register_rows, 1), stage.contraction->rows);
     }

@@ -10,6 +10,7 @@ from onnx.reference import ReferenceEvaluator
 
 import clusterjit
 from helpers import (
+    HOST_CPU_LEVELS,
     Events,
     assert_close,
     assert_matches_onnxruntime,
@@ -71,6 +72,12 @@ CASES = {
     "one column": dense(29, 70, 1),
     "rhs packed in each run": case("y = MatMul(a, b)", a=(50, 700), b=(700, 333)),
     "attention": case(ATTENTION, q=(3, 101, 24), k=(3, 77, 24), v=(3, 77, 40)),
+    "a few large matrices": case(
+        'p = MatMul(a, b) y = Einsum<equation="ij,oij->oj">(c, p)',
+        a=(21, 70, 45),
+        b=(45, 200),
+        c=(70, 200),
+    ),
     "winograd 4": conv(32, 35, 28, 24),
     "winograd 2": conv(33, 48, 14, 18),
     "odd image": conv(20, 24, 13, 15),
@@ -79,6 +86,17 @@ CASES = {
     "large depthwise": conv(19, 19, 11, 14, "pads=[2,2,2,2], strides=[2,2]", size=5, group=19),
     "grouped": conv(12, 24, 9, 10, group=3),
     "pooling": case("y = MaxPool<kernel_shape=[3,2], pads=[1,0,1,1]>(x)", x=(2, 21, 9, 11)),
+    "unpadded pooling": case("y = MaxPool<kernel_shape=[2,2]>(x)", x=(2, 21, 9, 17)),
+    "narrow unpadded pooling": case("y = MaxPool<kernel_shape=[2,2]>(x)", x=(2, 21, 9, 16)),
+    "wide pooling": case(
+        "y = MaxPool<kernel_shape=[3,3], pads=[1,1,1,1], strides=[2,2]>(x)", x=(2, 5, 19, 75)
+    ),
+    "wide pooling, then a convolution": case(
+        "p = AveragePool<kernel_shape=[2,3]>(x) y = Conv<pads=[1,1,1,1]>(p, w)",
+        ["w"],
+        x=(1, 9, 11, 37),
+        w=(7, 9, 3, 3),
+    ),
     "rows": case("y = LayerNormalization(x, g)", ["g"], x=(131, 203), g=(203,)),
     "columns": case("y = Softmax<axis=0>(x)", x=(300, 75)),
     "transpose": case("t = Transpose(x) y = Neg(t)", x=(67, 53)),
@@ -141,10 +159,21 @@ def test_each_optimization_can_be_switched_off(optimization):
         ("two outputs", "", ["map"]),
         ("two outputs", "loop_fusion", ["map_map"]),
         ("pieces", "", ["map_map"]),
+        ("unpadded pooling", "", ["window"]),
+        ("narrow unpadded pooling", "", ["map_window_map"]),
     ],
 )
 def test_stages_share_a_kernel(name, disabled, expected, tmp_path):
     assert steps(name, tmp_path, disable=disabled, cpu="x86-64-v3") == expected
+
+
+@pytest.mark.parametrize("cpu", ["x86-64-v3", "x86-64-v4"])
+def test_a_fused_product_of_a_few_large_matrices_has_several_tasks(cpu):
+    model = parse("""(float[21,70,45] a, float[45,200] b, float[70,200] c) => (float[21,200] y) {
+        p = MatMul(a, b)  y = Einsum<equation = "ij,oij->oj">(c, p)
+    }""")
+    listing = clusterjit.show(model, stage="kernels", cpu=cpu)
+    assert re.search(r"contraction_window_\d+\(.*\) x 6\n", listing), listing
 
 
 @pytest.mark.parametrize("cpu", ["native", "x86-64-v2"])
@@ -244,6 +273,24 @@ def test_division_by_a_scalar_is_correctly_rounded():
     (y,) = session.run(None, {"x": x, "d": d})
     with np.errstate(all="ignore"):
         want = x / d
+    np.testing.assert_array_equal(y, want)
+    np.testing.assert_array_equal(np.signbit(y)[want == 0], np.signbit(want)[want == 0])
+
+
+@pytest.mark.parametrize("cpu", HOST_CPU_LEVELS)
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "int32"])
+def test_division_of_converted_integers_is_correctly_rounded(dtype, cpu):
+    rng, limits = np.random.default_rng(0), np.iinfo(dtype)
+    graph = (
+        f"({dtype}[R,4096] x, float[R,1] d) => (float[] y) {{ f = Cast<to=1>(x) y = Div(f, d) }}"
+    )
+    special = np.array([0, -0.0, np.inf, np.nan, 1e-42, 3e38, -3, 255, 2 - 2**-23], np.float32)
+    d = np.concatenate([special, np.exp(rng.uniform(-25, 25, 500)).astype(np.float32)])[:, None]
+    x = rng.integers(limits.min, limits.max, (len(d), 4096), dtype, endpoint=True)
+    x[:, :3] = 0, limits.min, limits.max
+    (y,) = clusterjit.InferenceSession(parse(graph), cpu=cpu).run(None, {"x": x, "d": d})
+    with np.errstate(all="ignore"):
+        want = x.astype(np.float32) / d
     np.testing.assert_array_equal(y, want)
     np.testing.assert_array_equal(np.signbit(y)[want == 0], np.signbit(want)[want == 0])
 

@@ -28,6 +28,13 @@ bool WaitsForDivider(const compiler::Stage& stage) {
   return balance > 0;
 }
 
+bool IsFromInteger(const compiler::Stage& stage, ExprId id) {
+  const Expr& expr = stage.exprs[id];
+  if (expr.kind != Expr::Kind::kOp || expr.op != Op::kConvert) return false;
+  const DType source = stage.exprs[expr.operands[0]].dtype;
+  return IsInteger(source) && ByteSize(source) <= 4;
+}
+
 }  // namespace
 
 Point Point::At(int var, const Dim& position) const {
@@ -127,8 +134,11 @@ Val Point::ComputeOp(const Expr& expr) {
   Vals operands;
   for (ExprId operand : expr.operands) operands.push_back(Evaluate(operand));
   if (expr.op == Op::kDiv && expr.dtype == DType::kF32 && operands[0].lanes > operands[1].lanes &&
-      e.target().has_avx512() && WaitsForDivider(*stage_)) {
-    return DivideByScalar(operands[0], operands[1]);
+      e.target().has_fma() && WaitsForDivider(*stage_)) {
+    // Checking the dividend's range pays only with AVX-512, whose divider is no wider than AVX2's.
+    const bool is_from_integer = IsFromInteger(*stage_, expr.operands[0]);
+    if (is_from_integer || e.target().has_avx512())
+      return DivideByScalar(operands[0], operands[1], is_from_integer);
   }
   if (expr.op != Op::kCheckIndex) return Elementwise(expr.op, expr.dtype, operands);
   const Val outside = (operands[0] < 0) | (operands[0] >= frame_->Value(expr.dim));
