@@ -2,7 +2,7 @@
 
 # These tests build or install the product again, load it into programs that are not instrumented,
 # or cap or measure memory, which ASan reserves by the terabyte.
-UNSANITIZED_TESTS=(coexistence core_library dev limits ort_provider sdk torch web_page wheel)
+UNSANITIZED_TESTS=(coexistence core_library dev limits ort_provider pytorch sdk web_page wheel)
 
 sanitizer_library() {
   "$CLUSTERJIT_TOOLCHAIN/sdk/bin/clang" -print-file-name=libclang_rt.asan-x86_64.so

@@ -3,6 +3,7 @@
 import argparse
 import collections
 import multiprocessing
+import multiprocessing.connection
 import os
 import signal
 import sys
@@ -24,24 +25,31 @@ def work(seeds, pipe):
             pipe.send(str(error))
 
 
-def outcomes(seeds):
+def outcomes(seeds, jobs):
     """Each seed with its counts or its failure. A worker that dies is replaced."""
-    while seeds:
+    running = {}
+
+    def start(share):
         reader, writer = multiprocessing.Pipe(duplex=False)
-        worker = multiprocessing.get_context("fork").Process(target=work, args=(seeds, writer))
+        worker = multiprocessing.get_context("fork").Process(target=work, args=(share, writer))
         worker.start()
         writer.close()
-        for done, seed in enumerate(seeds, 1):
+        running[reader] = worker, share
+
+    for job in range(min(jobs, len(seeds))):
+        start(seeds[job::jobs])
+    while running:
+        for reader in multiprocessing.connection.wait(running):
+            worker, share = running.pop(reader)
             try:
-                yield seed, reader.recv()
+                yield share[0], reader.recv()
+                if share[1:]:
+                    running[reader] = worker, share[1:]
             except EOFError:
                 worker.join()
-                yield seed, f"the process ended with status {worker.exitcode}"
-                seeds = seeds[done:]
-                break
-        else:
-            worker.join()
-            return
+                yield share[0], f"the process ended with status {worker.exitcode}"
+                if share[1:]:
+                    start(share[1:])
 
 
 def describe(counts):
@@ -66,6 +74,7 @@ def parse_seeds(text):
 def main():
     parser = argparse.ArgumentParser(prog="./dev fuzz graphs", description=__doc__)
     parser.add_argument("--seeds", type=parse_seeds, default="0:20000", help="FIRST:END, or a list")
+    parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--no-shrink", action="store_true")
     parser.add_argument(
         "--findings",
@@ -74,7 +83,9 @@ def main():
     )
     arguments = parser.parse_args()
     counts = collections.Counter(failures=0)
-    for seed, outcome in outcomes(arguments.seeds):
+    for done, (seed, outcome) in enumerate(outcomes(arguments.seeds, arguments.jobs), 1):
+        if done % 1000 == 0:
+            print(f"{done} of {len(arguments.seeds)} graphs", file=sys.stderr, flush=True)
         if not isinstance(outcome, str):
             counts.update(outcome)
             continue

@@ -13,9 +13,13 @@ from differential import data
 from differential.rules import keeps_exactness
 
 OPSET = 26
+# Only graphs that need a later opset get it, so that ONNX Runtime can be asked about the rest.
+LATER_OPS = {"CausalConvWithState": 27, "LinearAttention": 27}
 # Around the widths of vectors.
 SIZES = (0, 1, 7, 8, 9, 15, 17, 63, 65)
 EXTENTS = (1, 1, 1, 2, 2, 3, 3, 4, 5, 7, 7, 8, 8, 9, 15, 16, 17, 32, 33, 63, 65)
+# Past the sizes of tiles, and of the blocks and parts in which sums are taken.
+LONG_EXTENTS = (96, 127, 129, 200, 257, 384, 513, 1025, 4099)
 MAX_ELEMENTS = 150_000
 MAX_RANK = 5
 
@@ -76,9 +80,14 @@ def declare(name, dtype, shape):
     return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), shape)
 
 
+def opset_for(nodes):
+    version = max((LATER_OPS.get(node.op_type, OPSET) for node in nodes), default=OPSET)
+    return helper.make_opsetid("", version)
+
+
 def make_model(nodes, inputs, outputs, weights=()):
     graph = helper.make_graph(nodes, "random", inputs, outputs, weights)
-    return helper.make_model(graph, ir_version=13, opset_imports=[helper.make_opsetid("", OPSET)])
+    return helper.make_model(graph, ir_version=13, opset_imports=[opset_for(nodes)])
 
 
 class Builder:
@@ -94,6 +103,8 @@ class Builder:
         return self.random.random() < probability
 
     def extent(self):
+        if self.chance(0.07):
+            return self.pick(LONG_EXTENTS)
         return 0 if self.chance(0.004) else self.pick([*EXTENTS, *SYMBOLS, *SYMBOLS])
 
     def shape(self, rank):
@@ -168,11 +179,11 @@ class Builder:
         known = {x.name: self.weights[x.name] for x in inputs if x.name in self.weights}
         try:
             inferred = onnx.shape_inference.infer_node_outputs(
-                onnx.defs.get_schema(node.op_type, OPSET),
+                onnx.defs.get_schema(node.op_type, opset_for([node]).version),
                 node,
                 types,
                 known,
-                opset_imports=[helper.make_opsetid("", OPSET)],
+                opset_imports=[opset_for([node])],
             )
         except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
             raise Rejected from error

@@ -1,10 +1,11 @@
 """Steps that add reductions, scans, sorts and matrix products."""
 
+import itertools
 import string
 
 import numpy as np
 
-from differential.builder import count, is_declarable, is_static, require, sample
+from differential.builder import MAX_RANK, count, is_declarable, is_static, require, sample
 from differential.data import FLOAT32
 from differential.elementwise_steps import BYTES, scale_and_zero
 
@@ -112,10 +113,17 @@ def integer_matmul(g, x):
 def einsum(g, x):
     require(x.rank and x.dtype.itemsize >= 4)
     extents = dict(zip(string.ascii_lowercase, x.shape, strict=False))
-    terms, operands = ["".join(extents)], [x]
+    own = "".join(extents)
+    for a, b in itertools.combinations(own, 2):
+        if a in extents and extents[a] == extents.get(b) and g.chance(0.5):
+            own = own.replace(b, a)  # A diagonal.
+            del extents[b]
+    terms, operands = [own], [x]
     for new in "yz"[: g.pick([0, 1, 1, 2])]:
         extents[new] = g.extent()
         letters = [c for c, n in extents.items() if c == new or is_declarable(n) and g.chance(0.5)]
+        if g.chance(0.2) and len(letters) < MAX_RANK:
+            letters.append(g.pick(letters))
         g.random.shuffle(letters)
         terms.append("".join(letters))
         operands.append(g.source(x.dtype, [extents[c] for c in letters]))
@@ -130,7 +138,7 @@ STEPS = {
     matmul_of_merged_axes: 5,
     softmax: 4,
     gemm: 5,
-    einsum: 3,
+    einsum: 5,
     integer_matmul: 3,
     scan: 2,
     rank_elements: 3,

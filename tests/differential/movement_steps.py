@@ -74,10 +74,11 @@ def concat(g, x):
 
 def pad(g, x):
     require(x.dtype not in NARROW and count(x.shape))
-    axis, mode = g.axis(x), g.pick(["constant", "constant", "edge", "wrap", "reflect"])
-    least = -1 if mode == "constant" and sample(x.shape, "small")[axis] > 2 else 0
-    amounts = g.ints(*(g.random.randint(least, 3) for _ in range(2)))
-    g.add("Pad", x, amounts, g.source(x.dtype, ()), g.ints(axis), mode=mode)
+    axes = list({g.axis(x) for _ in range(g.pick([1, 2, 4]))})
+    mode = g.pick(["constant", "constant", "edge", "wrap", "reflect"])
+    crops = mode == "constant" and all(sample(x.shape, "small")[axis] > 2 for axis in axes)
+    amounts = g.ints(*(g.random.randint(-int(crops), 3) for _ in axes * 2))
+    g.add("Pad", x, amounts, g.source(x.dtype, ()), g.ints(*axes), mode=mode)
 
 
 def indices_into(g, extent, shape):

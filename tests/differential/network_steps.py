@@ -81,6 +81,9 @@ def pool(g, x):
 def normalize(g, x):
     require(x.is_float and x.rank >= 2 and count(x.shape))
     kind = g.pick(["Layer", "Layer", "RMS", "Batch", "Batch", "Instance", "Group", "Lp", "LRN"])
+    if g.chance(0.1):
+        g.add("MeanVarianceNormalization", x, axes=[g.axis(x)])
+        return
     op = f"{kind}Normalization"
     if kind in ("Layer", "RMS"):
         axis = g.pick([x.rank - 1, g.axis(x)])
@@ -139,6 +142,37 @@ def recur(g, x):
     state = g.constant(g.numbers.uniform(-1, 1, (ways, gates * hidden, hidden)) / hidden, x.dtype)
     weights = g.source(x.dtype, (ways, gates * hidden, x.shape[2]))
     g.add(op, x, weights, state, outputs=g.pick([1, 2]), hidden_size=hidden, direction=direction)
+
+
+def carry_state(g, x):
+    require(x.rank == 3 and x.is_float and 0 < count(x.shape) < 20_000)
+    if g.chance(0.5):
+        size = g.pick([1, 2, 4])
+        weights, bias = (g.source(x.dtype, (x.shape[1], *rest)) for rest in [(1, size), ()])
+        past = g.pick([None, g.source(x.dtype, (*x.shape[:2], size - 1))])
+        activation = g.pick(["none", "silu"])
+        g.add("CausalConvWithState", x, weights, bias, past, outputs=2, activation=activation)
+        return
+    require(is_static(x.shape[2]) and x.shape[2] < 100)
+    heads = g.pick([n for n in (1, 2, 3) if x.shape[2] % n == 0])
+    key = g.source(x.dtype, (*x.shape[:2], x.shape[2] // heads))
+    value = g.source(x.dtype, (*x.shape[:2], g.pick([1, 8, 17])))
+    attributes = {"q_num_heads": heads, "kv_num_heads": 1, "update_rule": "linear"}
+    g.add("LinearAttention", x, key, value, outputs=2, **attributes)
+
+
+def unpool(g, x):
+    require(x.rank in (3, 4) and x.is_float and is_static(*x.shape) and count(x.shape))
+    window = [2] * (x.rank - 2)
+    places = g.numbers.permutation(count((*x.shape, *window)))[: count(x.shape)]
+    g.add("MaxUnpool", x, g.constant(places.reshape(x.shape)), kernel_shape=window, strides=window)
+
+
+def align_regions(g, x):
+    require(x.rank == 4 and x.is_float and count(x.shape))
+    corners = np.sort(g.numbers.uniform(0, 9, (g.pick([1, 3]), 2, 2)), axis=1).reshape(-1, 4)
+    sizes = {"output_height": g.pick([1, 3]), "output_width": g.pick([2, 9]), "sampling_ratio": 2}
+    g.add("RoiAlign", x, g.constant(corners, x.dtype), g.ints(*[0] * len(corners)), **sizes)
 
 
 def resample(g, x):
@@ -207,5 +241,6 @@ STEPS = {
     normalize: 7,
     attend: 7,
     **dict.fromkeys([convolve_transposed, rotate, recur, resample], 3),
-    **dict.fromkeys([transform, fold_columns, deform, loss], 2),
+    **dict.fromkeys([transform, fold_columns, deform, loss, carry_state], 2),
+    **dict.fromkeys([unpool, align_regions], 1),
 }

@@ -21,8 +21,8 @@ POINTWISE = POINTWISE_EXACT | POINTWISE_ROUNDED | ELEMENTARY | ACTIVATIONS
 # They move or choose elements, so a larger operand never gives a smaller result.
 SELECTIONS = _names("""
     CenterCropPad Concat DepthToSpace Dropout Expand Flatten Gather GatherElements GatherND
-    GlobalMaxPool Identity MaxPool Pad ReduceMax ReduceMin Reshape ReverseSequence Slice SpaceToDepth
-    Split Squeeze TensorScatter Tile Transpose Trilu Unsqueeze""")
+    GlobalMaxPool Identity MaxPool MaxUnpool Pad ReduceMax ReduceMin Reshape ReverseSequence Slice
+    SpaceToDepth Split Squeeze TensorScatter Tile Transpose Trilu Unsqueeze""")
 
 # Sums of products of operands, with positive coefficients.
 MEANS = _names("AveragePool GlobalAveragePool Mean ReduceMean")

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 
 import clusterjit
-from differential import trial
+from differential import nesting, trial
 from differential.builder import declare
 
 
@@ -57,6 +57,8 @@ def _simpler(old, fails):
     """Candidates that are each smaller in one way."""
     graph = old.model.graph
     outputs = [y.name for y in graph.output]
+    if old.nesting:
+        yield dataclasses.replace(old, nesting="")
     if len(old.runs) > 1:
         yield from (dataclasses.replace(old, runs=[feeds]) for feeds in old.runs)
     for name in (name for node in graph.node for name in node.output):
@@ -90,10 +92,11 @@ def save(failing, stem):
     """Writes STEM.onnx and STEM.npz, for `clusterjit check`, and returns a description."""
     stem = pathlib.Path(stem)
     stem.parent.mkdir(parents=True, exist_ok=True)
-    onnx.save(failing.model, stem.with_suffix(".onnx"))
-    np.savez(stem.with_suffix(".npz"), **failing.runs[-1])
+    model, control = nesting.nest(failing.model, failing.nesting)
+    onnx.save(model, stem.with_suffix(".onnx"))
+    np.savez(stem.with_suffix(".npz"), **failing.runs[-1], **control)
     lines = [str(failing.options)]
     for feeds in failing.runs:
         lines.append(", ".join(f"{k}: {v.dtype}{list(v.shape)}" for k, v in feeds.items()))
-    lines += [line[:300] for line in onnx.printer.to_text(failing.model.graph).splitlines()]
+    lines += [line[:300] for line in onnx.printer.to_text(model.graph).splitlines()]
     return "\n".join(lines)

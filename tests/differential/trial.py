@@ -11,7 +11,7 @@ import onnx
 from onnx import helper
 
 import clusterjit
-from differential import data, oracle
+from differential import data, nesting, oracle
 from differential.builder import SIZES, SYMBOLS
 from differential.generator import random_model
 from helpers import HOST_CPU_LEVELS
@@ -26,6 +26,7 @@ class Trial:
     model: onnx.ModelProto
     options: dict
     runs: list  # The feeds of each run, which all use one session.
+    nesting: str = ""  # One of nesting.KINDS. The oracle sees the flat model.
 
     @functools.cached_property
     def values(self):
@@ -73,7 +74,8 @@ def random_trial(seed):
         random_feeds(rng, style, model, {name: choose.choice(some) for name in SYMBOLS.values()})
         for some in sizes
     ]
-    return Trial(model, options, runs)
+    nested = choose.choice(nesting.KINDS) if choose.random() < 0.12 else ""
+    return Trial(model, options, runs, nested)
 
 
 def compare(name, got, want):
@@ -91,8 +93,9 @@ def compare(name, got, want):
 def run(trial):
     """Raises Mismatch or clusterjit.Error on a fault. Returns counts of what was checked."""
     counts = collections.Counter()
-    session = clusterjit.InferenceSession(trial.model, cache_dir="", profile=True, **trial.options)
-    for feeds, values in zip(trial.runs, trial.values, strict=True):
+    model, control = nesting.nest(trial.model, trial.nesting)
+    session = clusterjit.InferenceSession(model, cache_dir="", profile=True, **trial.options)
+    for feeds, values in zip((run | control for run in trial.runs), trial.values, strict=True):
         if values is None:
             counts["invalid runs"] += 1
             with contextlib.suppress(clusterjit.Error):
@@ -116,6 +119,8 @@ def run(trial):
     counts.update({kind for kernel in kernels for kind in kernel_kinds(kernel)})
     counts["threaded"] = int(any(call.threads > 1 for call in statistics.kernel_calls))
     counts["graphs"] = 1
+    if trial.nesting:
+        counts[f"nested in {trial.nesting}"] = 1
     unbounded = counts["elements"] and not counts["elements checked"]
     counts["graphs discarded"] = int(bool(unbounded or not counts["runs"]))
     return counts

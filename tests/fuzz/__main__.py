@@ -42,11 +42,13 @@ def main():
     running = {name: start(name, folder, seconds) for name in arguments.targets or seeds.TARGETS}
     for target, process in running.items():
         log = folder / f"{target}.log"
-        if process.wait() == 0:
+        _, process.returncode, usage = os.wait4(process.pid, 0)
+        if process.returncode == 0:
+            minutes = (usage.ru_utime + usage.ru_stime) / 60
             runs, edges = re.findall(
                 r"#(\d+)\s+DONE\s+cov: (\d+)", log.read_text(errors="replace")
             )[0]
-            print(f"{target}: no finding in {runs} inputs, which covered {edges} edges")
+            print(f"{target}: no finding in {runs} inputs; {edges} edges, {minutes:.1f} min of CPU")
         else:
             print(f"{target}: FAILED; see {log}")
     return int(any(process.returncode for process in running.values()))
