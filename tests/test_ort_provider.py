@@ -129,18 +129,13 @@ def test_leaves_what_it_would_not_speed_up():
 
 
 @pytest.mark.parametrize(
-    ("dtype", "nodes", "left"),
-    [
-        ("float", "c, i = TopK(b, k)", []),
-        ("double", "c = Exp(b)", ["Exp"]),
-        ("float", "c = Exp(b)", []),
-    ],
+    ("dtype", "nodes"), [("float", "c, i = TopK(b, k)"), ("double", "c = Exp(b)")]
 )
-def test_leaves_ops_that_onnx_runtime_runs_faster(dtype, nodes, left):
+def test_claims_sorts_and_float64_functions(dtype, nodes):
     signature = f"({dtype}[N,19] x) => ({dtype}[N,?] c) <int64[1] k = {{3}}>"
     model = parse(f"{signature} {{ a = Abs(x)  b = Add(a, x)  {nodes} }}")
     events = run_both(model, {"x": random(3, 19, dtype={"float": "f", "double": "d"}[dtype])})
-    assert placement(events)[1] == left and not events.remarks
+    assert placement(events)[1] == [] and not events.remarks
 
 
 def test_leaves_a_quantised_convolutional_network():

@@ -23,8 +23,6 @@ constexpr char kWithheldDomain[] = "clusterjit.withheld";
 constexpr std::string_view kFreeOps[] = {"Dropout", "Flatten", "Identity", "Reshape",
                                          "Shape",   "Size",    "Squeeze",  "Unsqueeze"};
 
-constexpr std::string_view kElementaryOps[] = {"Exp", "Log", "Sigmoid", "Tanh"};
-
 bool IsContraction(const Node& node) {
   const OpDefinition* definition = OpTable::Builtin().Find(node);
   return definition != nullptr && definition->kind == OpKind::kContraction;
@@ -57,10 +55,6 @@ class Preferences {
   std::string WhyLeave(const Node& node) const {
     // Clusters between such convolutions would break their channels-last chain.
     if (has_quantized_convolution_) return "ONNX Runtime is faster at quantised convolutions";
-    if (absl::c_linear_search(kElementaryOps, node.op) && node.domain.empty() &&
-        offered_.graph.values[node.inputs[0]].type.dtype == DType::kF64) {
-      return "ONNX Runtime has a vectorised kernel for float64";
-    }
     const auto unpacks = [&](int i) {
       return OpAt(i) == "DequantizeLinear" && !offered_.obstacles[i].empty();
     };
