@@ -144,13 +144,14 @@ class Planner {
   }
 
   // Repeating it costs one instruction and no more memory traffic than reading its result would.
+  // A select must also widen its condition.
   bool IsCheapToRepeat(const Instruction& instruction) const {
     std::set<Id> full_size;
     for (Id operand : instruction.operands) {
       if (program_[operand].op != Op::kBroadcast) full_size.insert(operand);
     }
     return prim::IsElementwise(instruction.op) && OpCost(instruction.op) == 1 &&
-           full_size.size() <= 1;
+           full_size.size() <= 1 && instruction.op != Op::kSelect;
   }
 
   // Through any other user, such as a view, the product could reach both a sum and a maximum.

@@ -164,6 +164,16 @@ class Fuser {
     return true;
   }
 
+  // Whether a map would walk down a few columns of more rows than the cache holds. On its own, it
+  // streams whole rows.
+  bool IsLongStrip(const Stage& stage, const std::vector<Var>& shared) const {
+    constexpr double kStripBytes = 256;
+    if (!stage.reduced.empty() || shared.size() != 1) return false;
+    const double rows = context_.Estimate(stage.parallel) / context_.Estimate(shared);
+    return context_.Offset(stage.stores[0].access).StrideOf(shared[0].id) == 1 &&
+           rows * kStripBytes >= static_cast<double>(context_.tiling().l2_bytes);
+  }
+
   // Why `joined` would be slower than its parts: null if not, and empty if it was never close.
   const char* Objection(const Group& joined, const Kernel& before) const {
     const Kernel& kernel = joined.kernel;
@@ -193,6 +203,7 @@ class Fuser {
     if (!previous.contraction && added.reduced.empty() && added.exprs.size() == 1 &&
         context_.Estimate(previous.reduced) >= kLongSum)
       return "";
+    if (IsLongStrip(added, kernel.shared)) return "";
     // Merging a few partial sums would cost their producer its tasks, and save no traffic.
     if (!first.reduced.empty() && passed_bytes > 0 && points < context_.Estimate(before.shared) &&
         passed_bytes * points * kNegligible < work)
@@ -200,7 +211,7 @@ class Fuser {
     // A large rhs is better streamed once, unless what passes between stages would leave the cache.
     const auto sure_points =
         static_cast<double>(Context::LowEstimate(Product(ExtentsOf(kernel.shared))));
-    if (reread_bytes > (passed_bytes * sure_points > l2 ? l2 * 0.6 : l2 / 8)) return "";
+    if (reread_bytes > (passed_bytes * sure_points > l2 ? l2 * 2 : l2 / 8)) return "";
     if (points < std::min(kMinPoints, context_.Estimate(before.shared)) || kernel.shared.empty())
       return "too few independent tiles would remain";
     if (passed_bytes * (needs_many_points ? 12 : 2) > l2)

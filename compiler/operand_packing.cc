@@ -52,6 +52,7 @@ Stage CopyStage(const Stage& reader, const Expr& load, std::vector<Var> vars, Ac
 void ChooseRegisterTile(Contraction& contraction, const Dim& columns, DType sum_type,
                         const Context& context) {
   const Tiling& tiling = context.tiling();
+  const bool is_fused = context.target().has_fma() && IsFloat(sum_type);
   contraction.lanes = tiling.vector_bytes / ByteSize(sum_type);
   contraction.vectors = tiling.vector_registers >= 32 ? 4 : 2;
   if (columns.is_constant()) {
@@ -60,10 +61,12 @@ void ChooseRegisterTile(Contraction& contraction, const Dim& columns, DType sum_
     contraction.lanes = static_cast<int>(std::min<int64_t>(contraction.lanes, narrow));
     const int64_t needed = CeilDiv(columns, contraction.lanes).constant();
     if (contraction.vectors == 4 && needed % 4 != 0 && needed % 3 == 0) contraction.vectors = 3;
+    // Four rows of three take fewer loads than six of two, unless much is left for a narrow strip.
+    if (contraction.vectors == 2 && is_fused && needed >= (needed % 3 == 0 ? 12 : 32))
+      contraction.vectors = 3;
     contraction.vectors = static_cast<int>(std::min<int64_t>(contraction.vectors, needed));
   }
   // Three quarters of the registers accumulate; without FMA, products need some too.
-  const bool is_fused = context.target().has_fma() && IsFloat(sum_type);
   const int accumulators =
       tiling.vector_registers * 3 / 4 - (is_fused || tiling.vector_registers >= 32 ? 0 : 2);
   contraction.rows = std::min(accumulators / contraction.vectors, 12);

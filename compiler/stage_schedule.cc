@@ -205,7 +205,7 @@ void ScheduleLoops(Stage& stage, Context& context) {
 
   // Enough independent work to hide the latency of each operation, in bounded code.
   const bool has_many_registers = context.tiling().vector_registers >= 32;
-  stage.unroll = cost > 160 ? 1 : cost > (has_many_registers ? 48 : 12) ? 2 : 4;
+  stage.unroll = cost > 160 ? 1 : has_many_registers && cost > 48 ? 2 : 4;
   if (stage.reduced.empty() && cost <= 12) stage.unroll = 2;
   // Reducing across memory, a wider step reads longer runs of it.
   const bool reduces_across =

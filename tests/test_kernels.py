@@ -68,6 +68,7 @@ CASES = {
     "one row": dense(1, 301, 203),
     "ragged rows and columns": dense(37, 19, 83),
     "blocked sum in several tiles": dense(301, 1100, 150),
+    "ragged strips of three vectors": dense(13, 500, 283),
     "few columns": dense(29, 70, 5),
     "one column": dense(29, 70, 1),
     "rhs packed in each run": case("y = MatMul(a, b)", a=(50, 700), b=(700, 333)),
@@ -98,6 +99,8 @@ CASES = {
         w=(7, 9, 3, 3),
     ),
     "rows": case("y = LayerNormalization(x, g)", ["g"], x=(131, 203), g=(203,)),
+    "long columns": case("m = ReduceMax(x, first) y = Sub(x, m)", x=(2100, 75)),
+    "short rows": case("y = ReduceSum(x, last)", x=(50, 13, 6)),
     "columns": case("y = Softmax<axis=0>(x)", x=(300, 75)),
     "transpose": case("t = Transpose(x) y = Neg(t)", x=(67, 53)),
     "interleaved": case("y = Transpose<perm=[0,2,1]>(x)", x=(2, 101, 3)),
@@ -159,6 +162,8 @@ def test_each_optimization_can_be_switched_off(optimization):
         ("two outputs", "", ["map"]),
         ("two outputs", "loop_fusion", ["map_map"]),
         ("pieces", "", ["map_map"]),
+        ("columns", "", ["window_window_map"]),
+        ("long columns", "", ["window", "map"]),
         ("unpadded pooling", "", ["window"]),
         ("narrow unpadded pooling", "", ["map_window_map"]),
     ],
@@ -174,6 +179,30 @@ def test_a_fused_product_of_a_few_large_matrices_has_several_tasks(cpu):
     }""")
     listing = clusterjit.show(model, stage="kernels", cpu=cpu)
     assert re.search(r"contraction_window_\d+\(.*\) x 6\n", listing), listing
+
+
+@pytest.mark.parametrize("cpu", HOST_CPU_LEVELS)
+@pytest.mark.parametrize("dtype", ["float", "double", "uint8", "bool"])
+def test_a_row_of_any_length_is_stored_and_nothing_past_it(dtype, cpu):
+    model = parse(f"({dtype}[R,N] x) => ({dtype}[R,?] y) {{ y = Concat<axis = 1>(x, x) }}")
+    session = clusterjit.InferenceSession(
+        model, cpu=cpu, compile_mode="dynamic", guard_pages="after"
+    )
+    for length in range(2, 40):
+        x = np.abs(random(3, length) * 2).round().astype({"float": "float32"}.get(dtype, dtype))
+        np.testing.assert_array_equal(session.run(None, {"x": x})[0], np.tile(x, 2), strict=True)
+
+
+@pytest.mark.parametrize("function", ["Exp", "Log", "Erf", "Tanh", "Sin", "Tan", "Softplus"])
+def test_an_epilogue_of_three_vectors_has_the_bits_of_a_map(function):
+    body = f"p = MatMul(x, w) y = {function}(p)"
+    model, feeds = case(body, ["w"], x=(9, 20), w=(20, 144))
+    feeds["x"][0] *= 1e7  # Past the fast path of Sin and Tan.
+    fused, apart = (
+        clusterjit.InferenceSession(model, disable=disabled).run(None, feeds)[0]
+        for disabled in ("", "epilogues")
+    )
+    np.testing.assert_array_equal(fused, apart)
 
 
 @pytest.mark.parametrize("cpu", ["native", "x86-64-v2"])

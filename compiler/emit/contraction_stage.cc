@@ -163,6 +163,11 @@ class ContractionEmitter {
       const auto multiply = [&](const Dim& row, int rows) {
         MicroKernel(strip, first, row, rows, ahead);
       };
+      if (c_.prefetches) {
+        frame_.IfEqual(block_, blocks_ - 1, [&] {
+          frame_.Loop(count, [&](const Dim& i) { PrefetchEpilogue(strip, first + i); });
+        });
+      }
       if (!ProvablyAtMost(rows_.extent, c_.rows - 1))
         frame_.IfEqual(count, c_.rows, [&] { multiply(first, c_.rows); });
       if (remainders) {
@@ -256,9 +261,10 @@ class ContractionEmitter {
   }
 
   Val Load(Val address, const Expr& operand, int lanes, Val mask) {
-    if (c_.in_groups) return e_.Load(address, DType::kI32, lanes, mask);
-    return Elementwise(prim::Op::kConvert, sum_type_,
-                       {e_.Load(address, operand.dtype, lanes, mask)});
+    const DType dtype = c_.in_groups ? DType::kI32 : operand.dtype;
+    const Val loaded = lanes == 1 || mask ? e_.Load(address, dtype, lanes, mask)
+                                          : e_.LoadInOrder(address, dtype, lanes);
+    return c_.in_groups ? loaded : Elementwise(prim::Op::kConvert, sum_type_, {loaded});
   }
 
   void MicroKernel(const Strip& strip, const Dim& first, const Dim& row, int rows,
@@ -273,8 +279,9 @@ class ContractionEmitter {
       Vals columns;
       for (int j = 0; j < strip.vectors; ++j) {
         const Val mask = j + 1 == strip.vectors ? strip.mask : Val();
-        columns.push_back(c_.copies_panels ? e_.Load(Copied(strip, point, j), sum_type_, c_.lanes)
-                                           : Load(rhs[j](point), rhs_, c_.lanes, mask));
+        columns.push_back(c_.copies_panels
+                              ? e_.LoadInOrder(Copied(strip, point, j), sum_type_, c_.lanes)
+                              : Load(rhs[j](point), rhs_, c_.lanes, mask));
       }
       for (int i = 0; i < rows; ++i) {
         const Val repeated = e_.Splat(Load(lhs[i](point), lhs_, 1, {}), c_.lanes);
@@ -346,11 +353,29 @@ class ContractionEmitter {
     });
   }
 
+  // The hardware does not foresee a walk down one strip of the result, or of a residual.
+  void PrefetchEpilogue(const Strip& strip, const Dim& row) {
+    Point point = batch_.At(c_.row, row).At(c_.column, strip.column);
+    const auto prefetch = [&](const compiler::Access& access, DType dtype) {
+      if (access.index[0].StrideOf(c_.column) != 1 || !access.index[0].Mentions(c_.row)) return;
+      const Val start = point.Address(access, dtype);
+      const int64_t bytes = Width(strip) * ByteSize(dtype);
+      for (int64_t byte = 0; byte < bytes; byte += kCacheLine)
+        e_.Prefetch(frame_.Address(start, std::min(byte + kCacheLine, bytes) - 1, DType::kU8), 2);
+    };
+    const std::vector<bool> inside = stage_.NeededInside();
+    for (size_t id = 0; id < inside.size(); ++id) {
+      const Expr& load = stage_.exprs[id];
+      if (load.kind == Expr::Kind::kLoad && !inside[id]) prefetch(load.access, load.dtype);
+    }
+    for (const compiler::Store& store : stage_.stores)
+      prefetch(store.access, stage_.exprs[store.value].dtype);
+  }
+
   void Epilogue(const Strip& strip, const Dim& first, const Dim& row) {
     const int whole = strip.vectors - (strip.mask ? 1 : 0);
     for (int done = 0; done < strip.vectors;) {
-      const int vectors =
-          done < whole ? static_cast<int>(std::bit_floor<unsigned>(whole - done)) : 1;
+      const int vectors = done < whole ? whole : 1;
       const int lanes = vectors * c_.lanes;
       Point point = batch_.At(c_.row, row)
                         .AtLanes(c_.column, strip.column + int64_t{done} * c_.lanes, lanes,

@@ -6,7 +6,7 @@
 
 namespace clusterjit::emit {
 
-// A function from kExp to kAtanh of a float32 or float64 value, whose lanes are a power of two.
+// A function from kExp to kAtanh of a float32 or float64 value.
 // Results are within 4 ULP, and each lane's bits do not depend on the other lanes.
 Val Elementary(prim::Op op, Val x);
 // The same for kPow. Either operand may be a scalar.

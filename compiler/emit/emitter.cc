@@ -420,6 +420,12 @@ Val Emitter::Load(Val pointer, DType dtype, int lanes, Val mask) {
   return s.Wrap(loaded, dtype, lanes);
 }
 
+Val Emitter::LoadInOrder(Val pointer, DType dtype, int lanes) {
+  const Val loaded = Load(pointer, dtype, lanes);
+  if (auto load = Raw(loaded).getDefiningOp<LLVM::LoadOp>()) load.setVolatile_(true);
+  return loaded;
+}
+
 void Emitter::Store(Val pointer, Val value, Val mask) {
   if (value.dtype == DType::kBool) value = Cast(value, DType::kU8);
   State& s = *state_;

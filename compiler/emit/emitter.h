@@ -97,6 +97,8 @@ class Emitter {
   // From consecutive addresses, or through a vector of pointers. Lanes outside `mask` touch no
   // memory, and load as zero.
   Val Load(Val pointer, DType dtype, int lanes = 1, Val mask = {});
+  // A plain load that stays where it is written. LLVM would gather nearby ones, and spill.
+  Val LoadInOrder(Val pointer, DType dtype, int lanes);
   void Store(Val pointer, Val value, Val mask = {});
   // Into cache level 1 or 2.
   void Prefetch(Val pointer, int level);

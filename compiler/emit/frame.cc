@@ -60,7 +60,25 @@ Val Frame::Lanes(DType dtype, int lanes) {
 
 Val Frame::Mask(const Dim& count, int lanes) {
   if (ProvablyAtMost(lanes, count)) return {};
-  return Lanes(DType::kI32, lanes) < emitter.Cast(Value(Min(count, lanes)), DType::kI32);
+  const Val set = Value(Min(count, lanes));
+  const Val mask = Lanes(DType::kI32, lanes) < emitter.Cast(set, DType::kI32);
+  counts_[mask.handle] = set;
+  return mask;
+}
+
+// Before AVX-512, a masked store takes dozens of cycles on AMD's CPUs, and for narrow types on any.
+// So the lanes are stored in parts, one for each bit of their number.
+void Frame::Store(Val pointer, Val value, Val mask) {
+  Emitter& e = emitter;
+  if (!mask || value.lanes == 1 || e.target().has_avx512()) return e.Store(pointer, value, mask);
+  const Val count = Greatest(counts_.at(mask.handle), 0);
+  e.If(Eq(count, value.lanes), [&] { e.Store(pointer, value); });
+  for (int part = value.lanes / 2; part > 0; part /= 2) {
+    const Val is_needed = Ne(count & part, 0);
+    const Val low = e.Slice(value, 0, part);
+    e.If(is_needed, [&] { e.Store(e.Advance(pointer, count & (-2 * part), value.dtype), low); });
+    value = e.Select(is_needed, e.Slice(value, part, part), low);
+  }
 }
 
 Vals Frame::Loop(const Dim& count, const Vals& carried,

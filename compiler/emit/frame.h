@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -28,6 +29,8 @@ class Frame {
   Val Lanes(DType dtype, int lanes);
   // The first `count` of `lanes`; absent if that is all of them.
   Val Mask(const Dim& count, int lanes);
+  // Stores to consecutive addresses. `mask` is absent, or from Mask().
+  void Store(Val pointer, Val value, Val mask);
 
   // Loops over [0, count).
   Vals Loop(const Dim& count, const Vals& carried,
@@ -46,6 +49,7 @@ class Frame {
   Val AtomValue(const Atom& atom);
 
   Vals symbols_;
+  std::map<void*, Val> counts_;  // The lanes that each mask has set, by its handle.
 };
 
 // The values that `var`'s extent can have modulo `step`, without 0. Null if it can be any.

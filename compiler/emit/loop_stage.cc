@@ -124,7 +124,7 @@ class LoopEmitter {
       evens.push_back(2 * lane);
       odds.push_back(2 * lane + 1);
     }
-    frame_.Loop(CeilDiv(rows.extent, lanes), [&](const Dim& group) {
+    const auto fold_group = [&](const Dim& group) {
       const Dim first = group * lanes;
       Vals sums;
       for (int i = 0; i < lanes; ++i) {
@@ -146,7 +146,12 @@ class LoopEmitter {
       Points results = {point.AtLanes(rows.id, first, lanes, mask)};
       results[0].SetReduced(sums[0]);
       StoreAll(results, stage_.stores);
-    });
+    };
+    // Written out, a ragged group's repeated rows are common subexpressions.
+    const Dim groups = CeilDiv(rows.extent, lanes);
+    if (!is_ragged || groups != 2) return frame_.Loop(groups, fold_group);
+    fold_group(0);
+    fold_group(1);
   }
 
   void Jammed(const Point& point) {

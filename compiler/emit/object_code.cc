@@ -5,6 +5,7 @@
 #include "compiler/emit/lower_to_llvm.h"
 #include "llvm/Analysis/TargetLibraryInfo.h"
 #include "llvm/Analysis/TargetTransformInfo.h"
+#include "llvm/CodeGen/Passes.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
@@ -49,11 +50,21 @@ void Optimize(llvm::Module& module, llvm::TargetMachine& machine) {
   passes.run(module);
 }
 
+// Leaves out the machine scheduler. To save registers it would put the interleaved chains of an
+// unrolled loop one after another, and a CPU cannot look far enough ahead to overlap them again.
+class PassesKeepingOrder : public llvm::legacy::PassManager {
+ public:
+  void add(llvm::Pass* pass) override {
+    std::unique_ptr<llvm::Pass> owned(pass);
+    if (pass->getPassID() != &llvm::MachineSchedulerID) PassManager::add(owned.release());
+  }
+};
+
 absl::StatusOr<std::string> Generate(llvm::Module& module, llvm::TargetMachine& machine,
                                      llvm::CodeGenFileType type) {
   llvm::SmallString<0> bytes;
   llvm::raw_svector_ostream stream(bytes);
-  llvm::legacy::PassManager passes;
+  PassesKeepingOrder passes;
   if (machine.addPassesToEmitFile(passes, stream, nullptr, type)) {
     return absl::InternalError("LLVM cannot generate code for this target");
   }

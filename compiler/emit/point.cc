@@ -216,11 +216,10 @@ void Point::Store(const compiler::Store& store) {
   if (store.merge != prim::Reducer::kReplace)
     value = Combine(store.merge, e.Splat(Load(store.access, value.dtype), lanes_), value);
   const Spread spread = SpreadOf(store.access);
-  const bool is_contiguous = lanes_ == 1 || spread.stride == 1;
-  e.Store(is_contiguous
-              ? frame_->Address(frame_->buffers[store.access.buffer], spread.first, value.dtype)
-              : LanePointers(store.access, spread, value.dtype),
-          value, mask_);
+  if (lanes_ > 1 && spread.stride != 1)
+    return e.Store(LanePointers(store.access, spread, value.dtype), value, mask_);
+  frame_->Store(frame_->Address(frame_->buffers[store.access.buffer], spread.first, value.dtype),
+                value, mask_);
 }
 
 }  // namespace clusterjit::emit
