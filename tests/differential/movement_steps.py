@@ -155,6 +155,7 @@ def from_shape(g, x):
         return
     require(x.rank and is_static(n := x.shape[-1]))
     if op == "Range":
+        require(x.dtype.itemsize > 1)
         y = g.add(op, *(g.constant(k, x.dtype) for k in (1, 2 * n + 1, 2)))
     else:
         y = g.add(op, g.ints(n), value=helper.make_tensor("value", 1, [1], [2.5]))

@@ -68,6 +68,9 @@ def ask(trial, seed):
     for got, want in zip(theirs, ours, strict=True):
         if want.is_float:
             want.radius = want.radius + TOLERANCE * max(oracle.largest(want.center), 1)
+        if node.op_type == "Attention":
+            # A query with no key gives NaN by the specification, and 0 in ONNX Runtime.
+            want.radius = np.where(np.isnan(want.center), np.inf, want.radius)
         if got.shape != want.center.shape or want.violations(got).any():
             shown = ", ".join(f"{array.dtype}{list(array.shape)}" for array in arrays)
             raise Mismatch(f"ONNX Runtime disagrees on {node.op_type}({shown}), node {node.name}")
