@@ -90,7 +90,9 @@ def normalize(g, x):
         weights = [g.source(x.dtype, x.shape[axis:]) for _ in range(1 + (kind == "Layer"))]
         g.add(op, x, *weights, axis=axis)
     elif kind == "Lp":
-        g.add(op, g.add("Sigmoid", x), axis=g.axis(x), p=g.pick([1, 2]))
+        # Kept from 0, where squares underflow.
+        positive = g.add("Add", g.add("Sigmoid", x), g.constant(0.25, x.dtype))
+        g.add(op, positive, axis=g.axis(x), p=g.pick([1, 2]))
     elif kind == "LRN":
         require_image(x)
         g.add(kind, x, size=g.pick([1, 3, 5]))

@@ -39,6 +39,9 @@ def is_settled_elsewhere(node, arrays, dtypes):
         # The specification is silent on overflow, where it saturates and NumPy wraps.
         largest = max(np.abs(array.astype(FLOAT64)).max() for array in arrays)
         return largest > (1 if "Prod" in node.op_type else 100)
+    if node.op_type.endswith("Integer") or node.op_type.startswith("QLinear"):
+        weights = arrays[1 if node.op_type.endswith("Integer") else 3]
+        return weights.dtype == np.int8  # Without VNNI, its products with these saturate.
     if node.op_type in ("Div", "Mod") and integers:
         return bool(np.any(arrays[1] <= 0))  # It traps on division by zero.
     return False
@@ -71,6 +74,9 @@ def ask(trial, seed):
         if node.op_type == "Attention":
             # A query with no key gives NaN by the specification, and 0 in ONNX Runtime.
             want.radius = np.where(np.isnan(want.center), np.inf, want.radius)
+        if node.op_type == "MeanVarianceNormalization":
+            # It leaves out the specification's epsilon, and so divides by a variance of 0.
+            want.radius = np.where(np.isfinite(got), want.radius, np.inf)
         if got.shape != want.center.shape or want.violations(got).any():
             shown = ", ".join(f"{array.dtype}{list(array.shape)}" for array in arrays)
             raise Mismatch(f"ONNX Runtime disagrees on {node.op_type}({shown}), node {node.name}")
