@@ -156,13 +156,18 @@ class ContractionRewriter {
 
   // VNNI multiplies unsigned by signed bytes, four to a lane. The zero points come off afterwards:
   // sum((a - p) * (b - q)) = sum(a * b) - q * sum(a) - p * sum(b - q).
+  // Otherwise a weight `b` still stays in bytes, which halves it, and is widened as it is loaded.
   std::optional<Id> ContractBytes(const Instruction& wide) {
-    if (out_[wide.operands[0]].type.dtype != DType::kI16 || !context_.target().has_vnni())
+    if (wide.type.dtype != DType::kI32 || out_[wide.operands[0]].type.dtype != DType::kI16)
       return std::nullopt;
-    const std::optional<Quantized> a = AsQuantized(wide, wide.operands[0], wide.axes);
+    std::optional<Quantized> a = AsQuantized(wide, wide.operands[0], wide.axes);
     const std::optional<Quantized> b = AsQuantized(wide, wide.operands[1], wide.rhs_axes);
-    if (!a || !b || !IsBytePair(out_[a->bytes].type.dtype, out_[b->bytes].type.dtype))
-      return std::nullopt;
+    if (!b) return std::nullopt;
+    if (!a || !context_.target().has_vnni() ||
+        !IsBytePair(out_[a->bytes].type.dtype, out_[b->bytes].type.dtype)) {
+      if (out_[out_.SkipReshapes(b->bytes)].op != Op::kParameter) return std::nullopt;
+      a = {wide.operands[0]};
+    }
     std::vector<Id> corrections;
     const auto correct = [&](const Quantized& side, Id other, const Labels& other_labels) {
       if (!side.zero_point) return;

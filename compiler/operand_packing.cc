@@ -62,7 +62,7 @@ void ChooseRegisterTile(Contraction& contraction, const Dim& columns, DType sum_
     const int64_t needed = CeilDiv(columns, contraction.lanes).constant();
     if (contraction.vectors == 4 && needed % 4 != 0 && needed % 3 == 0) contraction.vectors = 3;
     // Four rows of three take fewer loads than six of two, unless much is left for a narrow strip.
-    if (contraction.vectors == 2 && is_fused && needed >= (needed % 3 == 0 ? 12 : 32))
+    if (contraction.vectors == 2 && is_fused && (needed % 3 == 0 || needed >= 32))
       contraction.vectors = 3;
     contraction.vectors = static_cast<int>(std::min<int64_t>(contraction.vectors, needed));
   }
@@ -124,7 +124,8 @@ void PackPanels(Stage& stage, const std::optional<Var>& group, Context& context,
 
 // How many of the factors fit in a lane of the sum.
 int GroupSize(const Stage& stage) {
-  const int bytes = ByteSize(stage.exprs[stage.contraction->lhs].dtype);
+  const int bytes = std::max(ByteSize(stage.exprs[stage.contraction->lhs].dtype),
+                             ByteSize(stage.exprs[stage.contraction->rhs].dtype));
   return ByteSize(stage.exprs[stage.reduced_value].dtype) == 4 && bytes < 4 ? 4 / bytes : 1;
 }
 

@@ -136,8 +136,9 @@ class Tiler {
           tiled_.flops += inside[id] ? points : Product(ExtentsOf(stage.parallel));
       }
       if (stage.contraction) {
-        const DType factor = stage.exprs[stage.contraction->lhs].dtype;
-        tiled_.flops += points * 2 * (stage.contraction->in_groups ? 4 / ByteSize(factor) : 1);
+        const int bytes = std::max(ByteSize(stage.exprs[stage.contraction->lhs].dtype),
+                                   ByteSize(stage.exprs[stage.contraction->rhs].dtype));
+        tiled_.flops += points * 2 * (stage.contraction->in_groups ? 4 / bytes : 1);
       } else if (stage.reduced_value >= 0) {
         tiled_.flops += points;
       }

@@ -256,6 +256,26 @@ def test_integer_contractions_are_exact(types, depth, cpu):
     )
 
 
+@pytest.mark.parametrize("cpu", HOST_CPU_LEVELS)
+@pytest.mark.parametrize(("columns", "then"), [(96, "Identity"), (3, "Identity"), (9, "Transpose")])
+def test_quantised_weights_stay_in_bytes(columns, then, cpu):
+    rng = np.random.default_rng(0)
+    a, b = (
+        rng.integers(0, 256, (70, 512), np.uint8),
+        rng.integers(-128, 128, (512, columns), np.int8),
+    )
+    model = parse(
+        f"(uint8[70,512] a, uint8 p) => (int32[] y) {{ m = MatMulInteger(a, b, p, q) y = {then}(m) }}",
+        weights={"b": b, "q": np.int8(-7)},
+    )
+    session = clusterjit.InferenceSession(model, cpu=cpu, guard_pages="after")
+    (y,) = session.run(None, {"a": a, "p": np.asarray(np.uint8(200))})
+    want = (a.astype(np.int32) - 200) @ (b.astype(np.int32) + 7)
+    np.testing.assert_array_equal(y, want.T if then == "Transpose" else want, strict=True)
+    if columns == 96:
+        assert session.stats().clusters[0].prepared_bytes < 1.5 * b.nbytes
+
+
 @pytest.mark.parametrize(
     ("product", "x_shape", "w_shape", "axis", "in_integers"),
     [

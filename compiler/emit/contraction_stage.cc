@@ -163,7 +163,7 @@ class ContractionEmitter {
       const auto multiply = [&](const Dim& row, int rows) {
         MicroKernel(strip, first, row, rows, ahead);
       };
-      if (c_.prefetches) {
+      if (c_.is_packed) {
         frame_.IfEqual(block_, blocks_ - 1, [&] {
           frame_.Loop(count, [&](const Dim& i) { PrefetchEpilogue(strip, first + i); });
         });
@@ -226,7 +226,8 @@ class ContractionEmitter {
       next_block_ = pick(frame_.Value(strip.column + c_.panel()) < frame_.Value(columns_.extent),
                          next_block_, next_tile);
     }
-    const int64_t step_bytes = int64_t{c_.panel()} * ByteSize(sum_type_);
+    const int64_t step_bytes =
+        int64_t{c_.panel()} * ByteSize(sum_type_) * ByteSize(rhs_.dtype) / ByteSize(FactorType());
 
     const int64_t likely_groups = groups.is_constant() ? groups.constant()
                                   : rows_.possible_extents.empty()
@@ -260,7 +261,15 @@ class ContractionEmitter {
     };
   }
 
+  // The type in which groups are multiplied. Bytes that meet int16 are widened.
+  DType FactorType() const { return rhs_.dtype == DType::kI16 ? rhs_.dtype : lhs_.dtype; }
+
   Val Load(Val address, const Expr& operand, int lanes, Val mask) {
+    if (c_.in_groups && ByteSize(operand.dtype) < ByteSize(FactorType())) {
+      // Groups are packed in whole panels, so these need no mask.
+      const Val bytes = e_.LoadInOrder(address, operand.dtype, 2 * lanes);
+      return e_.Bitcast(e_.Cast(bytes, DType::kI16), DType::kI32);
+    }
     const DType dtype = c_.in_groups ? DType::kI32 : operand.dtype;
     const Val loaded = lanes == 1 || mask ? e_.Load(address, dtype, lanes, mask)
                                           : e_.LoadInOrder(address, dtype, lanes);
@@ -287,7 +296,7 @@ class ContractionEmitter {
         const Val repeated = e_.Splat(Load(lhs[i](point), lhs_, 1, {}), c_.lanes);
         for (int j = 0; j < strip.vectors; ++j) {
           Val& sum = sums[i * strip.vectors + j];
-          sum = c_.in_groups ? AddProducts(sum, repeated, columns[j], lhs_.dtype)
+          sum = c_.in_groups ? AddProducts(sum, repeated, columns[j], FactorType())
                              : e_.Fma(repeated, columns[j], sum);
         }
       }
@@ -357,7 +366,10 @@ class ContractionEmitter {
   void PrefetchEpilogue(const Strip& strip, const Dim& row) {
     Point point = batch_.At(c_.row, row).At(c_.column, strip.column);
     const auto prefetch = [&](const compiler::Access& access, DType dtype) {
-      if (access.index[0].StrideOf(c_.column) != 1 || !access.index[0].Mentions(c_.row)) return;
+      const Dim& offset = access.index[0];
+      const bool is_scratch = std::ranges::all_of(
+          offset.Symbols(), [&](int id) { return stage_.FindVar(id) != nullptr; });
+      if (is_scratch || offset.StrideOf(c_.column) != 1 || !offset.Mentions(c_.row)) return;
       const Val start = point.Address(access, dtype);
       const int64_t bytes = Width(strip) * ByteSize(dtype);
       for (int64_t byte = 0; byte < bytes; byte += kCacheLine)

@@ -50,13 +50,16 @@ void Optimize(llvm::Module& module, llvm::TargetMachine& machine) {
   passes.run(module);
 }
 
-// Leaves out the machine scheduler. To save registers it would put the interleaved chains of an
-// unrolled loop one after another, and a CPU cannot look far enough ahead to overlap them again.
+// Leaves out two passes that reorder instructions. The scheduler would put the interleaved chains
+// of an unrolled loop one after another, further apart than a CPU can overlap them. The combiner
+// would regroup a micro-kernel's integer sums, and spill.
 class PassesKeepingOrder : public llvm::legacy::PassManager {
  public:
   void add(llvm::Pass* pass) override {
     std::unique_ptr<llvm::Pass> owned(pass);
-    if (pass->getPassID() != &llvm::MachineSchedulerID) PassManager::add(owned.release());
+    const void* id = pass->getPassID();
+    if (id == &llvm::MachineSchedulerID || id == &llvm::MachineCombinerID) return;
+    PassManager::add(owned.release());
   }
 };
 
