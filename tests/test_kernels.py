@@ -100,6 +100,9 @@ CASES = {
     ),
     "rows": case("y = LayerNormalization(x, g)", ["g"], x=(131, 203), g=(203,)),
     "long columns": case("m = ReduceMax(x, first) y = Sub(x, m)", x=(2100, 75)),
+    "runs far apart": case(
+        'y = Einsum<equation="prqs,rs->pq">(x, w)', x=(3, 17, 5, 19), w=(17, 19)
+    ),
     "short rows": case("y = ReduceSum(x, last)", x=(50, 13, 6)),
     "columns": case("y = Softmax<axis=0>(x)", x=(300, 75)),
     "transpose": case("t = Transpose(x) y = Neg(t)", x=(67, 53)),

@@ -22,6 +22,9 @@ constexpr int64_t kMaxCopies = 40;
 constexpr size_t kMaxUnrolledExprs = 6;
 constexpr int64_t kLongWalk = 256;
 constexpr int64_t kRowsAhead = 8;
+// The hardware follows fewer streams than this, and needs longer runs to notice one.
+constexpr int64_t kManyStreams = 16;
+constexpr int64_t kShortRunBytes = 1024;
 
 // Each round interleaves the rows half the square apart.
 Vals Transposed(Emitter& e, Vals rows) {
@@ -224,6 +227,27 @@ class LoopEmitter {
     }
   }
 
+  // A sum over many short runs, far apart, fetches the runs of a later result, which follow them.
+  void PrefetchRuns(const Point& point, const Var& runs) {
+    const Dim& length = vector_var().extent;
+    if (stage_.parallel.empty() || !length.is_constant() ||
+        !ProvablyAtMost(kManyStreams, runs.extent))
+      return;
+    for (size_t id = 0; id < inside_.size(); ++id) {
+      const Expr& load = stage_.exprs[id];
+      if (!inside_[id] || load.kind != Expr::Kind::kLoad) continue;
+      const Dim& offset = load.access.index[0];
+      const int64_t bytes = length.constant() * ByteSize(load.dtype);
+      if (bytes > kShortRunBytes || offset.StrideOf(stage_.vector_var) != 1 ||
+          offset.StrideOf(stage_.parallel.back().id) != length) {
+        continue;
+      }
+      const Val run = point.At(stage_.vector_var, 0).Address(load.access, load.dtype);
+      for (int64_t byte = 0; byte < bytes; byte += kCacheLine)
+        e_.Prefetch(frame_.Address(run, 2 * bytes + byte, DType::kU8), 2);
+    }
+  }
+
   void LastVectors(const Point& point) {
     OverRest(point, {}, [&](Point vector, const Vals&) {
       Finish({std::move(vector)});
@@ -325,6 +349,7 @@ class LoopEmitter {
     const auto step = [&](const Dim& position, const Vals& values) {
       Points inner;
       for (const Point& point : points) inner.push_back(point.At(var.id, position));
+      if (reduces_lanes_ && level + 2 == stage_.reduced.size()) PrefetchRuns(inner[0], var);
       if (!reduces_lanes_ && level + 1 == stage_.reduced.size()) {
         for (size_t id = 0; id < inside_.size(); ++id) {
           const Expr& load = stage_.exprs[id];
