@@ -62,7 +62,8 @@ void ChooseRegisterTile(Contraction& contraction, const Dim& columns, DType sum_
     const int64_t needed = CeilDiv(columns, contraction.lanes).constant();
     if (contraction.vectors == 4 && needed % 4 != 0 && needed % 3 == 0) contraction.vectors = 3;
     // Four rows of three take fewer loads than six of two, unless much is left for a narrow strip.
-    if (contraction.vectors == 2 && is_fused && (needed % 3 == 0 || needed >= 32))
+    if (contraction.vectors == 2 && is_fused &&
+        (needed % 3 == 0 || needed >= (needed % 2 == 0 ? 32 : 5)))
       contraction.vectors = 3;
     contraction.vectors = static_cast<int>(std::min<int64_t>(contraction.vectors, needed));
   }
@@ -262,7 +263,12 @@ std::string PlanContraction(Stage& stage, ExprId a, ExprId b, const std::vector<
   const bool is_spread = rows >= kMinRowsToCompact && row_bytes > 1024 &&
                          row_bytes * context.Estimate(stage.reduced) >
                              static_cast<double>(context.tiling().l2_bytes) / 2;
-  const bool must_pack = !is_contiguous || is_constant || group;
+  // Under many rows it matters even in the L1 cache, where a panel would get a quarter of the sets.
+  const bool is_crowded =
+      rows > kMaxRowsToCopyPanels &&
+      row_bytes >= 4.0 * contraction.panel() * ByteSize(stage.exprs[b].dtype) &&
+      row_bytes * context.Estimate(stage.reduced) > static_cast<double>(context.tiling().l1_bytes);
+  const bool must_pack = !is_contiguous || is_constant || group || is_crowded;
   contraction.copies_panels = is_spread && !must_pack && rows <= kMaxRowsToCopyPanels &&
                               IsStatic(ExtentsOf(stage.parallel));
   if (must_pack || (is_spread && !contraction.copies_panels))

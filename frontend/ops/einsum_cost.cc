@@ -124,6 +124,11 @@ class Estimator {
         cycles += 3 * bytes / kVectorBytes;
       }
     }
+    // Even in a narrow one, a large rhs is fetched a panel at a time and not as one stream.
+    if (const double bytes = Size(rhs.labels) * problem_.element_bytes;
+        panels > 1 && bytes > (2 << 20)) {
+      cycles += 2 * bytes / kVectorBytes;
+    }
     // An lhs that outgrows the L1 cache is read best along the sum, and worst across batches.
     if (!lhs.has_free_layout && Size(lhs.labels) * problem_.element_bytes > (32 << 10) &&
         HasLabel(result, lhs.labels.back())) {
