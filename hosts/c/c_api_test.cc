@@ -406,7 +406,8 @@ TEST(ThreadPool, RunsKernelsOnTheHostsThreadsInAnyOrder) {
     for (int i = 0; i < count; ++i) threads.emplace_back(work, i);
   };
   EXPECT_EQ(run(Uncached().SetThreadPool(3, on_threads)), alone);
-  EXPECT_THAT(counts, ElementsAre(3));
+  ASSERT_FALSE(counts.empty());
+  EXPECT_EQ(*counts.rbegin(), 3);  // A kernel with fewer tasks asks for fewer threads.
   counts.clear();
   EXPECT_EQ(run(Uncached().SetThreadPool(3, on_threads).Set("threads", "2")), alone);
   EXPECT_THAT(counts, ElementsAre(2));
