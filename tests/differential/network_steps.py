@@ -82,7 +82,9 @@ def normalize(g, x):
     require(x.is_float and x.rank >= 2 and count(x.shape))
     kind = g.pick(["Layer", "Layer", "RMS", "Batch", "Batch", "Instance", "Group", "Lp", "LRN"])
     if g.chance(0.1):
-        g.add("MeanVarianceNormalization", x, axes=[g.axis(x)])
+        # Any two numbers give ±1, so shaking them would not show how their mean is rounded.
+        require(x.shape[axis := g.axis(x)] != 2)
+        g.add("MeanVarianceNormalization", x, axes=[axis])
         return
     op = f"{kind}Normalization"
     if kind in ("Layer", "RMS"):
