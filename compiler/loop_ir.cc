@@ -79,6 +79,12 @@ const Var* Stage::FindVar(int id) const {
   return nullptr;
 }
 
+DType Stage::FactorType() const {
+  const DType lhs = exprs[contraction->lhs].dtype;
+  const DType rhs = exprs[contraction->rhs].dtype;
+  return ByteSize(rhs) > ByteSize(lhs) ? rhs : lhs;
+}
+
 void Stage::ForEachAccess(const std::function<void(Access&, bool)>& visit) {
   VisitAccesses(*this, visit);
 }

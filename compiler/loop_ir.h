@@ -149,6 +149,8 @@ struct Stage {
   ExprId Add(Expr expr);
   std::vector<Var> AllVars() const;
   const Var* FindVar(int id) const;
+  // The type of the wider of a contraction's two factors; of the lhs, if they are as wide.
+  DType FactorType() const;
 
   void ForEachAccess(const std::function<void(Access&, bool is_store)>& visit);
   void ForEachAccess(const std::function<void(const Access&, bool is_store)>& visit) const;

@@ -125,8 +125,7 @@ void PackPanels(Stage& stage, const std::optional<Var>& group, Context& context,
 
 // How many of the factors fit in a lane of the sum.
 int GroupSize(const Stage& stage) {
-  const int bytes = std::max(ByteSize(stage.exprs[stage.contraction->lhs].dtype),
-                             ByteSize(stage.exprs[stage.contraction->rhs].dtype));
+  const int bytes = ByteSize(stage.FactorType());
   return ByteSize(stage.exprs[stage.reduced_value].dtype) == 4 && bytes < 4 ? 4 / bytes : 1;
 }
 

@@ -136,9 +136,8 @@ class Tiler {
           tiled_.flops += inside[id] ? points : Product(ExtentsOf(stage.parallel));
       }
       if (stage.contraction) {
-        const int bytes = std::max(ByteSize(stage.exprs[stage.contraction->lhs].dtype),
-                                   ByteSize(stage.exprs[stage.contraction->rhs].dtype));
-        tiled_.flops += points * 2 * (stage.contraction->in_groups ? 4 / bytes : 1);
+        const int group = stage.contraction->in_groups ? 4 / ByteSize(stage.FactorType()) : 1;
+        tiled_.flops += points * 2 * group;
       } else if (stage.reduced_value >= 0) {
         tiled_.flops += points;
       }

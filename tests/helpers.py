@@ -18,6 +18,7 @@ HOST_CPU_LEVELS = [
     for level, flag in {"x86-64-v2": "sse4_2", "x86-64-v3": "avx2", "x86-64-v4": "avx512vl"}.items()
     if flag in _CPU_FLAGS
 ]
+HOST_HAS_VNNI = bool({"avx512_vnni", "avx_vnni"} & _CPU_FLAGS)
 
 
 def parse(graph, opset=21, weights=None, domains=None):

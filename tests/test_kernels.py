@@ -311,22 +311,27 @@ def test_dequantised_operands_are_multiplied_as_integers(
     assert (" groups" in dump.read_text()) == in_integers
 
 
-def test_division_by_a_scalar_is_correctly_rounded():
-    rng = np.random.default_rng(0)
-    session = clusterjit.InferenceSession(
-        parse("(float[R,4096] x, float[R,1] d) => (float[] y) { y = Div(x, d) }")
-    )
-    special = np.array([0, -0.0, np.inf, np.nan, 1e-42, 3e38, -3, 255, 2 - 2**-23], np.float32)
-    d = np.concatenate([special, np.exp(rng.uniform(-25, 25, 500)).astype(np.float32)])[:, None]
-    x = rng.standard_normal((len(d), 4096), np.float32)
-    x[:, 100:102] = special[:2]
-    x[:, 1000 : 1000 + len(special)] = special
-    x[:, 2048:] = rng.integers(0, 2**32, (len(d), 2048), np.uint32).view(np.float32)
-    (y,) = session.run(None, {"x": x, "d": d})
+SPECIAL = np.array([0, -0.0, np.inf, np.nan, 1e-42, 3e38, -3, 255, 2 - 2**-23], np.float32)
+DIVISORS = np.concatenate(
+    [SPECIAL, np.exp(np.random.default_rng(1).uniform(-25, 25, 500)).astype(np.float32)]
+)[:, None]
+
+
+def assert_divides_exactly(graph, x, **options):
+    (y,) = clusterjit.InferenceSession(parse(graph), **options).run(None, {"x": x, "d": DIVISORS})
     with np.errstate(all="ignore"):
-        want = x / d
+        want = x.astype(np.float32) / DIVISORS
     np.testing.assert_array_equal(y, want)
     np.testing.assert_array_equal(np.signbit(y)[want == 0], np.signbit(want)[want == 0])
+
+
+def test_division_by_a_scalar_is_correctly_rounded():
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((len(DIVISORS), 4096), np.float32)
+    x[:, 100:102] = SPECIAL[:2]
+    x[:, 1000 : 1000 + len(SPECIAL)] = SPECIAL
+    x[:, 2048:] = rng.integers(0, 2**32, (len(x), 2048), np.uint32).view(np.float32)
+    assert_divides_exactly("(float[R,4096] x, float[R,1] d) => (float[] y) { y = Div(x, d) }", x)
 
 
 @pytest.mark.parametrize("cpu", HOST_CPU_LEVELS)
@@ -336,15 +341,9 @@ def test_division_of_converted_integers_is_correctly_rounded(dtype, cpu):
     graph = (
         f"({dtype}[R,4096] x, float[R,1] d) => (float[] y) {{ f = Cast<to=1>(x) y = Div(f, d) }}"
     )
-    special = np.array([0, -0.0, np.inf, np.nan, 1e-42, 3e38, -3, 255, 2 - 2**-23], np.float32)
-    d = np.concatenate([special, np.exp(rng.uniform(-25, 25, 500)).astype(np.float32)])[:, None]
-    x = rng.integers(limits.min, limits.max, (len(d), 4096), dtype, endpoint=True)
+    x = rng.integers(limits.min, limits.max, (len(DIVISORS), 4096), dtype, endpoint=True)
     x[:, :3] = 0, limits.min, limits.max
-    (y,) = clusterjit.InferenceSession(parse(graph), cpu=cpu).run(None, {"x": x, "d": d})
-    with np.errstate(all="ignore"):
-        want = x.astype(np.float32) / d
-    np.testing.assert_array_equal(y, want)
-    np.testing.assert_array_equal(np.signbit(y)[want == 0], np.signbit(want)[want == 0])
+    assert_divides_exactly(graph, x, cpu=cpu)
 
 
 def test_a_softmax_subtracts_the_very_values_of_its_maximum():

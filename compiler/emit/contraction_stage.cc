@@ -226,8 +226,8 @@ class ContractionEmitter {
       next_block_ = pick(frame_.Value(strip.column + c_.panel()) < frame_.Value(columns_.extent),
                          next_block_, next_tile);
     }
-    const int64_t step_bytes =
-        int64_t{c_.panel()} * ByteSize(sum_type_) * ByteSize(rhs_.dtype) / ByteSize(FactorType());
+    const int64_t step_bytes = int64_t{c_.panel()} * ByteSize(sum_type_) * ByteSize(rhs_.dtype) /
+                               ByteSize(stage_.FactorType());
 
     const int64_t likely_groups = groups.is_constant() ? groups.constant()
                                   : rows_.possible_extents.empty()
@@ -261,11 +261,8 @@ class ContractionEmitter {
     };
   }
 
-  // The type in which groups are multiplied. Bytes that meet int16 are widened.
-  DType FactorType() const { return rhs_.dtype == DType::kI16 ? rhs_.dtype : lhs_.dtype; }
-
   Val Load(Val address, const Expr& operand, int lanes, Val mask) {
-    if (c_.in_groups && ByteSize(operand.dtype) < ByteSize(FactorType())) {
+    if (c_.in_groups && ByteSize(operand.dtype) < ByteSize(stage_.FactorType())) {
       // Groups are packed in whole panels, so these need no mask.
       const Val bytes = e_.LoadInOrder(address, operand.dtype, 2 * lanes);
       return e_.Bitcast(e_.Cast(bytes, DType::kI16), DType::kI32);
@@ -296,7 +293,7 @@ class ContractionEmitter {
         const Val repeated = e_.Splat(Load(lhs[i](point), lhs_, 1, {}), c_.lanes);
         for (int j = 0; j < strip.vectors; ++j) {
           Val& sum = sums[i * strip.vectors + j];
-          sum = c_.in_groups ? AddProducts(sum, repeated, columns[j], FactorType())
+          sum = c_.in_groups ? AddProducts(sum, repeated, columns[j], stage_.FactorType())
                              : e_.Fma(repeated, columns[j], sum);
         }
       }
@@ -386,16 +383,15 @@ class ContractionEmitter {
 
   void Epilogue(const Strip& strip, const Dim& first, const Dim& row) {
     const int whole = strip.vectors - (strip.mask ? 1 : 0);
-    for (int done = 0; done < strip.vectors;) {
-      const int vectors = done < whole ? whole : 1;
+    const auto finish = [&](int from, int vectors, Val mask) {
       const int lanes = vectors * c_.lanes;
       Point point = batch_.At(c_.row, row)
-                        .AtLanes(c_.column, strip.column + int64_t{done} * c_.lanes, lanes,
-                                 done < whole ? Val() : strip.mask);
-      point.SetReduced(e_.Load(Sums(strip, first, row, done), sum_type_, lanes));
+                        .AtLanes(c_.column, strip.column + int64_t{from} * c_.lanes, lanes, mask);
+      point.SetReduced(e_.Load(Sums(strip, first, row, from), sum_type_, lanes));
       for (const compiler::Store& store : stage_.stores) point.Store(store);
-      done += vectors;
-    }
+    };
+    if (whole > 0) finish(0, whole, {});
+    if (strip.mask) finish(whole, 1, strip.mask);
   }
 
   Frame& frame_;

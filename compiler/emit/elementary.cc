@@ -134,12 +134,7 @@ Val Log(Val x) {
   return e.Fma(exponent, ln2, e.Fma(r * r, Polynomial(r, polynomials::kLog1p), r));
 }
 
-Val Log1p(Val x) {
-  Emitter& e = *x.emitter;
-  const Val sum = x + 1;
-  const Val lost = e.Select((sum > 0) & (sum < 0x1p24), (x - (sum - 1)) / sum, 0);
-  return e.Select(Eq(x, 0), x, Log(sum) + lost);
-}
+Val Log1p(Val x) { return Log1pFrom(Log, x); }
 
 // log(1 + small), or log(2a) once `a` is so large that they agree and `small` may overflow.
 Val InverseHyperbolic(Val a, Val small) {

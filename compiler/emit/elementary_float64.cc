@@ -5,6 +5,8 @@
 #include <limits>
 #include <numbers>
 
+#include "compiler/emit/elementary_support.h"
+
 namespace clusterjit::emit::f64 {
 namespace {
 
@@ -23,7 +25,6 @@ constexpr double kLn2Low = 0x1.a39ef35793c76p-33;
 
 Val BitsOf(Val x) { return x.emitter->Bitcast(x, DType::kU64); }
 Val FromBits(Val bits) { return bits.emitter->Bitcast(bits, DType::kF64); }
-Val Abs(Val x) { return x.emitter->Unary(Op::kAbs, x); }
 
 // 2^n, from n + kRounder.
 Val PowerOfTwo(Val rounded) { return FromBits(BitsOf(rounded) << kFractionBits); }
@@ -53,7 +54,7 @@ Exponential Reduce(Val x) {
 
 // 2^n is applied in halves, which reaches denormals and infinity.
 Val Exp(Val x) {
-  const auto [near, rounded] = Reduce(Least(710, Greatest(-750, x)));
+  const auto [near, rounded] = Reduce(Clamp(x, -750, 710));
   const Val n = rounded - kRounder;
   const Val half = x.emitter->Fma(n, 0.5, kRounder);
   return (near + 1) * PowerOfTwo(half) * PowerOfTwo(n - (half - kRounder) + kRounder);
@@ -105,13 +106,6 @@ Val Log(Val x) {
   return e.Select((x > 0) & (x < kInfinity), result, unusual);
 }
 
-Val Log1p(Val x) {
-  Emitter& e = *x.emitter;
-  const Val sum = x + 1;
-  const Val lost = e.Select((sum > 0) & (sum < 0x1p53), (x - (sum - 1)) / sum, 0);
-  return e.Select(Eq(x, 0), x, Log(sum) + lost);
-}
-
 }  // namespace
 
 Val Apply(Op op, Val x) {
@@ -123,7 +117,7 @@ Val Apply(Op op, Val x) {
     case Op::kLog:
       return Log(x);
     case Op::kLog1p:
-      return Log1p(x);
+      return Log1pFrom(Log, x);
     case Op::kTanh:
       return Tanh(x);
     case Op::kLogistic:

@@ -10,7 +10,7 @@ from onnxruntime.capi import onnxruntime_pybind11_state as ort_errors
 from differential import oracle
 from differential.data import BOOL, FLOAT32, FLOAT64, INTEGERS
 from differential.trial import Mismatch
-from helpers import onnxruntime_session
+from helpers import HOST_HAS_VNNI, onnxruntime_session
 
 # Its elementary functions are approximations, and some float64 ones are computed in float32.
 TOLERANCE = 2e-4
@@ -41,7 +41,7 @@ def is_settled_elsewhere(node, arrays, dtypes):
         return largest > (1 if "Prod" in node.op_type else 100)
     if node.op_type.endswith("Integer") or node.op_type.startswith("QLinear"):
         weights = arrays[1 if node.op_type.endswith("Integer") else 3]
-        return weights.dtype == np.int8  # Without VNNI, its products with these saturate.
+        return weights.dtype == np.int8 and not HOST_HAS_VNNI  # Its products then saturate.
     if node.op_type in ("Div", "Mod") and integers:
         return bool(np.any(arrays[1] <= 0))  # It traps on division by zero.
     return False
