@@ -1,18 +1,18 @@
 # Runs tests and fuzzers under the sanitizers of .bazelrc. Sourced by ./dev.
 
-# These tests build or install the product again, load it into programs that are not instrumented,
-# or cap or measure memory, which ASan reserves by the terabyte.
-UNSANITIZED_TESTS=(coexistence core_library dev limits ort_provider pytorch sdk web_page wheel)
+# These tests are of packaging, linking or the browser's side, where ASan's runtime is in the way, or
+# they cap the address space, which ASan reserves by the terabyte.
+UNSANITIZED_TESTS=(coexistence core_library dev limits sdk web_page wheel)
 
 sanitizer_library() {
   "$CLUSTERJIT_TOOLCHAIN/sdk/bin/clang" -print-file-name=libclang_rt.asan-x86_64.so
 }
 
-# Prints VARIABLE=VALUE lines. The prebuilt libraries share allocators and containers with our code
-# but do not keep their annotations, so those are off.
+# sanitizer_settings DETECT_LEAKS [LOG_PATH]: prints VARIABLE=VALUE lines. The prebuilt libraries share
+# allocators and containers with our code but do not keep their annotations, so those are off.
 sanitizer_settings() {
   local symbolizer="$CLUSTERJIT_TOOLCHAIN/sdk/bin/llvm-symbolizer"
-  local common="external_symbolizer_path=$symbolizer:allocator_may_return_null=1"
+  local common="external_symbolizer_path=$symbolizer:allocator_may_return_null=1:log_path=${2:-stderr}"
   echo "ASAN_OPTIONS=$common:allow_user_poisoning=0:detect_container_overflow=0:detect_leaks=$1:verify_asan_link_order=0"
   echo "UBSAN_OPTIONS=$common:print_stacktrace=1"
   echo "TSAN_OPTIONS=$common:halt_on_error=1:die_after_fork=0"
@@ -27,14 +27,23 @@ sanitized_bazel_test() {
     "${settings[@]/#/--test_env=}" "${@:2}"
 }
 
-# Python is not instrumented and frees little at exit, so leaks are left to Bazel's tests.
-sanitized_pytest() {
-  local settings ignored=("${UNSANITIZED_TESTS[@]/#/--ignore-glob=*/test_}")
-  mapfile -t settings < <(sanitizer_settings 0)
+# Python is not instrumented and frees little at exit, so leaks are left to Bazel's tests. Reports go
+# to files, since a test may expect its subprocess to fail, or never look at it.
+sanitized_pytest() (
+  local settings reports status=0 ignored=("${UNSANITIZED_TESTS[@]/#/--ignore-glob=*/test_}")
+  reports=$(mktemp -d)
+  trap 'rm -rf "$reports"' EXIT
+  chmod 1777 "$reports" # Some tests change their user id.
+  mapfile -t settings < <(sanitizer_settings 0 "$reports/report")
   build_product --config=asan //tests/fuzz:all || return 1
   built_folder="$root/bazel-asan-bin" in_environment env "${settings[@]}" \
-    LD_PRELOAD="$(sanitizer_library)" pytest --numprocesses=auto "${ignored[@]/%/*.py}" "$@"
-}
+    LD_PRELOAD="$(sanitizer_library)" pytest --numprocesses=auto "${ignored[@]/%/*.py}" "$@" || status=1
+  if grep -rlZE 'ERROR: |runtime error: ' "$reports" | xargs -0r cat | grep '' >&2; then
+    echo "dev: the sanitizers made the reports above" >&2
+    status=1
+  fi
+  return $status
+)
 
 run_sanitized_tests() {
   local status=0

@@ -31,3 +31,10 @@ def open_folder():
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o755)
         yield pathlib.Path(folder)
+
+
+@pytest.fixture
+def no_quarantine(monkeypatch):
+    """For subprocesses that measure their memory: under ASan, freed blocks are held back from reuse."""
+    options = [os.environ.get("ASAN_OPTIONS", ""), "quarantine_size_mb=0", "malloc_context_size=0"]
+    monkeypatch.setenv("ASAN_OPTIONS", ":".join(options))

@@ -84,7 +84,7 @@ def test_closing_a_session_that_others_are_running():
     in_threads(work)
 
 
-def test_opening_and_closing_sessions_leaves_memory_flat():
+def test_opening_and_closing_sessions_leaves_memory_flat(no_quarantine):
     source = """
     import gc, pathlib
     dense, sessions = stress.Dense(256), int(sys.argv[1])

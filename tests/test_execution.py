@@ -83,7 +83,7 @@ def test_an_unknown_optimization_is_refused():
         clusterjit.InferenceSession(MIXED, disable=["magic"])
 
 
-def test_memory_stays_flat_over_changing_shapes(tmp_path):
+def test_memory_stays_flat_over_changing_shapes(tmp_path, no_quarantine):
     graph = """(float[B,N,32] x) => (float[B,N,32] y, int64[3,?] z) {
         m = MatMul(x, w) s = Softmax(m) f = Floor(s) y = Add(s, f) z = NonZero(f)
     }"""
