@@ -234,9 +234,9 @@ void ChooseBlock(Stage& stage, const Context& context) {
   if (outer.is_constant()) {
     const int64_t blocks = (outer.constant() + contraction.block * 2 / 5) / contraction.block;
     contraction.block = blocks <= 1 ? 0 : CeilDiv(outer, blocks).constant();
-    if (stage.reduced.size() == 1)
-      contraction.block = CeilDiv(contraction.block, 16).constant() * 16;
   }
+  // So that the micro-kernel's loop can be unrolled.
+  if (stage.reduced.size() == 1) contraction.block = CeilDiv(contraction.block, 16).constant() * 16;
 }
 
 }  // namespace clusterjit::compiler

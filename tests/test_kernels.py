@@ -389,3 +389,21 @@ def test_only_winograd_spreads_an_infinity():
 
     assert touched(disable="winograd") == 9
     assert touched() > 9
+
+
+@pytest.mark.parametrize("cpu", HOST_CPU_LEVELS)
+@pytest.mark.parametrize("multiple", [1, 2, 4, 16])
+@pytest.mark.parametrize("columns", [7, 33, 130])
+def test_every_block_of_a_symbolic_sum_is_added_whole(columns, multiple, cpu):
+    # An extent that is known to be a multiple lets the loop be unrolled.
+    model = parse(
+        f"(double[33,K,{multiple}] a, double[K,{multiple},{columns}] b) => (float[] y, double[] z)"
+        f"<int64[2] rows = {{33,-1}}, int64[2] depth = {{-1,{columns}}}>"
+        "{ l = Reshape(a, rows) r = Reshape(b, depth) z = MatMul(l, r)"
+        "  m = Cast<to=1>(l) n = Cast<to=1>(r) y = MatMul(m, n) }"
+    )
+    session = clusterjit.InferenceSession(model, compile_mode="dynamic", cpu=cpu)
+    for k in (15, 61, 300):
+        a, b = np.round(4 * random(33, k, multiple)), np.round(4 * random(k, multiple, columns))
+        for got in session.run(None, {"a": a.astype(float), "b": b.astype(float)}):
+            np.testing.assert_array_equal(got, np.tensordot(a, b))

@@ -351,7 +351,9 @@ class ContractionEmitter {
     const bool is_short =
         unroll > 1 && Extent(level).is_constant() && Extent(level).constant() < 2 * unroll;
     if (is_short) unroll = static_cast<int>(Extent(level).constant());
-    while (!is_short && Mod(var.extent, unroll) != 0) unroll /= 2;
+    // No loop follows for a remainder, so neither the whole sum nor a block of it may leave one.
+    const int64_t block = level == 0 ? c_.block : 0;
+    while (!is_short && (Mod(var.extent, unroll) != 0 || block % unroll != 0)) unroll /= 2;
     return frame_.Loop(FloorDiv(Extent(level), unroll), sums, [&](const Dim& i, Vals values) {
       for (int k = 0; k < unroll; ++k)
         values = step(point.At(var.id, origin + i * unroll + k), std::move(values));
