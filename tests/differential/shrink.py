@@ -60,7 +60,10 @@ def _simpler(old, fails):
     if old.nesting:
         yield dataclasses.replace(old, nesting="")
     if len(old.runs) > 1:
-        yield from (dataclasses.replace(old, runs=[feeds]) for feeds in old.runs)
+        # A later run may fail only because those before it led to symbolic code.
+        for options in (old.options, old.options | {"compile_mode": "dynamic"}):
+            yield from (dataclasses.replace(old, options=options, runs=[run]) for run in old.runs)
+        yield dataclasses.replace(old, runs=old.runs[:-1])
     for name in (name for node in graph.node for name in node.output):
         if [name] != outputs:
             candidate = _with_graph(old, [name])

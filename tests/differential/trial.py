@@ -4,6 +4,7 @@ import collections
 import contextlib
 import dataclasses
 import functools
+import math
 import random
 
 import numpy as np
@@ -12,7 +13,7 @@ from onnx import helper
 
 import clusterjit
 from differential import data, nesting, oracle
-from differential.builder import SIZES, SYMBOLS
+from differential.builder import LONG_EXTENTS, MAX_ELEMENTS, SIZES, SYMBOLS
 from differential.generator import random_model
 from helpers import HOST_CPU_LEVELS
 
@@ -63,18 +64,46 @@ def random_feeds(rng, style, model, symbols):
     return feeds
 
 
+def most_elements(model, symbols):
+    """Of any value, at those extents."""
+    fixed = onnx.ModelProto()
+    fixed.CopyFrom(model)
+    for declared in fixed.graph.input:
+        for dim in declared.type.tensor_type.shape.dim:
+            dim.dim_value = symbols.get(dim.dim_param, dim.dim_value)
+    graph = onnx.shape_inference.infer_shapes(fixed).graph
+    return max(
+        math.prod(dim.dim_value or 1 for dim in value.type.tensor_type.shape.dim)
+        for value in (*graph.input, *graph.value_info, *graph.output)
+    )
+
+
+def long_symbols(choose, model):
+    """Extents of which one takes symbolic code past its tiles and blocks, if the graph can afford it."""
+    used = sorted({d.dim_param for x in model.graph.input for d in x.type.tensor_type.shape.dim})
+    symbols = {name: choose.choice(SIZES[2:7]) for name in SYMBOLS.values()}
+    grown = choose.choice([name for name in used if name])
+    for extent in sorted(choose.sample(LONG_EXTENTS, 3), reverse=True):
+        if most_elements(model, symbols | {grown: extent}) <= 2 * MAX_ELEMENTS:
+            return symbols | {grown: extent}
+    return None
+
+
 def random_trial(seed):
     model, style = random_model(seed)
     choose, rng = random.Random(seed), np.random.default_rng(seed)
     options = random_options(choose, model)
     symbolic = any(d.dim_param for x in model.graph.input for d in x.type.tensor_type.shape.dim)
     # Every graph is valid from 7 up. Below that, an axis may be too short to index or to crop.
-    sizes = [SIZES[2:]] + [SIZES, SIZES[:3]] * (symbolic and options["compile_mode"] != "strict")
+    varies = symbolic and options["compile_mode"] != "strict"
+    sizes = [SIZES[2:]] + [SIZES, SIZES[:3]] * varies
     runs = [
         random_feeds(rng, style, model, {name: choose.choice(some) for name in SYMBOLS.values()})
         for some in sizes
     ]
     nested = choose.choice(nesting.KINDS) if choose.random() < 0.12 else ""
+    if varies and (symbols := long_symbols(choose, model)):
+        runs.append(random_feeds(rng, style, model, symbols))
     return Trial(model, options, runs, nested)
 
 
