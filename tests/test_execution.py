@@ -78,9 +78,18 @@ def test_an_impossible_size_is_an_error(mode):
             session.run(None, {"x": x, "s": np.array(shape)})
 
 
-def test_an_unknown_optimization_is_refused():
-    with pytest.raises(clusterjit.Error, match="option 'disable': unknown optimization 'magic'"):
-        clusterjit.InferenceSession(MIXED, disable=["magic"])
+@pytest.mark.parametrize("use", [clusterjit.InferenceSession, clusterjit.explain])
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"disable": ["magic"]}, "option 'disable': unknown optimization 'magic'"),
+        ({"min_cluster_size": 3, "max_cluster_size": 2}, "option 'min_cluster_size' is above"),
+        ({"dump_dir": "/dev/null/dump"}, "option 'dump_dir'"),
+    ],
+)
+def test_options_that_are_checked_on_use_are_option_errors(options, message, use):
+    with pytest.raises(clusterjit.OptionError, match=message):
+        use(MIXED, **options)
 
 
 def test_memory_stays_flat_over_changing_shapes(tmp_path, no_quarantine):

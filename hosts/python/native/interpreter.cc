@@ -81,8 +81,10 @@ nb::object NewError(const char* error_class, std::string_view message) {
   return type(Checked(PyUnicode_DecodeUTF8(message.data(), message.size(), "backslashreplace")));
 }
 
-const char* ErrorClass(Subject subject, absl::StatusCode code) {
-  if (subject == Subject::kOption) return "OptionError";
+const char* ErrorClass(Subject subject, const absl::Status& status) {
+  // Some values are refused only as they are put to use, such as a level that this CPU cannot run.
+  if (subject == Subject::kOption || status.message().starts_with("option '")) return "OptionError";
+  const absl::StatusCode code = status.code();
   switch (code) {
     case absl::StatusCode::kResourceExhausted:
       return "OutOfMemoryError";
@@ -192,7 +194,7 @@ void Raise(const char* error_class, std::string_view message) {
 void Raise(Subject subject, const absl::Status& status) {
   nb::object kept = TakeKeptError();
   if (IsRequestToExit(kept) || (kept.is_valid() && absl::IsCancelled(status))) Throw(kept);
-  const nb::object error = NewError(ErrorClass(subject, status.code()), status.message());
+  const nb::object error = NewError(ErrorClass(subject, status), status.message());
   if (absl::IsAborted(status)) PyException_SetCause(error.ptr(), kept.release().ptr());
   Throw(error);
 }
