@@ -65,7 +65,7 @@ class MarkForCompilation : public impl::MarkForCompilationBase<MarkForCompilatio
       const auto is_named = [&](const OpDefinition* op) { return op->name == name; };
       if (llvm::any_of(ops, is_named) || IsStandardOp("", name)) continue;
       mlir::InFlightDiagnostic error = mlir::emitError(getOperation().getLoc());
-      error << "option " << option << " names the unknown op '" << name << "'";
+      error << "option '" << option << "': unknown op '" << name << "'";
       const auto nearest = std::ranges::min_element(ops, {}, distance);
       if (nearest != ops.end() && distance(*nearest) <= 2) {
         error << "; did you mean '" << (*nearest)->name << "'?";

@@ -46,7 +46,8 @@ absl::StatusOr<std::shared_ptr<XlaActivityListener>> OpenActivityLog(const std::
   const int descriptor = open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
   if (descriptor < 0) {
     const int error = errno;
-    return absl::ErrnoToStatus(error, absl::StrCat("cannot open the activity log '", path, "'"));
+    return absl::ErrnoToStatus(error,
+                               absl::StrCat("option 'activity_log': cannot open '", path, "'"));
   }
   return MakeActivityLog(descriptor, path);
 }

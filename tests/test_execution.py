@@ -84,6 +84,7 @@ def test_an_impossible_size_is_an_error(mode):
     [
         ({"disable": ["magic"]}, "option 'disable': unknown optimization 'magic'"),
         ({"min_cluster_size": 3, "max_cluster_size": 2}, "option 'min_cluster_size' is above"),
+        ({"exclude_ops": ["Matmul"]}, "option 'exclude_ops': unknown op 'Matmul'"),
         ({"dump_dir": "/dev/null/dump"}, "option 'dump_dir'"),
     ],
 )
