@@ -50,6 +50,13 @@ def test_deform_conv():
     Op("DeformConv", *inputs, random(2, 12, 3, 4), weights=[1], **attributes).matches_onnxruntime()
 
 
+def test_deform_conv_keeps_small_offsets_far_from_the_origin():
+    x, offsets = random(1, 1, 1, 5000), np.zeros((1, 2, 1, 5000), np.float32)
+    offsets[:, 1] = fraction = np.float32(0.0003)
+    want = x * (1 - fraction) + np.append(x[..., 1:], np.float32(0)) * fraction
+    Op("DeformConv", x, np.ones((1, 1, 1, 1), np.float32), offsets).gives(want, tolerance=1e-6)
+
+
 WINDOWS = [
     {"kernel_shape": [3, 2], "strides": [2, 3], "pads": [1, 0, 1, 1], "ceil_mode": 1},
     {"kernel_shape": [2, 3], "dilations": [2, 1], "pads": [1, 2, 0, 1]},

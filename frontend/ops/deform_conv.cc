@@ -11,15 +11,20 @@ namespace {
 // Interpolation reads two to the power of this many elements for each tap.
 constexpr int kMaxSpatialRank = 6;
 
+// In two parts, since their sum would lose more of the fraction the larger the image.
+struct Coordinate {
+  Value whole;
+  Value fraction;
+};
+
 // Interpolates linearly between the elements of `x`, [N, groups, channels, spatial...], with zeros
 // around them. `positions` has a coordinate for each spatial axis, and `indices` those fixed so
 // far.
-Value Interpolate(Value x, const Shape& shape, const std::vector<Value>& positions,
+Value Interpolate(Value x, const Shape& shape, const std::vector<Coordinate>& positions,
                   const std::vector<Value>& indices) {
   const size_t axis = indices.size();
   if (axis == positions.size()) return Gather(x, shape, Joined({0, 1, 2}, Axes(axis, -1)), indices);
-  const Value below = Floor(positions[axis]);
-  const Value fraction = positions[axis] - below;
+  const auto& [below, fraction] = positions[axis];
   const auto neighbour = [&](Value at, Value weight) {
     const Value inside = And(Ge(at, 0), Lt(at, DimLike(at, x.shape()[3 + axis])));
     const Value sample =
@@ -54,12 +59,14 @@ absl::Status LowerDeformConv(OpContext& c) {
   // Samples are laid out as [N, offset groups, their channels, window..., output...].
   const Shape field = Joined(Joined({batch, fields, 1}, ToShape(window.size)), window.output);
   const Value offsets = Reshape(c.input(2), Joined({batch, fields, taps, rank}, window.output));
-  std::vector<Value> positions;
+  std::vector<Coordinate> positions;
   for (int i = 0; i < rank; ++i) {
     const Value regular = builder.Iota(field, 3 + rank + i) * builder.DimValue(window.strides[i]) +
                           builder.Iota(field, 3 + i) * builder.DimValue(window.dilations[i]) -
                           builder.DimValue(window.padding_before[i]);
-    positions.push_back(Convert(regular, x.dtype()) + Reshape(ElementAt(offsets, 3, i), field));
+    const Value offset = Reshape(ElementAt(offsets, 3, i), field);
+    const Value steps = Floor(offset);
+    positions.push_back({Convert(regular, x.dtype()) + steps, offset - steps});
   }
   Shape shape = field;
   shape[2] = FloorDiv(x.dim(1), fields);
