@@ -42,6 +42,8 @@ def is_settled_elsewhere(node, arrays, dtypes):
     if node.op_type.endswith("Integer") or node.op_type.startswith("QLinear"):
         weights = arrays[1 if node.op_type.endswith("Integer") else 3]
         return weights.dtype == np.int8 and not HOST_HAS_VNNI  # Its products then saturate.
+    if node.op_type == "DynamicQuantizeLinear":
+        return not arrays[0].any()  # For zeros its scale is 1. ONNX's reference has our 1/255.
     if node.op_type in ("Div", "Mod") and integers:
         return bool(np.any(arrays[1] <= 0))  # It traps on division by zero.
     return False
