@@ -78,11 +78,15 @@ def most_elements(model, symbols):
     )
 
 
+def used_symbols(model):
+    dims = (dim for declared in model.graph.input for dim in declared.type.tensor_type.shape.dim)
+    return sorted({dim.dim_param for dim in dims if dim.dim_param})
+
+
 def long_symbols(choose, model):
     """Extents of which one takes symbolic code past its tiles and blocks, if the graph can afford it."""
-    used = sorted({d.dim_param for x in model.graph.input for d in x.type.tensor_type.shape.dim})
     symbols = {name: choose.choice(SIZES[2:7]) for name in SYMBOLS.values()}
-    grown = choose.choice([name for name in used if name])
+    grown = choose.choice(used_symbols(model))
     for extent in sorted(choose.sample(LONG_EXTENTS, 3), reverse=True):
         if most_elements(model, symbols | {grown: extent}) <= 2 * MAX_ELEMENTS:
             return symbols | {grown: extent}
@@ -93,9 +97,8 @@ def random_trial(seed):
     model, style = random_model(seed)
     choose, rng = random.Random(seed), np.random.default_rng(seed)
     options = random_options(choose, model)
-    symbolic = any(d.dim_param for x in model.graph.input for d in x.type.tensor_type.shape.dim)
+    varies = bool(used_symbols(model)) and options["compile_mode"] != "strict"
     # Every graph is valid from 7 up. Below that, an axis may be too short to index or to crop.
-    varies = symbolic and options["compile_mode"] != "strict"
     sizes = [SIZES[2:]] + [SIZES, SIZES[:3]] * varies
     runs = [
         random_feeds(rng, style, model, {name: choose.choice(some) for name in SYMBOLS.values()})
