@@ -4,8 +4,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "compiler/fusion_plan.h"
-
 namespace clusterjit::compiler {
 namespace {
 

@@ -221,9 +221,4 @@ FusionPlan PlanFusion(const prim::Program& program, const Context& context) {
   return Planner(program, context).Run();
 }
 
-int OpCost(Op op) {
-  if ((op >= Op::kExp && op <= Op::kAtanh) || op == Op::kPow || op == Op::kRem) return 20;
-  return op == Op::kDiv || op == Op::kSqrt ? 12 : op == Op::kCheckIndex ? 3 : 1;
-}
-
 }  // namespace clusterjit::compiler

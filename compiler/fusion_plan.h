@@ -27,15 +27,6 @@ using FusionPlan = std::vector<ValuePlan>;
 // Decides between storing and recomputing, for each instruction.
 FusionPlan PlanFusion(const prim::Program& program, const Context& context);
 
-// Ops that only change how their first operand is indexed.
-constexpr bool IsView(prim::Op op) { return op >= prim::Op::kBroadcast && op <= prim::Op::kSlice; }
-constexpr bool IsWindowed(prim::Op op) {
-  return op == prim::Op::kConvolution || op == prim::Op::kReduceWindow;
-}
-
-// Roughly the vector instructions that an elementwise op takes.
-int OpCost(prim::Op op);
-
 }  // namespace clusterjit::compiler
 
 #endif  // CLUSTERJIT_COMPILER_FUSION_PLAN_H_

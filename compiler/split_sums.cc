@@ -6,7 +6,6 @@
 #include <utility>
 #include <vector>
 
-#include "compiler/fusion_plan.h"
 #include "compiler/program_writer.h"
 
 namespace clusterjit::compiler {

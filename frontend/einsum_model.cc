@@ -1,8 +1,8 @@
 #include "frontend/einsum_model.h"
 
 #include "frontend/exporter.h"
-#include "frontend/ops/op_context.h"
 #include "frontend/schemas.h"
+#include "ir/status.h"
 #include "onnx/onnx_pb.h"
 
 namespace clusterjit {

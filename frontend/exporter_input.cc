@@ -10,8 +10,8 @@
 #include "frontend/exporter_proto.h"
 #include "frontend/importer.h"
 #include "frontend/model_files.h"
-#include "frontend/ops/op_context.h"
 #include "frontend/split_model.h"
+#include "ir/status.h"
 #include "onnx/defs/schema.h"
 
 // From onnx/version_converter/convert.h, which holds every adapter and is very slow to compile.

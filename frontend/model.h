@@ -12,10 +12,9 @@
 #include "frontend/model_source.h"
 #include "frontend/ops/op_table.h"
 #include "ir/graph.h"
+#include "ir/weight_store.h"
 
 namespace clusterjit {
-
-class WeightStore;
 
 // A node as the file, or a function that it calls, has it.
 struct SourceNode {
@@ -57,14 +56,6 @@ struct Model {
   std::map<std::string, std::string> value_docs;  // Of the main graph, by name.
 
   ModelSource source;  // What it was read from, in binary form.
-};
-
-// The files that a model's weights are mapped from.
-class WeightStore {
- public:
-  virtual ~WeightStore() = default;
-  // Drops the resident pages of `weight` if it is mapped. It stays readable.
-  virtual void ReleasePages(const Tensor& weight) const = 0;
 };
 
 // Errors name the file and the cause. `functions` are serialized FunctionProtos that add to the

@@ -103,6 +103,11 @@ uint64_t FloatBits(DType dtype, float value) {
 
 std::string_view OpName(Op op) { return kOpNames[static_cast<size_t>(op)]; }
 
+int OpCost(Op op) {
+  if ((op >= Op::kExp && op <= Op::kAtanh) || op == Op::kPow || op == Op::kRem) return 20;
+  return op == Op::kDiv || op == Op::kSqrt ? 12 : op == Op::kCheckIndex ? 3 : 1;
+}
+
 std::string_view ReducerName(Reducer reducer) {
   return kReducerNames[static_cast<size_t>(reducer)];
 }

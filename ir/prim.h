@@ -121,6 +121,12 @@ enum class Op : uint8_t {
 
 std::string_view OpName(Op op);
 constexpr bool IsElementwise(Op op) { return op >= Op::kNeg && op <= Op::kCheckIndex; }
+// Ops that only change how their first operand is indexed.
+constexpr bool IsView(Op op) { return op >= Op::kBroadcast && op <= Op::kSlice; }
+constexpr bool IsWindowed(Op op) { return op == Op::kConvolution || op == Op::kReduceWindow; }
+
+// Roughly the vector instructions that an elementwise op takes.
+int OpCost(Op op);
 
 // kReplace, for kScatter only, keeps the last update.
 enum class Reducer : uint8_t { kSum, kProduct, kMax, kMin, kReplace };

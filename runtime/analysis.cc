@@ -18,7 +18,7 @@
 #include "runtime/analysis_kernels.h"
 #include "runtime/clustering_options.h"
 #include "runtime/cores.h"
-#include "runtime/events.h"
+#include "runtime/event_sender.h"
 #include "runtime/files.h"
 #include "runtime/library.h"
 #include "runtime/names.h"

@@ -10,7 +10,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "runtime/events.h"
+#include "runtime/names.h"
 
 namespace clusterjit {
 namespace {

@@ -11,8 +11,9 @@
 #include "frontend/lower.h"
 #include "ir/dim_proto.h"
 #include "runtime/cores.h"
-#include "runtime/events.h"
+#include "runtime/event_sender.h"
 #include "runtime/files.h"
+#include "runtime/names.h"
 #include "runtime/signature.h"
 
 namespace clusterjit {

@@ -6,7 +6,7 @@
 
 #include "compiler/target.h"
 #include "runtime/disk_cache.h"
-#include "runtime/precompile.h"
+#include "runtime/precompile_report.h"
 
 namespace clusterjit {
 

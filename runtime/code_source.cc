@@ -19,7 +19,8 @@
 #include "runtime/fork_gate.h"
 #include "runtime/interruption.h"
 #include "runtime/library.h"
-#include "runtime/session.h"
+#include "runtime/names.h"
+#include "runtime/session_config.h"
 #include "runtime/thread_pool.h"
 #include "runtime/warnings.h"
 

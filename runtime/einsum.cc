@@ -13,7 +13,7 @@
 #include "frontend/einsum_model.h"
 #include "frontend/ops/einsum_decompose.h"
 #include "frontend/ops/einsum_graph_writer.h"
-#include "frontend/ops/op_context.h"
+#include "ir/status.h"
 
 namespace clusterjit {
 namespace {

@@ -11,7 +11,7 @@
 #include "runtime/cores.h"
 #include "runtime/files.h"
 #include "runtime/names.h"
-#include "runtime/session.h"
+#include "runtime/session_config.h"
 
 namespace clusterjit {
 namespace {

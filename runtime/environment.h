@@ -13,7 +13,7 @@
 #include "frontend/ops/op_table.h"
 #include "runtime/background.h"
 #include "runtime/disk_cache.h"
-#include "runtime/events.h"
+#include "runtime/event_sender.h"
 #include "runtime/executable.h"
 #include "runtime/options.h"
 #include "runtime/profile.h"

@@ -2,16 +2,7 @@
 #define CLUSTERJIT_RUNTIME_EVENTS_H_
 
 #include <cstdint>
-#include <functional>
-#include <mutex>
-#include <set>
 #include <string>
-#include <string_view>
-#include <tuple>
-#include <utility>
-#include <vector>
-
-#include "runtime/listener_set.h"
 
 namespace clusterjit {
 
@@ -31,49 +22,6 @@ struct Remark {
   std::string node;
   std::string op;
 };
-
-// Stamps a session's events with their context and hands them to listeners. Thread-safe. Callers
-// hold no lock.
-class EventSender {
- public:
-  explicit EventSender(uint64_t model_fingerprint);
-
-  ListenerSet& listeners() { return listeners_; }
-
-  void Send(XlaAutoClusteringActivity activity);
-  void Send(XlaJitCompilationActivity activity);
-  // Sends a remark of each kind only once for a node or cluster.
-  void Send(const Remark& remark);
-
- private:
-  template <typename Event>
-  void Broadcast(Event& event);
-
-  int64_t session_id_;
-  uint64_t model_fingerprint_;
-  ListenerSet listeners_;
-  std::mutex mutex_;
-  std::set<std::tuple<RemarkKind, std::string, std::string>> remarked_;
-};
-
-// Calls to listeners, held back until it is destroyed. Declare it before taking a lock.
-class Outbox {
- public:
-  Outbox() = default;
-  Outbox(const Outbox&) = delete;
-  Outbox& operator=(const Outbox&) = delete;
-  ~Outbox() {
-    for (const auto& send : held_) send();
-  }
-
-  void Add(std::function<void()> send) { held_.push_back(std::move(send)); }
-
- private:
-  std::vector<std::function<void()>> held_;
-};
-
-// `text`, escaped if it is not UTF-8. A model's names may be any bytes, but a message's may not.
-std::string AsUtf8(std::string_view text);
 
 }  // namespace clusterjit
 

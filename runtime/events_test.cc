@@ -1,5 +1,3 @@
-#include "runtime/events.h"
-
 #include <atomic>
 #include <chrono>
 #include <latch>
@@ -11,6 +9,8 @@
 #include "gtest/gtest.h"
 #include "proto/xla_activity.pb.h"
 #include "proto/xla_compilation_cache.pb.h"
+#include "runtime/event_sender.h"
+#include "runtime/names.h"
 #include "runtime/warnings.h"
 
 namespace clusterjit {

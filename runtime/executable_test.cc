@@ -3,10 +3,10 @@
 #include <string>
 #include <vector>
 
-#include "frontend/model.h"
 #include "gmock/gmock.h"
 #include "google/protobuf/text_format.h"
 #include "gtest/gtest.h"
+#include "ir/weight_store.h"
 #include "proto/executable.pb.h"
 #include "runtime/prepared_weights.h"
 #include "runtime/thread_pool.h"

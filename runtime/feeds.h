@@ -6,7 +6,7 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "ir/datum.h"
-#include "runtime/session.h"
+#include "runtime/session_config.h"
 
 // Values on their way into and out of a session.
 namespace clusterjit {
@@ -20,10 +20,6 @@ absl::StatusOr<Datum> Align(const Datum& value);
 
 // Copies whatever in `value` shares its elements with something else.
 absl::Status MakeUnshared(Datum& value);
-
-// See Session::CompleteFeeds().
-absl::StatusOr<Feeds> AddRandomFeeds(absl::Span<const ValueSpec> inputs, Feeds feeds,
-                                     const DimValues& dims, uint64_t seed);
 
 }  // namespace clusterjit
 

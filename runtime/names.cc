@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "llvm/ADT/StringRef.h"
+#include "utf8_validity.h"
 
 namespace clusterjit {
 
@@ -30,6 +32,10 @@ std::string Describe(const Node& node) {
 absl::Status WithContext(std::string_view context, const absl::Status& status) {
   if (status.ok()) return status;
   return {status.code(), absl::StrCat(context, ": ", status.message())};
+}
+
+std::string AsUtf8(std::string_view text) {
+  return utf8_range::IsStructurallyValid(text) ? std::string(text) : absl::CHexEscape(text);
 }
 
 }  // namespace clusterjit

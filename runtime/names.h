@@ -21,6 +21,9 @@ std::string Describe(const Node& node);
 // `status` with "`context`: " before its message.
 absl::Status WithContext(std::string_view context, const absl::Status& status);
 
+// `text`, escaped if it is not UTF-8. A model's names may be any bytes, but a message's may not.
+std::string AsUtf8(std::string_view text);
+
 }  // namespace clusterjit
 
 #endif  // CLUSTERJIT_RUNTIME_NAMES_H_

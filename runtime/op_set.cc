@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "frontend/host_functions.h"
-#include "frontend/ops/op_context.h"
+#include "ir/status.h"
 #include "runtime/host_kernel.h"
 #include "runtime/names.h"
 

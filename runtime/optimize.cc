@@ -10,7 +10,6 @@
 #include "frontend/exporter.h"
 #include "frontend/schemas.h"
 #include "proto/optimization.pb.h"
-#include "runtime/events.h"
 #include "runtime/library.h"
 #include "runtime/model_writer.h"
 #include "runtime/names.h"

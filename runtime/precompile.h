@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "runtime/precompile_report.h"
 #include "runtime/session.h"
 
 // Fills a cache ahead of time, and checks one before a deployment. Both run the model on
@@ -19,29 +20,6 @@ struct Deployment {
   RunConfig run;                  // To stop it early.
   Feeds feeds;                    // Inputs that must not be drawn at random.
   std::vector<DimValues> shapes;  // Named shapes.
-};
-
-// Why a cluster may still need the compiler, or was not looked at.
-struct ClusterProblem {
-  std::string cluster;
-  std::string signature;  // Empty if it concerns the whole cluster.
-  std::string reason;
-
-  bool operator==(const ClusterProblem&) const = default;
-};
-
-struct PrecompileReport {
-  struct Entry {
-    std::string cluster;
-    std::string cpu;
-    std::string signature;
-    std::string path;
-    bool symbolic = false;
-    bool compiled = false;  // Otherwise the cache had it already.
-  };
-
-  std::vector<Entry> entries;
-  std::vector<ClusterProblem> gaps;
 };
 
 // Stores the symbolic executables, and specialised ones for the named shapes, for each of `cpus`,

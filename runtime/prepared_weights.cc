@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "absl/status/status_macros.h"
-#include "frontend/model.h"
+#include "ir/weight_store.h"
 #include "proto/executable.pb.h"
 #include "runtime/binding.h"
 #include "runtime/guard_pages.h"

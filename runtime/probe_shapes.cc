@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "runtime/feeds.h"
 #include "runtime/names.h"
+#include "runtime/random_feeds.h"
 
 namespace clusterjit {
 namespace {

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "proto/report.pb.h"
-#include "runtime/events.h"
+#include "runtime/names.h"
 
 namespace clusterjit {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/events.h"
+#include "runtime/names.h"
 
 namespace clusterjit {
 

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "runtime/cluster_runner.h"
-#include "runtime/events.h"
+#include "runtime/names.h"
 
 namespace clusterjit {
 namespace {

@@ -29,6 +29,7 @@
 #include "runtime/op_set.h"
 #include "runtime/plan.h"
 #include "runtime/probe_shapes.h"
+#include "runtime/random_feeds.h"
 #include "runtime/reports.h"
 #include "runtime/run.h"
 #include "runtime/warnings.h"

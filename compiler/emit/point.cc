@@ -5,7 +5,6 @@
 #include <set>
 
 #include "compiler/emit/scalar_ops.h"
-#include "compiler/fusion_plan.h"
 
 namespace clusterjit::emit {
 namespace {

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "frontend/ops/einsum_graph_writer.h"
-#include "frontend/ops/op_context.h"
+#include "ir/status.h"
 
 namespace clusterjit {
 namespace {

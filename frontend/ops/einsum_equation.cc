@@ -3,7 +3,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_split.h"
-#include "frontend/ops/op_context.h"
+#include "ir/status.h"
 
 namespace clusterjit {
 namespace {

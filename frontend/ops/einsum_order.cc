@@ -9,7 +9,7 @@
 #include <queue>
 #include <tuple>
 
-#include "frontend/ops/op_context.h"
+#include "ir/status.h"
 
 namespace clusterjit {
 namespace {

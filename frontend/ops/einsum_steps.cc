@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "frontend/ops/einsum_graph_writer.h"
-#include "frontend/ops/op_context.h"
+#include "ir/status.h"
 
 namespace clusterjit {
 namespace {

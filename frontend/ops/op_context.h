@@ -15,13 +15,7 @@
 #include "ir/builder.h"
 #include "ir/datum.h"
 #include "ir/graph.h"
-
-// Returns InvalidArgument, with the other arguments joined as its message, unless `condition`.
-// The caller of an op adds the node's name.
-#define CLUSTERJIT_REQUIRE(condition, ...)                                          \
-  do {                                                                              \
-    if (!(condition)) return absl::InvalidArgumentError(absl::StrCat(__VA_ARGS__)); \
-  } while (false)
+#include "ir/status.h"
 
 namespace clusterjit {
 

@@ -1,15 +1,14 @@
-#include "runtime/events.h"
+#include "runtime/event_sender.h"
 
 #include <unistd.h>
 
 #include <atomic>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "proto/xla_activity.pb.h"
 #include "runtime/library.h"
-#include "utf8_validity.h"
+#include "runtime/names.h"
 
 namespace clusterjit {
 
@@ -48,10 +47,6 @@ void EventSender::Send(const Remark& remark) {
   event.set_node_name(AsUtf8(remark.node));
   event.set_op(AsUtf8(remark.op));
   Broadcast(event);
-}
-
-std::string AsUtf8(std::string_view text) {
-  return utf8_range::IsStructurallyValid(text) ? std::string(text) : absl::CHexEscape(text);
 }
 
 }  // namespace clusterjit

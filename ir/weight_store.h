@@ -1,0 +1,18 @@
+#ifndef CLUSTERJIT_IR_WEIGHT_STORE_H_
+#define CLUSTERJIT_IR_WEIGHT_STORE_H_
+
+#include "ir/tensor.h"
+
+namespace clusterjit {
+
+// The files that a model's weights are mapped from.
+class WeightStore {
+ public:
+  virtual ~WeightStore() = default;
+  // Drops the resident pages of `weight` if it is mapped. It stays readable.
+  virtual void ReleasePages(const Tensor& weight) const = 0;
+};
+
+}  // namespace clusterjit
+
+#endif  // CLUSTERJIT_IR_WEIGHT_STORE_H_
