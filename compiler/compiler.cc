@@ -7,11 +7,11 @@
 #include <utility>
 
 #include "absl/status/status_macros.h"
-#include "compiler/context.h"
+#include "compiler/codegen/object_code.h"
 #include "compiler/emit/kernel.h"
-#include "compiler/emit/object_code.h"
-#include "compiler/rewrites.h"
-#include "compiler/schedule.h"
+#include "compiler/executable/executable_builder.h"
+#include "compiler/loops/context.h"
+#include "compiler/simplify/simplify.h"
 #include "ir/prim_dialect/text.h"
 
 namespace clusterjit {

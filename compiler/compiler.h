@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "compiler/target.h"
+#include "compiler/target/target.h"
 #include "ir/prim.h"
 #include "proto/executable.pb.h"
 

@@ -1,12 +1,13 @@
 """Rules that package the library for its hosts."""
 
 def _cc_headers_impl(ctx):
-    return [CcInfo(compilation_context = ctx.attr.of[CcInfo].compilation_context)]
+    contexts = [library[CcInfo].compilation_context for library in ctx.attr.of]
+    return [CcInfo(compilation_context = cc_common.merge_compilation_contexts(compilation_contexts = contexts))]
 
 cc_headers = rule(
-    doc = "A library's headers without its code, for linking against a shared library instead.",
+    doc = "Libraries' headers without their code, for linking against a shared library instead.",
     implementation = _cc_headers_impl,
-    attrs = {"of": attr.label(providers = [CcInfo])},
+    attrs = {"of": attr.label_list(providers = [CcInfo])},
 )
 
 def _link_tree_impl(ctx):

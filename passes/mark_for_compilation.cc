@@ -9,7 +9,7 @@
 #include "passes/passes.h"
 #include "passes/queries.h"
 #include "passes/shape_flow.h"
-#include "passes/stages.h"
+#include "passes/waves.h"
 
 namespace clusterjit::passes {
 

@@ -11,14 +11,14 @@
 #include "absl/container/fixed_array.h"
 #include "absl/memory/memory.h"
 #include "frontend/lower.h"
-#include "runtime/cluster_runner.h"
-#include "runtime/environment.h"
+#include "runtime/base/names.h"
+#include "runtime/graph/cluster_runner.h"
+#include "runtime/graph/graph_runner.h"
+#include "runtime/graph/op_set.h"
+#include "runtime/graph/reports.h"
+#include "runtime/graph/run.h"
+#include "runtime/jit/environment.h"
 #include "runtime/library.h"
-#include "runtime/names.h"
-#include "runtime/op_set.h"
-#include "runtime/plan.h"
-#include "runtime/reports.h"
-#include "runtime/run.h"
 
 namespace clusterjit {
 namespace {

@@ -1,8 +1,8 @@
 #include "runtime/library.h"
 
-#include "compiler/target.h"
+#include "compiler/target/target.h"
 #include "frontend/ops/op_table.h"
-#include "runtime/background.h"
+#include "runtime/base/background.h"
 #include "runtime/listener.h"
 
 // The build generates CompilerIdentity(): see compiler_identity.bzl.

@@ -7,11 +7,11 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
-#include "frontend/model_fingerprint.h"
-#include "runtime/clustering_options.h"
-#include "runtime/op_set.h"
-#include "runtime/reports.h"
-#include "runtime/run.h"
+#include "frontend/loading/model_fingerprint.h"
+#include "runtime/graph/clustering_options.h"
+#include "runtime/graph/op_set.h"
+#include "runtime/graph/reports.h"
+#include "runtime/graph/run.h"
 #include "runtime/warnings.h"
 
 namespace clusterjit {

@@ -10,8 +10,8 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
-#include "runtime/feeds.h"
-#include "runtime/names.h"
+#include "runtime/base/names.h"
+#include "runtime/graph/feeds.h"
 #include "runtime/random_feeds.h"
 
 namespace clusterjit {

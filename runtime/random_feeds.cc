@@ -8,8 +8,8 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "ir/half.h"
-#include "runtime/fingerprint.h"
-#include "runtime/names.h"
+#include "runtime/base/names.h"
+#include "runtime/cache/fingerprint.h"
 
 namespace clusterjit {
 namespace {

@@ -51,7 +51,7 @@ def build(python: str) -> dict[Path, Path]:
 
 def read_metadata() -> StandardMetadata:
     config = tomllib.loads((ROOT / "pyproject.toml").read_text())
-    (version,) = re.findall(r'return "(.+)"', (ROOT / "runtime/version.cc").read_text())
+    (version,) = re.findall(r'return "(.+)"', (ROOT / "runtime/base/version.cc").read_text())
     config["project"] |= {"version": version, "dynamic": []}
     return StandardMetadata.from_pyproject(config, ROOT)
 

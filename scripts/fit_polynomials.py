@@ -1,4 +1,4 @@
-"""Prints compiler/emit/elementary_polynomials.h, the coefficients of the float32 functions.
+"""Prints compiler/math/elementary_polynomials.h, the coefficients of the float32 functions.
 
 Each polynomial minimises the largest relative error of the function that it serves, by Lawson's
 iteration. Coefficients are rounded to float32 from the lowest up, and the rest fitted again.

@@ -1,4 +1,4 @@
-"""Prints docs/options.md, from the table in runtime/options.cc."""
+"""Prints docs/options.md, from the table in runtime/base/options.cc."""
 
 import itertools
 

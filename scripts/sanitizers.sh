@@ -48,7 +48,7 @@ sanitized_pytest() (
 run_sanitized_tests() {
   local status=0
   if (($# == 0)); then
-    sanitized_bazel_test tsan //runtime:all || status=1
+    sanitized_bazel_test tsan //runtime/... || status=1
     sanitized_bazel_test asan //... || status=1
   fi
   sanitized_pytest "${@:-$root/tests}" || status=1

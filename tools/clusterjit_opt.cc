@@ -7,8 +7,8 @@
 
 #include "absl/strings/str_split.h"
 #include "compiler/compiler.h"
-#include "frontend/model.h"
-#include "frontend/text_model.h"
+#include "frontend/loading/model.h"
+#include "frontend/loading/text_model.h"
 #include "ir/graph_dialect/conversion.h"
 #include "ir/prim_dialect/conversion.h"
 #include "llvm/Support/CommandLine.h"

@@ -11,8 +11,8 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "runtime/base/names.h"
 #include "runtime/library.h"
-#include "runtime/names.h"
 #include "runtime/options.h"
 #include "tools/run_command.h"
 

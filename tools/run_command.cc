@@ -14,11 +14,11 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "frontend/model.h"
+#include "frontend/loading/model.h"
 #include "proto/xla_activity.pb.h"
-#include "runtime/activity_log.h"
-#include "runtime/files.h"
-#include "runtime/names.h"
+#include "runtime/base/files.h"
+#include "runtime/base/names.h"
+#include "runtime/events/activity_log.h"
 
 namespace clusterjit {
 namespace {

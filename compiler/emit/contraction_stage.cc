@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <bit>
 
-#include "compiler/emit/scalar_ops.h"
 #include "compiler/emit/stages.h"
+#include "compiler/math/scalar_ops.h"
 
 namespace clusterjit::emit {
 namespace {

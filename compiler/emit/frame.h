@@ -7,8 +7,8 @@
 #include <optional>
 #include <vector>
 
-#include "compiler/emit/emitter.h"
-#include "compiler/loop_ir.h"
+#include "compiler/codegen/emitter.h"
+#include "compiler/loops/loop_ir.h"
 #include "ir/dim.h"
 
 namespace clusterjit::emit {

@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "compiler/emit/emitter.h"
-#include "compiler/tiling.h"
+#include "compiler/codegen/emitter.h"
+#include "compiler/tiling/tiling.h"
 
 namespace clusterjit::emit {
 

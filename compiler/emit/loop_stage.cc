@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "compiler/emit/scalar_ops.h"
 #include "compiler/emit/stages.h"
+#include "compiler/math/scalar_ops.h"
 
 namespace clusterjit::emit {
 namespace {

@@ -4,7 +4,7 @@
 #include <bit>
 #include <set>
 
-#include "compiler/emit/scalar_ops.h"
+#include "compiler/math/scalar_ops.h"
 
 namespace clusterjit::emit {
 namespace {

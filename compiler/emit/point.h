@@ -4,9 +4,9 @@
 #include <map>
 #include <vector>
 
-#include "compiler/emit/emitter.h"
+#include "compiler/codegen/emitter.h"
 #include "compiler/emit/frame.h"
-#include "compiler/loop_ir.h"
+#include "compiler/loops/loop_ir.h"
 
 namespace clusterjit::emit {
 

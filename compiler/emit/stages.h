@@ -7,7 +7,7 @@
 #include "absl/types/span.h"
 #include "compiler/emit/frame.h"
 #include "compiler/emit/point.h"
-#include "compiler/loop_ir.h"
+#include "compiler/loops/loop_ir.h"
 
 // Each emitter writes one tile of its stage. The loop over tiles is the kernel's.
 namespace clusterjit::emit {

@@ -6,7 +6,7 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/status/status_macros.h"
 #include "hosts/ort/graph_reader.h"
-#include "runtime/cores.h"
+#include "runtime/base/cores.h"
 
 namespace clusterjit::ort {
 namespace {

@@ -6,11 +6,11 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
-#include "frontend/model_fingerprint.h"
+#include "frontend/loading/model_fingerprint.h"
 #include "hosts/ort/claims.h"
 #include "hosts/ort/kernel_call.h"
 #include "runtime/events.h"
-#include "runtime/reports.h"
+#include "runtime/graph/reports.h"
 
 namespace clusterjit::ort {
 namespace {

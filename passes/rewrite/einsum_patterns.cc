@@ -1,6 +1,6 @@
 // Einsum as the ops that every runtime has.
 
-#include "frontend/ops/einsum_decompose.h"
+#include "frontend/einsum/decompose.h"
 #include "passes/rewrite/patterns.h"
 
 namespace clusterjit::rewrite {

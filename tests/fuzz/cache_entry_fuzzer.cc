@@ -6,7 +6,7 @@
 
 #include "absl/log/check.h"
 #include "proto/xla_compilation_cache.pb.h"
-#include "runtime/cache_entry.h"
+#include "runtime/cache/cache_entry.h"
 #include "tests/fuzz/message_mutator.h"
 
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max_size,

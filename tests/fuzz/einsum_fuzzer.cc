@@ -8,7 +8,7 @@
 
 #include "absl/log/check.h"
 #include "absl/strings/str_split.h"
-#include "frontend/ops/einsum_decompose.h"
+#include "frontend/einsum/decompose.h"
 
 namespace clusterjit {
 namespace {

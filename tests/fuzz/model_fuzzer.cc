@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "frontend/model.h"
+#include "frontend/loading/model.h"
 #include "onnx/onnx_pb.h"
 #include "passes/pipeline.h"
 #include "tests/fuzz/message_mutator.h"

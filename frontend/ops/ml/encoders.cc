@@ -6,10 +6,10 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
-#include "frontend/ops/choice.h"
 #include "frontend/ops/families.h"
-#include "frontend/ops/key_index.h"
 #include "frontend/ops/ml/model.h"
+#include "frontend/ops/shared/choice.h"
+#include "frontend/ops/shared/key_index.h"
 
 namespace clusterjit {
 namespace {

@@ -5,9 +5,9 @@
 #include <cmath>
 #include <numeric>
 
-#include "frontend/ops/choice.h"
 #include "frontend/ops/families.h"
 #include "frontend/ops/ml/model.h"
+#include "frontend/ops/shared/choice.h"
 
 namespace clusterjit {
 namespace ml {

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <numbers>
 
-#include "frontend/ops/choice.h"
-#include "frontend/ops/key_index.h"
+#include "frontend/ops/shared/choice.h"
+#include "frontend/ops/shared/key_index.h"
 
 namespace clusterjit::ml {
 namespace {

@@ -5,8 +5,8 @@
 #include <memory>
 #include <vector>
 
-#include "frontend/ops/host_tensors.h"
 #include "frontend/ops/op_table.h"
+#include "frontend/ops/shared/eager_tensors.h"
 
 // What the classifiers and regressors of ai.onnx.ml share. Each turns rows of features into rows of
 // scores, in float64.

@@ -2,11 +2,11 @@
 
 #include <cmath>
 
-#include "frontend/ops/choice.h"
-#include "frontend/ops/extents.h"
 #include "frontend/ops/families.h"
-#include "frontend/ops/key_index.h"
 #include "frontend/ops/ml/model.h"
+#include "frontend/ops/shared/choice.h"
+#include "frontend/ops/shared/extents.h"
+#include "frontend/ops/shared/key_index.h"
 
 namespace clusterjit {
 namespace {

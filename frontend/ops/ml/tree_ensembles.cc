@@ -4,10 +4,10 @@
 #include <cmath>
 
 #include "absl/container/flat_hash_map.h"
-#include "frontend/ops/choice.h"
 #include "frontend/ops/families.h"
 #include "frontend/ops/ml/forest.h"
 #include "frontend/ops/ml/model.h"
+#include "frontend/ops/shared/choice.h"
 
 namespace clusterjit {
 namespace ml {

@@ -7,8 +7,8 @@
 
 #include "hosts/python/native/ops.h"
 #include "hosts/python/native/values.h"
-#include "runtime/cache_upkeep.h"
-#include "runtime/precompile.h"
+#include "runtime/cache/cache_upkeep.h"
+#include "runtime/deploy/precompile.h"
 
 namespace clusterjit::python {
 namespace {

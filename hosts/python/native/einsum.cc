@@ -8,8 +8,8 @@
 #include "hosts/python/native/einsum_cache.h"
 #include "hosts/python/native/einsum_runner.h"
 #include "hosts/python/native/session.h"
-#include "runtime/einsum.h"
-#include "runtime/einsum_timing.h"
+#include "runtime/einsum/einsum.h"
+#include "runtime/einsum/timing.h"
 
 namespace clusterjit::python {
 namespace {

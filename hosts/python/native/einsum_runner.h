@@ -9,7 +9,7 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/types/span.h"
 #include "hosts/python/native/interpreter.h"
-#include "runtime/einsum.h"
+#include "runtime/einsum/einsum.h"
 #include "runtime/session.h"
 
 // Runs einsums on NumPy's arrays. Everything here needs the GIL.

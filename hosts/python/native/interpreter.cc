@@ -6,7 +6,7 @@
 #include <exception>
 
 #include "absl/strings/str_cat.h"
-#include "runtime/fork_gate.h"
+#include "runtime/base/fork_gate.h"
 
 namespace clusterjit::python {
 namespace {

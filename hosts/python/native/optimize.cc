@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/optimize.h"
+#include "runtime/optimize/optimize.h"
 
 namespace clusterjit::python {
 namespace {

@@ -1,0 +1,67 @@
+#include "compiler/loops/context.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <utility>
+
+namespace clusterjit::compiler {
+namespace {
+
+// Code for a symbolic extent must do well when it is large, however small it was at first.
+constexpr int64_t kTypicalExtent = 64;
+
+}  // namespace
+
+Context::Context(const prim::Program& program, Target target, std::vector<std::string> disabled,
+                 bool bfloat16)
+    : target_(std::move(target)),
+      disabled_(std::move(disabled)),
+      bfloat16_(bfloat16),
+      next_symbol_(static_cast<int>(program.symbols.size()) + 1) {
+  for (const prim::SymbolSource& symbol : program.symbols) {
+    typical_.push_back(std::clamp<int64_t>(symbol.example, kTypicalExtent, int64_t{1} << 20));
+  }
+}
+
+bool Context::Enabled(Optimization optimization) const {
+  return std::ranges::find(disabled_, kOptimizationNames[static_cast<int>(optimization)]) ==
+         disabled_.end();
+}
+
+int64_t Context::Estimate(const Dim& dim) const {
+  if (dim.is_constant()) return std::abs(dim.constant());
+  const Dim value = dim.Substitute(
+      [&](int id) { return Dim(id < iteration_symbol() ? typical_[id] : kTypicalExtent); });
+  return value == 0 ? kTypicalExtent / 2 : std::abs(value.constant());
+}
+
+double Context::Estimate(const std::vector<Var>& vars) const {
+  double product = 1;
+  for (const Var& var : vars) product *= static_cast<double>(Estimate(var.extent));
+  return product;
+}
+
+int64_t Context::LowEstimate(const Dim& dim) {
+  return std::max<int64_t>(dim.Substitute([](int) { return Dim(1); }).constant(), 1);
+}
+
+BufferId Context::AddBuffer(Buffer buffer) {
+  buffers_.push_back(std::move(buffer));
+  return num_buffers() - 1;
+}
+
+Dim Context::Offset(const Access& access) const {
+  return access.is_linear ? access.index[0] : buffers_[access.buffer].Offset(access.index);
+}
+
+void Context::AddNote(Note note) {
+  const bool repeats = !notes_.empty() && notes_.back().origin == note.origin &&
+                       notes_.back().message == note.message;
+  if (!repeats) notes_.push_back(std::move(note));
+}
+
+void Context::AddNote(Note::Kind kind, const Stage& stage, std::string message) {
+  AddNote({kind, stage.origins.empty() ? -1 : *stage.origins.begin(), std::move(message)});
+}
+
+}  // namespace clusterjit::compiler

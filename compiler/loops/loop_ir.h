@@ -1,0 +1,199 @@
+#ifndef CLUSTERJIT_COMPILER_LOOPS_LOOP_IR_H_
+#define CLUSTERJIT_COMPILER_LOOPS_LOOP_IR_H_
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "ir/dim.h"
+#include "ir/prim.h"
+#include "ir/tensor.h"
+
+// The form between primitives and machine code: stages, each a loop nest over buffers whose
+// indices are Dims. Data movement has dissolved into those indices.
+namespace clusterjit::compiler {
+
+using BufferId = int;
+using ExprId = int;
+
+// A loop variable, or any other symbol with a range.
+struct Var {
+  int id = -1;
+  Dim extent;
+  // Within a tile the extent is known only at run time. These are the values that it can take;
+  // none means any.
+  std::vector<int64_t> possible_extents;
+
+  Dim dim() const { return Dim::Bounded(id, extent); }
+};
+
+struct Buffer {
+  enum class Kind : uint8_t { kTemporary, kParameter, kResult, kLiteral };
+  Kind kind = Kind::kTemporary;
+  int number = 0;  // Of a parameter or result.
+  DType dtype = DType::kUnknown;
+  Shape shape;
+  std::vector<int64_t> order;  // The axes from outermost to innermost. Empty means row-major.
+  // A border around each axis that holds `fill`, so that windows need no bounds checks.
+  Shape halo_before, halo_after;
+  Tensor fill;
+  Tensor literal;
+  bool is_constant = false;  // Depends only on weights and literals.
+
+  bool has_halo() const { return !halo_before.empty(); }
+  bool IsRowMajor() const;
+  // The innermost axis that is not of extent 1, or -1.
+  int InnermostAxis() const;
+  Dim Offset(const Shape& index) const;
+  Dim Bytes() const;
+};
+
+struct Access {
+  BufferId buffer = -1;
+  Shape index;             // One for each axis, or
+  bool is_linear = false;  // just the offset in elements.
+
+  friend bool operator==(const Access&, const Access&) = default;
+};
+
+struct Expr {
+  enum class Kind : uint8_t {
+    kConstant,  // `bits`.
+    kIndex,     // `dim`, as int64.
+    kLoad,      // `access`.
+    kOp,        // An elementwise `op`. kCheckIndex has its extent in `dim`, its origin in `number`.
+    kLookup,    // Gives the symbol `number` the operand's value, clamped into [0, dim).
+    kReduced,   // The result of the stage's reduction; inside it, the running value.
+  };
+  Kind kind = Kind::kConstant;
+  DType dtype = DType::kUnknown;
+  prim::Op op = prim::Op::kAdd;
+  std::vector<ExprId> operands;
+  Access access;
+  Dim dim;
+  uint64_t bits = 0;
+  int number = 0;
+  // A product that its one user may take unrounded. This is settled for the whole program, so that
+  // a value computed in two stages has the same bits in both.
+  bool may_fuse = false;
+};
+
+struct Store {
+  Access access;
+  ExprId value = -1;
+  prim::Reducer merge = prim::Reducer::kReplace;
+};
+
+// A sum of products that runs on the register-tiled micro-kernel.
+struct Contraction {
+  ExprId lhs = -1;  // A load that does not depend on `column`.
+  ExprId rhs = -1;  // A load that is contiguous along `column`, within each panel.
+  int column = -1;
+  int row = -1;  // A variable on which `rhs` does not depend, if there is one.
+  int lanes = 0;
+  int vectors = 0;  // The register tile: `rows` by `vectors`, a panel wide.
+  int rows = 0;
+  bool is_packed = false;  // `rhs` lies panel after panel, in the order in which it is read.
+  bool prefetches = false;
+  bool copies_panels = false;  // Each block of a panel is first copied into the workspace.
+  bool in_groups = false;      // Each step takes 32 bits of adjacent numbers from either side.
+  // If not 0, the outermost reduced variable advances in blocks of this many.
+  int64_t block = 0;
+
+  int panel() const { return lanes * vectors; }
+};
+
+// A condition that fails the run, naming `origin`, unless `slack` is non-negative.
+struct Requirement {
+  Dim slack;
+  int origin = -1;
+};
+
+// For each point of `parallel`, in any order: runs through `reduced`, merging `reduced_value` and
+// making `inner_stores`; then makes `stores`. With nothing reduced this is a map stage. Reducing
+// along memory gives row stages, and across it window stages.
+struct Stage {
+  enum class Kind : uint8_t {
+    kLoops,
+    kSort,  // Sorts `reduced_value` along the one reduced variable; `inner_stores` get the order.
+    kLoopBegin,  // Markers around the stages of a counted loop.
+    kLoopEnd,
+  };
+  Kind kind = Kind::kLoops;
+  std::vector<Var> parallel;
+  std::vector<Var> reduced;
+  std::vector<Expr> exprs;                      // Operands and lookups come before their users.
+  prim::Reducer reducer = prim::Reducer::kSum;  // For kSort, kMax means descending.
+  ExprId reduced_value = -1;
+  std::vector<Store> inner_stores;
+  std::vector<Store> stores;
+  std::optional<Contraction> contraction;
+  std::vector<Requirement> requirements;
+  Dim trips;                 // Of kLoopBegin. For kSort, how many of the first places it fills.
+  bool is_ordered = false;   // `reduced` must be run in order.
+  bool is_constant = false;  // Belongs to the prologue.
+  bool is_isolated = false;  // Shares its kernel with no other stage.
+  std::set<int32_t> origins;
+
+  // The schedule, chosen last.
+  int vector_var = -1;
+  int lanes = 1;
+  int unroll = 1;    // Vectors per step.
+  int jam_var = -1;  // A parallel variable of which each step handles `jam` neighbours.
+  int jam = 1;
+  Dim workspace;  // The byte offset of the stage's own part of the scratch.
+
+  ExprId Add(Expr expr);
+  std::vector<Var> AllVars() const;
+  const Var* FindVar(int id) const;
+  // The type of the wider of a contraction's two factors; of the lhs, if they are as wide.
+  DType FactorType() const;
+
+  void ForEachAccess(const std::function<void(Access&, bool is_store)>& visit);
+  void ForEachAccess(const std::function<void(const Access&, bool is_store)>& visit) const;
+  // Indices and index values; not extents.
+  void ForEachIndex(const std::function<void(Dim&)>& visit);
+  // Replaces a variable in all indices.
+  void Substitute(int id, const Dim& replacement);
+  // Also puts `vars` in its place among the stage's variables.
+  void ReplaceVar(int id, const Dim& replacement, const std::vector<Var>& vars);
+  void RemoveDeadExprs();
+  // Whether each expression is needed by `roots`.
+  std::vector<bool> Needed(const std::vector<ExprId>& roots) const;
+  // The expressions that the reduced loops evaluate.
+  std::vector<bool> NeededInside() const;
+};
+
+// What changes along a variable.
+class Dependence {
+ public:
+  Dependence(const Stage& stage, int var);
+
+  bool Varies(ExprId expr) const { return varies_[expr]; }
+  bool Varies(const Dim& dim) const;
+  // The step of `offset` along the variable, if it is regular.
+  std::optional<Dim> Stride(const Dim& offset) const;
+
+ private:
+  int var_;
+  std::vector<int> lookups_;
+  std::vector<bool> varies_;
+};
+
+// An unsigned and a signed byte, in either order.
+constexpr bool IsBytePair(DType a, DType b) {
+  return (a == DType::kU8 && b == DType::kI8) || (a == DType::kI8 && b == DType::kU8);
+}
+
+Shape ExtentsOf(const std::vector<Var>& vars);
+
+// All that decides a stage's code. Symbols from `first_variable` on are numbered from it.
+std::string ToString(const Stage& stage, int first_variable);
+std::string ToString(const Dim& dim, int first_variable);
+
+}  // namespace clusterjit::compiler
+
+#endif  // CLUSTERJIT_COMPILER_LOOPS_LOOP_IR_H_

@@ -1,0 +1,155 @@
+#include "compiler/simplify/simplify.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <optional>
+#include <utility>
+
+#include "compiler/simplify/contraction_rewrites.h"
+#include "compiler/simplify/program_writer.h"
+#include "compiler/simplify/split_sums.h"
+
+namespace clusterjit::compiler {
+namespace {
+
+using prim::Id;
+using prim::Instruction;
+using prim::Op;
+
+class Rewriter {
+ public:
+  Rewriter(const prim::Program& program, Context& context)
+      : in_(program), out_(program), context_(context) {}
+
+  prim::Program Run() {
+    std::vector<int> uses(in_.instructions.size());
+    for (const Instruction& instruction : in_.instructions) {
+      for (Id operand : instruction.operands) ++uses[operand];
+    }
+    for (Id result : in_.results) ++uses[result];
+
+    std::vector<Id> moved;
+    for (Instruction instruction : in_.instructions) {
+      for (Id& operand : instruction.operands) operand = moved[operand];
+      out_.SetOrigin(instruction.origin);
+      if (instruction.op == Op::kLoopBegin || instruction.op == Op::kLoopEnd) rounded_.clear();
+      if (instruction.op == Op::kDiv && IsFloat(instruction.type.dtype))
+        DivideByMultiplying(instruction);
+      std::optional<Id> better;
+      if (instruction.op == Op::kMul) better = ScaleBeforeViews(instruction);
+      if (instruction.op == Op::kContraction || instruction.op == Op::kConvolution) {
+        better = RewriteContraction(instruction, out_, context_);
+      }
+      if (!better && context_.allows_bfloat16() && GainsFromBfloat16(instruction))
+        RoundOperands(instruction);
+      moved.push_back(better ? *better : out_.Add(std::move(instruction)));
+      if (uses[moved.size() - 1] == 1) out_.MarkOneUse(moved.back());
+    }
+    return out_.Finish(moved);
+  }
+
+ private:
+  // Without the dot product only a weight that is read about once gains, by being half as large.
+  bool GainsFromBfloat16(const Instruction& instruction) const {
+    constexpr int64_t kMaxRows = 4;
+    constexpr int64_t kMinElements = 4096;
+    const bool multiplies = instruction.op == Op::kContraction ||
+                            (instruction.op == Op::kConvolution && instruction.number == 1);
+    if (!multiplies || instruction.type.dtype != DType::kF32) return false;
+    const Instruction& rhs = out_[out_.SkipReshapes(instruction.operands[1])];
+    if (context_.Estimate(Product(rhs.type.shape)) < kMinElements) return false;
+    if (context_.target().has_bf16()) return true;
+    if (instruction.op != Op::kContraction || rhs.op != Op::kParameter ||
+        !in_.parameters[rhs.number].is_weight)
+      return false;
+    Dim rows = 1;
+    for (int64_t axis = 0; axis < instruction.type.rank(); ++axis) {
+      if (std::ranges::count(instruction.rhs_axes, axis) == 0) rows *= instruction.type.shape[axis];
+    }
+    return ProvablyAtMost(rows, kMaxRows);
+  }
+
+  void RoundOperands(Instruction& instruction) {
+    for (Id& operand : instruction.operands) {
+      const auto [entry, is_new] = rounded_.try_emplace(operand);
+      if (is_new) entry->second = out_.Convert(operand, DType::kBF16);
+      operand = entry->second;
+    }
+    context_.AddNote({Note::Kind::kInaccurate, instruction.origin,
+                      "multiplies in bfloat16, since precision=bf16"});
+  }
+
+  // A sum, perhaps scaled, shifted by a scalar or under a root.
+  bool IsRowStatistic(Id id) const {
+    for (;;) {
+      const Instruction& instruction = out_[id];
+      const Op op = instruction.op;
+      if (op == Op::kReduce) return instruction.reducer == prim::Reducer::kSum;
+      const bool adjusts = (op == Op::kAdd || op == Op::kMul || op == Op::kDiv) &&
+                           out_.ScalarOf(instruction.operands[1]);
+      if (!adjusts && op != Op::kSqrt && op != Op::kReshape) return false;
+      id = instruction.operands[0];
+    }
+  }
+
+  void DivideByMultiplying(Instruction& division) {
+    const Id divisor = division.operands[1];
+    if (const std::optional<Id> scalar = out_.ScalarOf(divisor);
+        scalar && out_[*scalar].op == Op::kConstant) {
+      int exponent = 0;
+      const double value = out_[*scalar].literal.DoubleAt(0);
+      const bool has_exact_reciprocal =
+          std::abs(std::frexp(value, &exponent)) == 0.5 && std::abs(exponent) < 100;
+      if (!has_exact_reciprocal) return;
+      division.operands[1] = out_.Filled(division.type, 1 / value);
+    } else {
+      Instruction spread = out_[divisor];
+      if (spread.op != Op::kBroadcast || !IsRowStatistic(spread.operands[0]) ||
+          !context_.Enabled(Optimization::kRowReciprocal))
+        return;
+      const prim::Type type = out_[spread.operands[0]].type;
+      spread.operands[0] = out_.Add(
+          {.op = Op::kDiv, .type = type, .operands = {out_.Filled(type, 1), spread.operands[0]}});
+      division.operands[1] = out_.Add(std::move(spread));
+    }
+    division.op = Op::kMul;
+  }
+
+  // Exporters scale attention's heads after splitting them. Before that, it joins an epilogue.
+  std::optional<Id> ScaleBeforeViews(const Instruction& product) {
+    const std::optional<Id> scalar = out_.ScalarOf(product.operands[1]);
+    std::vector<Id> views;
+    Id source = product.operands[0];
+    for (; out_.HasOneUse(source) &&
+           (out_[source].op == Op::kReshape || out_[source].op == Op::kTranspose);
+         source = out_[source].operands[0]) {
+      views.push_back(source);
+    }
+    const bool is_computed =
+        prim::IsElementwise(out_[source].op) || out_[source].op == Op::kContraction;
+    if (!scalar || views.empty() || !is_computed || !out_.HasOneUse(source)) return std::nullopt;
+    const prim::Type type = out_[source].type;
+    Id value =
+        out_.Add({.op = Op::kMul, .type = type, .operands = {source, out_.Spread(*scalar, type)}});
+    for (auto id = views.rbegin(); id != views.rend(); ++id) {
+      Instruction view = out_[*id];
+      view.operands[0] = value;
+      value = out_.Add(std::move(view));
+    }
+    return value;
+  }
+
+  const prim::Program& in_;
+  ProgramWriter out_;
+  Context& context_;
+  std::map<Id, Id> rounded_;  // Forgotten at the edges of loops, whose values stay inside.
+};
+
+}  // namespace
+
+prim::Program Rewrite(const prim::Program& program, Context& context) {
+  return SplitSums(Rewriter(program, context).Run(), context);
+}
+
+}  // namespace clusterjit::compiler

@@ -1,0 +1,32 @@
+#ifndef CLUSTERJIT_COMPILER_STAGES_MATERIALIZATION_H_
+#define CLUSTERJIT_COMPILER_STAGES_MATERIALIZATION_H_
+
+#include <vector>
+
+#include "compiler/loops/context.h"
+#include "ir/prim.h"
+
+namespace clusterjit::compiler {
+
+// How one value of a program is computed.
+struct ValuePlan {
+  std::vector<prim::Id> users;
+  bool is_result = false;
+  // It gets a buffer. Any other value is computed inside each stage that needs it.
+  bool is_stored = false;
+  bool is_constant = false;  // Depends only on weights and literals.
+  bool may_fuse = false;     // See Expr::may_fuse.
+  // For a stored value that is a reduction or the epilogue of one: that reduction, and the
+  // transposes and reshapes on the way from it.
+  prim::Id reduction = -1;
+  std::vector<prim::Id> epilogue_views;
+};
+
+using FusionPlan = std::vector<ValuePlan>;
+
+// Decides between storing and recomputing, for each instruction.
+FusionPlan PlanFusion(const prim::Program& program, const Context& context);
+
+}  // namespace clusterjit::compiler
+
+#endif  // CLUSTERJIT_COMPILER_STAGES_MATERIALIZATION_H_

@@ -1,0 +1,108 @@
+#include "compiler/target/target.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "llvm/ADT/StringMap.h"
+#include "llvm/TargetParser/Host.h"
+
+namespace clusterjit {
+namespace {
+
+struct Level {
+  std::string_view name;
+  std::vector<std::string_view> adds;  // To the level before it.
+  Tiling tiling;
+};
+
+const std::vector<Level>& Levels() {
+  static const auto* const levels = new std::vector<Level>{
+      {"x86-64-v2",
+       {"cx16", "popcnt", "sahf", "sse3", "sse4.1", "sse4.2", "ssse3"},
+       {16, 16, 32 << 10, 256 << 10}},
+      {"x86-64-v3",
+       {"avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe", "xsave"},
+       {32, 16, 32 << 10, 512 << 10}},
+      {"x86-64-v4",
+       {"avx512bw", "avx512cd", "avx512dq", "avx512f", "avx512vl"},
+       {64, 32, 32 << 10, 1 << 20}},
+  };
+  return *levels;
+}
+
+// The extensions beyond the levels that generated code has a use for, sorted.
+constexpr std::string_view kUsefulExtensions[] = {"avx512bf16", "avx512vbmi", "avx512vnni",
+                                                  "avxvnni"};
+
+bool HostHas(std::string_view feature) {
+  static const auto* const features = new llvm::StringMap<bool>(llvm::sys::getHostCPUFeatures());
+  return features->lookup(feature);
+}
+
+// Rounded down to its two highest bits, so that similar machines share cache entries.
+int64_t CacheBytes(int name, int64_t fallback) {
+  const int64_t bytes = sysconf(name);
+  if (bytes < (16 << 10)) return fallback;
+  const auto highest = static_cast<int64_t>(std::bit_floor<uint64_t>(bytes));
+  return bytes & (highest + highest / 2);
+}
+
+Target TargetOf(const Level& level) {
+  return {
+      .name = std::string(level.name), .level = std::string(level.name), .tiling = level.tiling};
+}
+
+}  // namespace
+
+bool Target::Has(std::string_view feature) const {
+  return std::ranges::find(features, feature) != features.end();
+}
+
+std::string Target::Description() const {
+  return absl::StrCat(level, features.empty() ? "" : "+", absl::StrJoin(features, "+"),
+                      " vector=", tiling.vector_bytes, "x", tiling.vector_registers,
+                      " l1=", tiling.l1_bytes, " l2=", tiling.l2_bytes);
+}
+
+std::vector<Target> HostLevels() {
+  std::vector<Target> targets;
+  for (const Level& level : Levels()) {
+    if (!std::ranges::all_of(level.adds, HostHas)) break;
+    targets.insert(targets.begin(), TargetOf(level));
+  }
+  return targets;
+}
+
+bool HostCanRun(const Target& target) {
+  return std::ranges::any_of(HostLevels(),
+                             [&](const Target& t) { return t.level == target.level; }) &&
+         std::ranges::all_of(target.features, HostHas);
+}
+
+absl::StatusOr<Target> ResolveTarget(std::string_view name) {
+  for (const Level& level : Levels()) {
+    if (level.name == name) return TargetOf(level);
+  }
+  if (name != "native") {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "option 'cpu': '", name, "' is not one of native, x86-64-v2, x86-64-v3 and x86-64-v4"));
+  }
+  const std::vector<Target> levels = HostLevels();
+  if (levels.empty())
+    return absl::FailedPreconditionError("clusterjit needs an x86-64-v2 CPU or later");
+  Target target = levels.front();
+  target.name = name;
+  for (std::string_view feature : kUsefulExtensions) {
+    const bool has_base = feature.starts_with("avx512") ? target.has_avx512() : target.has_fma();
+    if (has_base && HostHas(feature)) target.features.emplace_back(feature);
+  }
+  target.tiling.l1_bytes = CacheBytes(_SC_LEVEL1_DCACHE_SIZE, target.tiling.l1_bytes);
+  target.tiling.l2_bytes = CacheBytes(_SC_LEVEL2_CACHE_SIZE, target.tiling.l2_bytes);
+  return target;
+}
+
+}  // namespace clusterjit

@@ -1,0 +1,242 @@
+#include "compiler/tiling/loop_schedule.h"
+
+#include <algorithm>
+#include <bit>
+#include <functional>
+
+#include "absl/types/span.h"
+#include "compiler/loops/access_patterns.h"
+
+namespace clusterjit::compiler {
+namespace {
+
+// Beyond this many elements, scalar code is worth a remark.
+constexpr double kNoticeableWork = 1 << 16;
+
+bool CanCollapse(Stage& stage, const Var& outer, const Var& inner) {
+  if (stage.contraction &&
+      (stage.contraction->column == outer.id || stage.contraction->column == inner.id))
+    return false;
+  bool contiguous = true;
+  stage.ForEachIndex([&](Dim& index) {
+    const std::optional<Dim> step = index.StrideOf(inner.id);
+    contiguous = contiguous && step && !step->Mentions(outer.id) &&
+                 index.StrideOf(outer.id) == *step * inner.extent;
+  });
+  return contiguous;
+}
+
+// Collapses one pair of `vars`, which all of `stages` have.
+bool CollapseOnce(absl::Span<Stage> stages, std::vector<Var>& vars, Context& context) {
+  for (size_t i = 0; i < vars.size(); ++i) {
+    for (size_t j = 0; j < vars.size(); ++j) {
+      if (i == j || !std::ranges::all_of(
+                        stages, [&](Stage& stage) { return CanCollapse(stage, vars[i], vars[j]); }))
+        continue;
+      const Var merged = context.NewVar(vars[i].extent * vars[j].extent);
+      for (Stage& stage : stages) {
+        stage.ReplaceVar(vars[i].id, 0, {});
+        stage.ReplaceVar(vars[j].id, merged.dim(), {merged});
+      }
+      vars[j] = merged;
+      vars.erase(vars.begin() + static_cast<ptrdiff_t>(i));
+      return true;
+    }
+  }
+  return false;
+}
+
+// Returns the variables that remain.
+std::vector<Var> CollapseAll(absl::Span<Stage> stages, std::vector<Var> vars, Context& context) {
+  while (CollapseOnce(stages, vars, context)) {
+  }
+  return vars;
+}
+
+void MoveLast(std::vector<Var>& vars, int id) {
+  std::ranges::stable_partition(vars, [id](const Var& var) { return var.id != id; });
+}
+
+// The innermost parallel variable, other than the vector axis, along which some load passes `test`.
+int FindJamVar(const Stage& stage, int64_t min_extent, const Context& context,
+               const std::function<bool(const std::optional<Dim>& along_vector,
+                                        const std::optional<Dim>& along_var)>& test) {
+  const Dependence vector(stage, stage.vector_var);
+  const std::vector<bool> inside = stage.NeededInside();
+  for (auto var = stage.parallel.rbegin(); var != stage.parallel.rend(); ++var) {
+    if (var->id == stage.vector_var || context.Estimate(var->extent) < min_extent) continue;
+    const Dependence dependence(stage, var->id);
+    for (size_t id = 0; id < stage.exprs.size(); ++id) {
+      const Expr& load = stage.exprs[id];
+      if (load.kind != Expr::Kind::kLoad || (!stage.reduced.empty() && !inside[id])) continue;
+      if (test(vector.Stride(load.access.index[0]), dependence.Stride(load.access.index[0])))
+        return var->id;
+    }
+  }
+  return -1;
+}
+
+// Whether folding a row's lanes costs more than the row, so that neighbours should fold together.
+bool HasShortRows(const Stage& stage, int64_t cost, const Context& context) {
+  constexpr int64_t kMaxCost = 6;
+  return cost <= kMaxCost && stage.reduced.size() == 1 && stage.inner_stores.empty() &&
+         ProvablyAtMost(stage.reduced[0].extent, int64_t{2} * stage.lanes) &&
+         !stage.parallel.empty() && context.Estimate(stage.parallel.back().extent) >= 3 &&
+         std::ranges::all_of(stage.stores, [&](const Store& store) {
+           return store.access.index[0].StrideOf(stage.parallel.back().id) == 1;
+         });
+}
+
+// Whether the stage sums long rows of far more than the cache holds, and reads nothing twice.
+bool OnlyStreams(const Stage& stage, int64_t cost, const Context& context) {
+  constexpr int64_t kLongRow = 8192;
+  const std::vector<Var> vars = stage.AllVars();
+  const auto streams = [&](const Expr& load) {
+    return load.kind != Expr::Kind::kLoad ||
+           (VarsOf(load.access, vars, stage, context).size() == vars.size() &&
+            context.Estimate(vars) * ByteSize(load.dtype) >=
+                4 * static_cast<double>(context.tiling().l2_bytes));
+  };
+  return cost <= 4 && std::ranges::count(stage.reduced, stage.vector_var, &Var::id) > 0 &&
+         context.Estimate(stage.FindVar(stage.vector_var)->extent) >= kLongRow &&
+         std::ranges::all_of(stage.exprs, streams);
+}
+
+void ChooseJam(Stage& stage, int64_t cost, const Context& context) {
+  constexpr int64_t kMaxJammedCost = 24;
+  constexpr int kSharingJam = 4;
+  constexpr int kSmallestSquare = 4;
+  if (cost > kMaxJammedCost || stage.is_ordered || !context.Enabled(Optimization::kUnrollAndJam))
+    return;
+  if (stage.reduced.empty()) {
+    // A square of neighbours can be loaded by rows and transposed in registers.
+    const int64_t width = context.Estimate(stage.FindVar(stage.vector_var)->extent);
+    for (int side = stage.lanes; side >= std::min(stage.lanes, kSmallestSquare); side /= 2) {
+      if (side > width) continue;
+      stage.jam_var =
+          FindJamVar(stage, side, context, [](const auto& along_vector, const auto& along_var) {
+            const bool is_short =
+                along_vector && along_vector->is_constant() && along_vector->constant() <= 4;
+            return along_vector && !is_short && along_var == 1;
+          });
+      if (stage.jam_var < 0) continue;
+      stage.jam = stage.lanes = side;
+      break;
+    }
+  } else if (std::ranges::count(stage.parallel, stage.vector_var, &Var::id) > 0) {
+    // Neighbours share the vectors of an operand, such as a depthwise filter.
+    stage.jam_var = FindJamVar(stage, kSharingJam, context,
+                               [](const auto& along_vector, const auto& along_var) {
+                                 return along_vector == 1 && along_var == 0;
+                               });
+    if (stage.jam_var >= 0) stage.jam = kSharingJam;
+  } else if (HasShortRows(stage, cost, context)) {
+    stage.jam_var = stage.parallel.back().id;
+    stage.jam = stage.lanes;
+  }
+}
+
+}  // namespace
+
+void CollapseVars(Kernel& kernel, Context& context) {
+  kernel.shared = CollapseAll(absl::MakeSpan(kernel.stages), kernel.shared, context);
+  for (Stage& stage : kernel.stages) {
+    std::vector<Var> own = stage.parallel;
+    std::erase_if(own, [&](const Var& var) {
+      return std::ranges::count(kernel.shared, var.id, &Var::id) > 0;
+    });
+    CollapseAll({&stage, 1}, own, context);
+    if (!stage.is_ordered) CollapseAll({&stage, 1}, stage.reduced, context);
+  }
+}
+
+void FlattenRows(Stage& stage, Context& context) {
+  Contraction& contraction = *stage.contraction;
+  std::vector<Var> rows = stage.parallel;
+  std::erase_if(rows, [&](const Var& var) {
+    return var.id == contraction.column ||
+           stage.exprs[contraction.rhs].access.index[0].Mentions(var.id);
+  });
+  if (rows.empty()) return;
+  SortByStride(rows, stage.exprs[contraction.lhs].access, context);
+  contraction.row = rows[0].id;
+  if (rows.size() == 1) return;
+
+  Var flat = context.NewVar(Product(ExtentsOf(rows)));
+  if (IsStatic(ExtentsOf({rows.begin() + 1, rows.end()}))) {
+    for (int64_t outer : rows[0].possible_extents) {
+      flat.possible_extents.push_back(
+          outer * Product(ExtentsOf({rows.begin() + 1, rows.end()})).constant());
+    }
+  }
+  Dim rest = flat.dim();
+  for (size_t i = rows.size() - 1; i > 0; --i) {
+    stage.ReplaceVar(rows[i].id, Mod(rest, rows[i].extent), {});
+    rest = FloorDiv(rest, rows[i].extent);
+  }
+  stage.ReplaceVar(rows[0].id, rest, {flat});
+  contraction.row = flat.id;
+}
+
+void ScheduleLoops(Stage& stage, Context& context) {
+  const Access* dominant = DominantLoad(stage, context);
+  const bool has_store = !stage.stores.empty() || !stage.inner_stores.empty();
+  if (has_store)
+    SortByStride(stage.parallel,
+                 (stage.stores.empty() ? stage.inner_stores : stage.stores)[0].access, context);
+  if (dominant != nullptr && !stage.is_ordered) SortByStride(stage.reduced, *dominant, context);
+  stage.vector_var = ChooseVectorVar(stage, context, /*may_repack=*/false);
+  if (stage.vector_var < 0) {
+    if (!stage.is_ordered && !stage.is_constant &&
+        context.Estimate(stage.AllVars()) > kNoticeableWork) {
+      context.AddNote(Note::Kind::kSlow, stage,
+                      "runs in scalar code: no axis is laid out for vectors");
+    }
+    return;
+  }
+  const Dim extent = stage.FindVar(stage.vector_var)->extent;
+  const int64_t most = extent.is_constant() ? extent.constant() : INT32_MAX;
+  stage.lanes = static_cast<int>(std::min<int64_t>(
+      RegisterLanes(stage, context), static_cast<int64_t>(std::bit_ceil<uint64_t>(most))));
+  const int64_t cost = PointCost(stage);
+  // Whole cache lines at a time stream about a tenth slower from beyond the L2 cache.
+  if (context.tiling().vector_bytes > 32 && OnlyStreams(stage, cost, context)) stage.lanes /= 2;
+  ChooseJam(stage, cost, context);
+
+  // Enough independent work to hide the latency of each operation, in bounded code.
+  const bool has_many_registers = context.tiling().vector_registers >= 32;
+  stage.unroll = cost > 160 ? 1 : has_many_registers && cost > 48 ? 2 : 4;
+  if (stage.reduced.empty() && cost <= 12) stage.unroll = 2;
+  // Reducing across memory, a wider step reads longer runs of it.
+  const bool reduces_across =
+      !stage.reduced.empty() && std::ranges::count(stage.parallel, stage.vector_var, &Var::id) > 0;
+  if (reduces_across && has_many_registers && cost <= 12 && extent.is_constant() &&
+      context.Estimate(stage.reduced) >= 256)
+    stage.unroll = 8;
+  if (stage.jam > 1) stage.unroll = context.Estimate(stage.reduced) > 25 ? 2 : 1;
+  while (stage.unroll > 1 && int64_t{stage.unroll} * stage.lanes > most) stage.unroll /= 2;
+
+  MoveLast(stage.parallel, stage.jam_var);
+  MoveLast(stage.parallel, stage.vector_var);
+  MoveLast(stage.reduced, stage.vector_var);
+}
+
+void ChooseBlock(Stage& stage, const Context& context) {
+  Contraction& contraction = *stage.contraction;
+  const int64_t step_bytes =
+      int64_t{contraction.panel()} * ByteSize(stage.exprs[stage.reduced_value].dtype);
+  // A block of one panel stays in the L1 cache while the rows pass over it.
+  const int64_t steps = std::min<int64_t>(context.tiling().l1_bytes * 2 / 3 / step_bytes, 256);
+  const Dim& outer = stage.reduced[0].extent;
+  const auto inner = std::max<int64_t>(
+      static_cast<int64_t>(context.Estimate({stage.reduced.begin() + 1, stage.reduced.end()})), 1);
+  contraction.block = std::max<int64_t>(steps / inner, 1);
+  if (outer.is_constant()) {
+    const int64_t blocks = (outer.constant() + contraction.block * 2 / 5) / contraction.block;
+    contraction.block = blocks <= 1 ? 0 : CeilDiv(outer, blocks).constant();
+  }
+  // So that the micro-kernel's loop can be unrolled.
+  if (stage.reduced.size() == 1) contraction.block = CeilDiv(contraction.block, 16).constant() * 16;
+}
+
+}  // namespace clusterjit::compiler

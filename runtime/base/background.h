@@ -1,0 +1,47 @@
+#ifndef CLUSTERJIT_RUNTIME_BASE_BACKGROUND_H_
+#define CLUSTERJIT_RUNTIME_BASE_BACKGROUND_H_
+
+#include <atomic>
+#include <functional>
+#include <memory>
+
+namespace clusterjit {
+
+// A session's work on threads of its own, which start on demand and end when idle. Thread-safe.
+// Jobs run under a ForkGate::Hold, and the child of a fork forgets those of its parent.
+class Background {
+ public:
+  using Job = std::function<void()>;
+
+  Background();
+  Background(const Background&) = delete;
+  Background& operator=(const Background&) = delete;
+  ~Background() { Stop(); }
+
+  // Runs `job` after those queued before it. These return false, and drop the job, once stopped
+  // or if no thread can be started.
+  bool Enqueue(Job job);
+  // Runs `job` at once, on a thread that gives way to all others.
+  bool StartAtLowPriority(Job job);
+
+  // Jobs poll this, and end early when it is set.
+  const std::atomic<bool>& stopping() const;
+  // Whether the calling thread is running one of these jobs.
+  bool IsCurrent() const;
+  // Whether no job is queued or running.
+  bool IsIdle() const;
+
+  // A job that calls one of these does not wait.
+  void WaitUntilIdle();
+  void Stop();
+  // Stops every instance, present and future. It also runs at exit.
+  static void StopAll();
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace clusterjit
+
+#endif  // CLUSTERJIT_RUNTIME_BASE_BACKGROUND_H_

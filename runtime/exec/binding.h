@@ -1,0 +1,51 @@
+#ifndef CLUSTERJIT_RUNTIME_EXEC_BINDING_H_
+#define CLUSTERJIT_RUNTIME_EXEC_BINDING_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "ir/tensor.h"
+#include "runtime/exec/argument.h"
+
+namespace clusterjit {
+
+class ExecutableProto;
+class ThreadPool;
+
+// An executable's sizes for one set of shapes.
+struct Binding {
+  struct Step {
+    int64_t tasks = 0;
+    int64_t scratch_bytes = 0;
+    int threads = 1;
+    int64_t flops = 0;
+    int64_t bytes_moved = 0;
+  };
+  struct Result {
+    DType dtype = DType::kUnknown;
+    Extents shape;
+    int64_t bytes = 0;
+  };
+
+  std::vector<int64_t> symbols;  // With one more for a loop's iteration.
+  std::vector<Step> steps;
+  std::vector<Result> results;
+  // The workspace holds the calling thread's scratch, then the arena's slots.
+  std::vector<int64_t> slot_offsets;
+  int64_t workspace_bytes = 0;
+};
+
+// Whether the executable serves `arguments`, which match its signature. A guard whose arithmetic
+// overflows does not hold.
+bool GuardsHold(const ExecutableProto& executable, Arguments arguments);
+
+// The guards must hold. Fails if a size overflows.
+absl::StatusOr<Binding> Bind(const ExecutableProto& executable, Arguments arguments,
+                             const ThreadPool& pool);
+// The same for the prologue, which has only steps and scratch.
+absl::StatusOr<Binding> BindPrologue(const ExecutableProto& executable, const ThreadPool& pool);
+
+}  // namespace clusterjit
+
+#endif  // CLUSTERJIT_RUNTIME_EXEC_BINDING_H_

@@ -1,0 +1,25 @@
+#ifndef CLUSTERJIT_RUNTIME_EXEC_MACHINE_H_
+#define CLUSTERJIT_RUNTIME_EXEC_MACHINE_H_
+
+#include <memory>
+
+#include "ir/memory_budget.h"
+#include "runtime/exec/memory.h"
+#include "runtime/options.h"
+
+namespace clusterjit {
+
+class ThreadPool;
+
+// What the executables of a session run on.
+struct Machine {
+  ThreadPool& pool;
+  MemoryBudget budget{0};
+  Options::GuardPages guard_pages = Options::GuardPages::kOff;
+  WorkspacePool workspaces;
+  std::shared_ptr<ResultPool> results = std::make_shared<ResultPool>();
+};
+
+}  // namespace clusterjit
+
+#endif  // CLUSTERJIT_RUNTIME_EXEC_MACHINE_H_

@@ -1,0 +1,103 @@
+#include "runtime/exec/step_runner.h"
+
+#include <algorithm>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/status/status_macros.h"
+#include "proto/executable.pb.h"
+#include "runtime/base/interruption.h"
+#include "runtime/base/names.h"
+#include "runtime/exec/thread_pool.h"
+
+namespace clusterjit {
+namespace {
+
+// In FLOPs and bytes, which is enough of a measure of time for deciding when to look for a stop.
+constexpr int64_t kWorkBetweenChecks = int64_t{1} << 18;
+constexpr int64_t kWorkPerThreadInOneCall = int64_t{1} << 34;
+constexpr int64_t kFewestTasksPerThread = 8;
+constexpr int64_t kIterationsBetweenChecks = 64;
+
+// Runs a step that may take seconds in slices, between which the run can stop. Returns the least
+// failure code.
+absl::StatusOr<int64_t> RunInSlices(const Schedule::Frame& frame, KernelCall call, int threads,
+                                    int64_t work) {
+  const int64_t tasks = call.tasks;
+  const int64_t slices = std::max<int64_t>(
+      std::min(work / kWorkPerThreadInOneCall, tasks / kFewestTasksPerThread) / threads, 1);
+  // Whole rounds, so that no thread idles at the end of each slice.
+  const int64_t round = threads * kFewestTasksPerThread;
+  const int64_t slice_tasks = ((tasks + slices - 1) / slices + round - 1) / round * round;
+  int64_t least = 0;
+  for (; call.first_task < tasks; call.first_task += slice_tasks) {
+    ABSL_RETURN_IF_ERROR(CheckInterruption());
+    call.tasks = std::min(slice_tasks, tasks - call.first_task);
+    const int64_t code = frame.pool.Run(
+        call, static_cast<int>(std::min<int64_t>(threads, call.tasks)), frame.scratch);
+    if (code != 0 && (least == 0 || code < least)) least = code;
+  }
+  return least;
+}
+
+absl::Status IndexError(const Graph& cluster, int32_t origin) {
+  const absl::Status error = absl::InvalidArgumentError("an index is out of range");
+  if (origin < 0 || origin >= cluster.nodes.size()) return error;
+  return WithContext(Describe(cluster.nodes[origin]), error);
+}
+
+}  // namespace
+
+Schedule::Schedule(const ExecutableProto& executable, Part part,
+                   absl::Span<const KernelFunction> kernels) {
+  int loop = 0;
+  for (const ExecutableProto::Step& step :
+       part == Part::kPrologue ? executable.prologue() : executable.steps()) {
+    const int position = static_cast<int>(steps_.size());
+    steps_.push_back(
+        {step.kind() == ExecutableProto::Step::CALL ? kernels.at(step.kernel()) : nullptr,
+         position + 1,
+         {step.buffers().begin(), step.buffers().end()},
+         {step.checks().begin(), step.checks().end()}});
+    if (step.kind() == ExecutableProto::Step::LOOP_BEGIN) loop = position;
+    if (step.kind() == ExecutableProto::Step::LOOP_END) steps_[loop].next = position + 1;
+  }
+}
+
+absl::Status Schedule::Run(const Frame& frame, int begin, int end) const {
+  return Run(frame, frame.binding.symbols.data(), begin, end);
+}
+
+absl::Status Schedule::Run(const Frame& frame, const int64_t* symbols, int begin, int end) const {
+  absl::InlinedVector<void*, 32> pointers;
+  for (int i = begin; i < end; i = steps_[i].next) {
+    const Step& step = steps_[i];
+    const Binding::Step& sizes = frame.binding.steps[i];
+    if (sizes.tasks == 0) continue;
+    if (step.kernel == nullptr) {
+      absl::InlinedVector<int64_t, 16> in_loop(symbols, symbols + frame.binding.symbols.size());
+      for (in_loop.back() = 0; in_loop.back() < sizes.tasks; ++in_loop.back()) {
+        if (in_loop.back() % kIterationsBetweenChecks == 0)
+          ABSL_RETURN_IF_ERROR(CheckInterruption());
+        ABSL_RETURN_IF_ERROR(Run(frame, in_loop.data(), i + 1, step.next - 1));
+      }
+      continue;
+    }
+    pointers.resize(step.buffers.size());
+    for (size_t b = 0; b < pointers.size(); ++b) pointers[b] = frame.buffers[step.buffers[b]];
+    using Clock = std::chrono::steady_clock;
+    const Clock::time_point start = frame.observer != nullptr ? Clock::now() : Clock::time_point();
+    const KernelCall call{step.kernel, pointers.data(), symbols, sizes.tasks, sizes.scratch_bytes};
+    const int64_t work = std::max(sizes.flops, sizes.bytes_moved);
+    int64_t code = 0;
+    if (work < kWorkBetweenChecks) {
+      code = frame.pool.Run(call, sizes.threads, frame.scratch);
+    } else {
+      ABSL_ASSIGN_OR_RETURN(code, RunInSlices(frame, call, sizes.threads, work));
+    }
+    if (frame.observer != nullptr) (*frame.observer)(i, start);
+    if (code != 0) return IndexError(frame.cluster, step.checks.at(code - 1));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace clusterjit

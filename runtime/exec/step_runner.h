@@ -1,0 +1,60 @@
+#ifndef CLUSTERJIT_RUNTIME_EXEC_STEP_RUNNER_H_
+#define CLUSTERJIT_RUNTIME_EXEC_STEP_RUNNER_H_
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/types/span.h"
+#include "compiler/target/kernel_abi.h"
+#include "ir/graph.h"
+#include "runtime/exec/binding.h"
+
+namespace clusterjit {
+
+class ExecutableProto;
+class ThreadPool;
+
+// Hears of each kernel call as it returns.
+using StepObserver = std::function<void(int step, std::chrono::steady_clock::time_point start)>;
+
+// An executable's steps, or its prologue's, linked to their code.
+class Schedule {
+ public:
+  struct Step {
+    KernelFunction kernel = nullptr;  // Null for the start or end of a loop.
+    int next = 0;                     // The step after this one, or after the loop that it starts.
+    std::vector<int32_t> buffers;
+    std::vector<int32_t> checks;
+  };
+
+  // What the steps work on.
+  struct Frame {
+    const Graph& cluster;  // For naming the node whose index check fails.
+    const Binding& binding;
+    absl::Span<void* const> buffers;
+    void* scratch;
+    ThreadPool& pool;
+    const StepObserver* observer = nullptr;
+  };
+
+  enum class Part : uint8_t { kPrologue, kMain };
+
+  Schedule(const ExecutableProto& executable, Part part, absl::Span<const KernelFunction> kernels);
+
+  const std::vector<Step>& steps() const { return steps_; }
+
+  // Runs steps [begin, end), which hold only whole loops.
+  absl::Status Run(const Frame& frame, int begin, int end) const;
+
+ private:
+  absl::Status Run(const Frame& frame, const int64_t* symbols, int begin, int end) const;
+
+  std::vector<Step> steps_;
+};
+
+}  // namespace clusterjit
+
+#endif  // CLUSTERJIT_RUNTIME_EXEC_STEP_RUNNER_H_

@@ -1,0 +1,40 @@
+#ifndef CLUSTERJIT_RUNTIME_GRAPH_EAGER_RUNNER_H_
+#define CLUSTERJIT_RUNTIME_GRAPH_EAGER_RUNNER_H_
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "frontend/ops/op_table.h"
+#include "runtime/graph/graph_runner.h"
+
+namespace clusterjit {
+
+// Runs a node's host kernel, and for it the node's bodies.
+class HostRunner final : public NodeRunner {
+ public:
+  static absl::StatusOr<std::unique_ptr<HostRunner>> Create(const Node& node,
+                                                            const OpDefinition& definition,
+                                                            const Plan::RunnerFactory& make_runner);
+
+  absl::Status Run(absl::Span<const Datum* const> inputs, absl::Span<Datum> outputs,
+                   const RunControl& control) override;
+
+ private:
+  class Context;
+
+  HostRunner(const Node& node, const OpDefinition& definition)
+      : node_(node), definition_(definition) {}
+
+  const Node& node_;
+  const OpDefinition& definition_;
+  std::map<std::string, std::unique_ptr<Plan>, std::less<>> bodies_;
+  std::mutex state_mutex_;
+  std::shared_ptr<void> state_;
+};
+
+}  // namespace clusterjit
+
+#endif  // CLUSTERJIT_RUNTIME_GRAPH_EAGER_RUNNER_H_

@@ -1,0 +1,124 @@
+#include "runtime/graph/graph_runner.h"
+
+#include <utility>
+
+#include "absl/container/fixed_array.h"
+#include "absl/container/inlined_vector.h"
+#include "absl/memory/memory.h"
+#include "absl/status/status_macros.h"
+#include "runtime/base/interruption.h"
+#include "runtime/graph/numerics.h"
+
+namespace clusterjit {
+
+absl::StatusOr<std::unique_ptr<Plan>> Plan::Create(const Graph& graph,
+                                                   const RunnerFactory& make_runner) {
+  auto plan = absl::WrapUnique(new Plan(graph));
+  ABSL_RETURN_IF_ERROR(plan->AddConstants());
+  const int omitted = static_cast<int>(graph.values.size());
+  std::vector<int> slot_of(omitted + 1, -1);
+  for (const Node& node : graph.nodes) {
+    Step step{.node = &node, .first_slot = plan->slots_};
+    NodeSite site{graph, node};
+    for (const auto* ids : {&node.inputs, &node.captures}) {
+      for (const ValueId id : *ids) {
+        step.inputs.push_back(id == kNoValue ? omitted : id);
+        const bool is_constant = id != kNoValue && graph.values[id].constant.present();
+        site.constants.push_back(is_constant ? &plan->constants_[id] : nullptr);
+      }
+    }
+    for (const ValueId id : node.outputs) {
+      if (id != kNoValue) slot_of[id] = plan->slots_;
+      ++plan->slots_;
+    }
+    ABSL_ASSIGN_OR_RETURN(step.runner, make_runner(std::move(site)));
+    plan->steps_.push_back(std::move(step));
+  }
+  plan->PlanFrees(slot_of);
+  return plan;
+}
+
+absl::Status Plan::AddConstants() {
+  constants_.resize(graph_.values.size() + 1);
+  for (size_t id = 0; id < graph_.values.size(); ++id) {
+    if (graph_.values[id].constant.present()) constants_[id] = graph_.values[id].constant;
+  }
+  for (const Datum& constant : constants_) initial_.push_back(&constant);
+
+  // Compiled code reads weights where the file has them. Everything else needs them aligned.
+  const auto align = [&](const std::vector<ValueId>& ids) -> absl::Status {
+    for (const ValueId id : ids) {
+      if (Tensor* tensor = id == kNoValue ? nullptr : std::get_if<Tensor>(&constants_[id])) {
+        ABSL_ASSIGN_OR_RETURN(*tensor, tensor->Aligned());
+      }
+    }
+    return absl::OkStatus();
+  };
+  for (const Node& node : graph_.nodes) {
+    if (node.domain == kClusterDomain) continue;
+    ABSL_RETURN_IF_ERROR(align(node.inputs));
+    ABSL_RETURN_IF_ERROR(align(node.captures));
+  }
+  return align(graph_.outputs);
+}
+
+void Plan::PlanFrees(const std::vector<int>& slot_of) {
+  std::vector<bool> used_later(slots_);
+  output_slots_.assign(graph_.outputs.size(), -1);
+  for (int i = static_cast<int>(graph_.outputs.size()) - 1; i >= 0; --i) {
+    const int slot = slot_of[graph_.outputs[i]];
+    if (slot < 0 || used_later[slot]) continue;
+    used_later[slot] = true;
+    output_slots_[i] = slot;
+  }
+  for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) {
+    const auto use = [&](int slot) {
+      if (slot < 0 || used_later[slot]) return;
+      used_later[slot] = true;
+      step->dead_slots.push_back(slot);
+    };
+    for (int i = 0; i < step->node->outputs.size(); ++i) use(step->first_slot + i);
+    for (const int id : step->inputs) use(slot_of[id]);
+  }
+}
+
+absl::StatusOr<std::vector<Datum>> Plan::Run(absl::Span<const Datum* const> inputs,
+                                             const RunControl& control) const {
+  absl::FixedArray<const Datum*, 256> values(initial_.begin(), initial_.end());
+  absl::FixedArray<Datum, 16> slots(slots_);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i] != nullptr) values[graph_.inputs[i]] = inputs[i];
+  }
+
+  absl::InlinedVector<const Datum*, 32> operands;
+  // The body of an endless loop may have no nodes.
+  if (steps_.empty()) ABSL_RETURN_IF_ERROR(CheckInterruption());
+  for (const Step& step : steps_) {
+    ABSL_RETURN_IF_ERROR(CheckInterruption());
+    if (control.abandon && control.abandon()) return absl::CancelledError("the run was abandoned");
+    const Node& node = *step.node;
+    operands.resize(step.inputs.size());
+    for (size_t i = 0; i < operands.size(); ++i) operands[i] = values[step.inputs[i]];
+    const absl::Span<Datum> outputs(slots.data() + step.first_slot, node.outputs.size());
+    ABSL_RETURN_IF_ERROR(step.runner->Run(operands, outputs, control));
+    if (control.check_numerics)
+      ABSL_RETURN_IF_ERROR(CheckNumerics(graph_, node, operands, outputs));
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (node.outputs[i] != kNoValue) values[node.outputs[i]] = &outputs[i];
+    }
+    for (const int slot : step.dead_slots) slots[slot] = std::monostate();
+  }
+
+  std::vector<Datum> results;
+  results.reserve(output_slots_.size());
+  for (size_t i = 0; i < output_slots_.size(); ++i) {
+    if (output_slots_[i] >= 0) {
+      results.push_back(std::move(slots[output_slots_[i]]));
+    } else {
+      results.push_back(*values[graph_.outputs[i]]);
+    }
+  }
+  return results;
+}
+
+}  // namespace clusterjit

@@ -1,0 +1,47 @@
+#include "runtime/graph/run.h"
+
+#include <optional>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "runtime/base/interruption.h"
+#include "runtime/graph/feeds.h"
+#include "runtime/graph/graph_runner.h"
+#include "runtime/graph/output_placement.h"
+#include "runtime/jit/environment.h"
+
+namespace clusterjit {
+
+absl::StatusOr<std::vector<Datum>> RunForCaller(const Plan& plan, const Environment& environment,
+                                                absl::Span<const Datum* const> inputs,
+                                                const RunConfig& config, int64_t number) {
+  const Graph& graph = plan.graph();
+  if (config.outputs.size() > graph.outputs.size()) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "there are ", config.outputs.size(), " buffers for ", graph.outputs.size(), " outputs"));
+  }
+  const InterruptionScope interruption(config, &environment);
+  if (interruption.IsReentered()) {
+    return absl::FailedPreconditionError(
+        "a session cannot be run by a handler that has interrupted its own run");
+  }
+  const MemoryBudget::Scope budget(environment.machine.budget);
+  return CatchingOutOfMemory([&]() -> absl::StatusOr<std::vector<Datum>> {
+    std::optional<OutputPlacement> placement;
+    if (!config.outputs.empty() || config.allocate_output) placement.emplace(graph, inputs, config);
+    absl::StatusOr<std::vector<Datum>> outputs =
+        plan.Run(inputs, {.check_numerics = environment.options.check_numerics,
+                          .profiled_run = environment.options.profile ? number : 0,
+                          .placement = placement ? &*placement : nullptr});
+    ABSL_RETURN_IF_ERROR(interruption.status());
+    ABSL_RETURN_IF_ERROR(outputs.status());
+    if (placement) {
+      ABSL_RETURN_IF_ERROR(placement->Finish(absl::MakeSpan(*outputs)));
+    } else {
+      for (Datum& output : *outputs) ABSL_RETURN_IF_ERROR(MakeUnshared(output));
+    }
+    return outputs;
+  });
+}
+
+}  // namespace clusterjit

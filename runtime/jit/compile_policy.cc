@@ -1,0 +1,289 @@
+#include "runtime/jit/compile_policy.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "absl/cleanup/cleanup.h"
+#include "ir/work.h"
+#include "runtime/base/fork_gate.h"
+#include "runtime/base/interruption.h"
+#include "runtime/base/names.h"
+#include "runtime/jit/all_shapes_scope.h"
+
+namespace clusterjit {
+namespace {
+
+using Mode = Options::CompileMode;
+
+// The evaluator does this much in less time than the smallest compile takes.
+constexpr double kCheapWork = 2'000'000;
+
+bool BlamesInputs(const absl::Status& status) {
+  return absl::IsInvalidArgument(status) || absl::IsOutOfRange(status) ||
+         absl::IsResourceExhausted(status);
+}
+
+// Stand-ins for the arguments that every run will give a cluster. Null unless the model declares
+// their types outright: inference is only advice.
+std::optional<std::vector<Tensor>> CertainArguments(const Graph& graph, const Node& cluster,
+                                                    const OpTable& table) {
+  const std::vector<bool> is_read = InputsReadByLowering(*cluster.bodies.front().graph, table);
+  std::vector<Tensor> tensors;
+  for (size_t i = 0; i < cluster.inputs.size(); ++i) {
+    const ValueInfo& value = graph.values[cluster.inputs[i]];
+    const bool is_input = std::ranges::count(graph.inputs, cluster.inputs[i]) > 0;
+    if (is_input == value.constant.present()) return std::nullopt;
+    if (!is_input) {
+      tensors.push_back(value.constant);
+      continue;
+    }
+    if (is_read[i] || !value.type.shape || value.type.dtype == DType::kUnknown) return std::nullopt;
+    Extents shape;
+    for (const DeclaredDim& dim : *value.type.shape) shape.push_back(dim.extent);
+    if (!CountElements(shape).ok()) return std::nullopt;
+    tensors.push_back(Tensor::Borrow(value.type.dtype, shape, nullptr));
+  }
+  return tensors;
+}
+
+}  // namespace
+
+CompilePolicy::CompilePolicy(const Node& node, Signatures signatures, Environment& environment,
+                             std::function<void()> on_background_compile)
+    : node_(node),
+      environment_(environment),
+      mode_(environment.options.compile_mode),
+      on_background_compile_(std::move(on_background_compile)),
+      signatures_(std::move(signatures)),
+      memory_(signatures_, environment.machine.pool, environment.options.max_executables),
+      history_(signatures_),
+      source_(node, signatures_, memory_, history_, environment) {}
+
+bool CompilePolicy::Adapts() const { return mode_ == Mode::kAuto || mode_ == Mode::kAsync; }
+
+absl::StatusOr<std::shared_ptr<Route>> CompilePolicy::Choose(Arguments arguments) {
+  runs_.fetch_add(1, std::memory_order_relaxed);
+  ABSL_ASSIGN_OR_RETURN(std::shared_ptr<Route> route, memory_.Find(arguments));
+  if (!route) {
+    ABSL_ASSIGN_OR_RETURN(route, Obtain(arguments));
+  }
+  if (route && route->may_get_hot && ++route->runs == kHotRuns) {
+    SpecializeIfAllowed(arguments, *route);
+  }
+  return route;
+}
+
+std::shared_ptr<Route> CompilePolicy::FindCompiled(Arguments arguments) {
+  std::shared_ptr<Route> route = memory_.Find(arguments).value_or(nullptr);
+  return route && route->code ? route : nullptr;
+}
+
+absl::Status CompilePolicy::CheckCached(const Graph& graph) {
+  const auto is_tensor = [&](ValueId id) {
+    return graph.values[id].type.kind == ValueType::Kind::kTensor;
+  };
+  if (!std::ranges::all_of(node_.inputs, is_tensor)) return absl::OkStatus();
+  std::optional<CodeRequest> request;
+  if (const auto tensors = CertainArguments(graph, node_, environment_.table)) {
+    std::vector<Argument> arguments;
+    for (size_t i = 0; i < tensors->size(); ++i) {
+      arguments.push_back({&(*tensors)[i], graph.values[node_.inputs[i]].constant.present()});
+    }
+    ABSL_ASSIGN_OR_RETURN(SavedArguments saved, signatures_.Save(arguments));
+    if (!signatures_.HasSymbols(arguments)) {
+      request = {.saved = std::make_shared<const SavedArguments>(std::move(saved))};
+    }
+  }
+  const absl::Status status = source_.CheckCached(request ? &*request : nullptr);
+  if (status.ok()) return status;
+  return absl::FailedPreconditionError(absl::StrCat(
+      Describe(node_), " needs a compile, but compile_mode is cache_only: ", status.message()));
+}
+
+absl::StatusOr<std::shared_ptr<Route>> CompilePolicy::Obtain(Arguments arguments) {
+  const ForkGate::Hold no_fork;
+  Outbox outbox;
+  const pid_t process = getpid();
+  ABSL_RETURN_IF_ERROR(
+      WaitInterruptibly([&] { return obtaining_in_.exchange(process) != process; }));
+  const absl::Cleanup end_turn = [&] { obtaining_in_ = 0; };
+  // Read before the look-up, so that a compile that ends in between is not asked for again.
+  const bool compiling = compiling_in_ == process;
+  ABSL_ASSIGN_OR_RETURN(std::shared_ptr<Route> route, memory_.Find(arguments));
+  if (route || compiling) return route;
+
+  Wanted wanted;
+  ABSL_ASSIGN_OR_RETURN(std::shared_ptr<Code> code, Search(arguments, wanted, outbox));
+  if (!code) {
+    if (mode_ == Mode::kCacheOnly) return RefuseToCompile(wanted);
+    if (Adapts() && !AllShapesScope::IsActive() &&
+        wanted.specialized.cause.reason == CompileHistory::Reason::kFirstRun) {
+      wanted.symbolic.reset();
+    }
+    if (HasFailed(wanted.specialized) && mode_ == Mode::kAsync) {
+      return memory_.AddRoute(arguments, nullptr, /*may_get_hot=*/false);
+    }
+    if (Adapts() && history_.megamorphic() && IsCheapToEvaluate(wanted.specialized)) {
+      return memory_.AddRoute(arguments, nullptr, /*may_get_hot=*/true);
+    }
+    if (mode_ == Mode::kAsync && CompileInBackground(wanted)) return nullptr;
+    ABSL_ASSIGN_OR_RETURN(code, Compile(std::move(wanted), outbox));
+  }
+  const bool may_get_hot = code && code->form == Form::kSymbolic;
+  return memory_.AddRoute(arguments, std::move(code), may_get_hot);
+}
+
+absl::StatusOr<std::shared_ptr<Code>> CompilePolicy::Search(Arguments arguments, Wanted& wanted,
+                                                            Outbox& outbox) {
+  ABSL_ASSIGN_OR_RETURN(SavedArguments saved, signatures_.Save(arguments));
+  wanted.specialized = {
+      .saved = std::make_shared<const SavedArguments>(std::move(saved)),
+      .cause = history_.Explain(arguments, Form::kSpecialized, /*has_variants=*/false)};
+  const bool may_be_symbolic = mode_ != Mode::kStrict && signatures_.HasSymbols(arguments);
+  const bool only_symbolic = mode_ == Mode::kDynamic || (Adapts() && AllShapesScope::IsActive());
+  wanted.looked_for_specialized = !only_symbolic || !may_be_symbolic;
+  std::vector<CodeRequest*> requests;
+  if (wanted.looked_for_specialized) requests.push_back(&wanted.specialized);
+  if (may_be_symbolic) {
+    wanted.symbolic = {wanted.specialized.saved, Form::kSymbolic, 0, ExplainSymbolic(arguments)};
+    requests.push_back(&*wanted.symbolic);
+  }
+  if (environment_.cache_export != nullptr) {
+    ABSL_RETURN_IF_ERROR(source_.Export(*requests.back(), *environment_.cache_export, outbox));
+  }
+  // Wider vectors are worth more than known extents.
+  for (const Target& target : environment_.targets) {
+    for (CodeRequest* request : requests) {
+      ABSL_ASSIGN_OR_RETURN(std::shared_ptr<Code> code, source_.Load(*request, target, outbox));
+      if (code) return code;
+    }
+  }
+  if (wanted.symbolic && wanted.symbolic->variant == CodeRequest::kMaxVariants) {
+    wanted.symbolic.reset();
+  }
+  return nullptr;
+}
+
+CompileHistory::Cause CompilePolicy::ExplainSymbolic(Arguments arguments) {
+  const SignatureKey key = signatures_.Key(arguments, Form::kSymbolic);
+  bool has_variants = false;
+  for (int variant = 0; variant < CodeRequest::kMaxVariants; ++variant) {
+    has_variants |= memory_.HasVariant(key.view(), variant);
+  }
+  return history_.Explain(arguments, Form::kSymbolic, has_variants);
+}
+
+absl::Status CompilePolicy::RefuseToCompile(const Wanted& wanted) {
+  const bool blame_symbolic = wanted.symbolic && wanted.specialized.damage.empty();
+  return absl::FailedPreconditionError(
+      absl::StrCat(Describe(node_), " needs a compile for (",
+                   signatures_.Readable(wanted.specialized.arguments(), Form::kSpecialized),
+                   "), but compile_mode is cache_only: ",
+                   source_.ExplainMiss(blame_symbolic ? *wanted.symbolic : wanted.specialized)));
+}
+
+absl::StatusOr<std::shared_ptr<Code>> CompilePolicy::Compile(Wanted wanted, Outbox& outbox) {
+  const absl::Cleanup check_megamorphic = [&] {
+    if (std::optional<std::string> cause = history_.BecomesMegamorphic(runs_)) {
+      Remark(RemarkKind::kMegamorphic, *std::move(cause), outbox);
+    }
+  };
+  absl::Status symbolic_status;
+  if (wanted.symbolic && !HasFailed(*wanted.symbolic)) {
+    absl::StatusOr<std::shared_ptr<Code>> code = source_.Compile(*wanted.symbolic, outbox);
+    if (code.ok() || absl::IsCancelled(code.status())) return code;
+    symbolic_status = code.status();
+  }
+
+  CodeRequest& request = wanted.specialized;
+  if (HasFailed(request)) return nullptr;
+  absl::StatusOr<std::shared_ptr<Code>> code = nullptr;
+  if (!wanted.looked_for_specialized) {
+    ABSL_ASSIGN_OR_RETURN(*code, source_.Load(request, outbox));
+  }
+  if (*code == nullptr) code = source_.Compile(request, outbox);
+  if (absl::IsCancelled(code.status())) return code;
+  if (BlamesInputs(code.status())) {
+    // No caller hears of an error in the background, but the evaluator will meet it too.
+    if (request.in_background) RecordFailure(request, /*by_compiler=*/false);
+    return code;
+  }
+
+  // Only now is it known that the inputs were not the symbolic compile's trouble.
+  if (!symbolic_status.ok()) RecordFailure(*wanted.symbolic, /*by_compiler=*/true);
+  if (code.ok()) {
+    if (symbolic_status.ok()) return code;
+    Remark(RemarkKind::kUnimplemented,
+           absl::StrCat("it is compiled for each shape, since the compile for all shapes failed: ",
+                        symbolic_status.message()),
+           outbox);
+    return code;
+  }
+  RecordFailure(request, /*by_compiler=*/true);
+  if (request.cause.reason == CompileHistory::Reason::kHotShape) return nullptr;
+  Remark(
+      RemarkKind::kUnimplemented,
+      absl::StrCat("it runs on the evaluator, since its compile failed: ", code.status().message()),
+      outbox);
+  return nullptr;
+}
+
+bool CompilePolicy::CompileInBackground(Wanted wanted) {
+  wanted.specialized.in_background = true;
+  if (wanted.symbolic) wanted.symbolic->in_background = true;
+  compiling_in_ = getpid();
+  const bool queued = environment_.background.Enqueue([this, wanted = std::move(wanted)] {
+    Outbox outbox;
+    const absl::Cleanup done = [&] {
+      compiling_in_ = 0;
+      on_background_compile_();
+    };
+    if (!environment_.background.stopping()) Compile(wanted, outbox).IgnoreError();
+  });
+  if (!queued) compiling_in_ = 0;
+  return queued;
+}
+
+void CompilePolicy::SpecializeIfAllowed(Arguments arguments, const Route& route) {
+  const bool only_loads = mode_ == Mode::kCacheOnly && environment_.options.max_hot_shapes > 0;
+  if (!only_loads && (!Adapts() || hot_shapes_++ >= environment_.options.max_hot_shapes)) return;
+  absl::StatusOr<SavedArguments> saved = signatures_.Save(arguments);
+  if (!saved.ok()) return;
+  const Wanted wanted{.specialized = {
+                          .saved = std::make_shared<const SavedArguments>(*std::move(saved)),
+                          .cause = {CompileHistory::Reason::kHotShape,
+                                    absl::StrCat("these shapes have run ", kHotRuns, " times")},
+                          .in_background = true,
+                          .worst_target = route.code ? route.code->target : "",
+                      }};
+  environment_.background.Enqueue([this, wanted, only_loads] {
+    if (environment_.background.stopping()) return;
+    Outbox outbox;
+    CodeRequest request = wanted.specialized;
+    (only_loads ? source_.Load(request, outbox) : Compile(wanted, outbox)).IgnoreError();
+  });
+}
+
+bool CompilePolicy::IsCheapToEvaluate(const CodeRequest& request) const {
+  const absl::StatusOr<LoweredGraph> lowered = source_.Lower(request);
+  return lowered.ok() && EstimateWork(lowered->program) < kCheapWork;
+}
+
+bool CompilePolicy::HasFailed(const CodeRequest& request) {
+  return history_.HasFailed(signatures_.Key(request.arguments(), request.form).view());
+}
+
+void CompilePolicy::RecordFailure(const CodeRequest& request, bool by_compiler) {
+  history_.RecordFailure(signatures_.Key(request.arguments(), request.form).view(), by_compiler);
+}
+
+void CompilePolicy::Remark(RemarkKind kind, std::string message, Outbox& outbox) {
+  outbox.Add([this, remark = clusterjit::Remark{kind, std::move(message), node_.name}] {
+    environment_.events.Send(remark);
+  });
+}
+
+}  // namespace clusterjit

@@ -1,0 +1,92 @@
+#include "runtime/jit/environment.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "compiler/compiler.h"
+#include "runtime/base/cores.h"
+#include "runtime/base/files.h"
+#include "runtime/base/names.h"
+#include "runtime/events/activity_log.h"
+#include "runtime/session_config.h"
+
+namespace clusterjit {
+namespace {
+
+absl::Status CheckOptimizationNames(const std::vector<std::string>& names) {
+  const std::vector<std::string_view> known = OptimizationNames();
+  for (const std::string& name : names) {
+    if (std::ranges::count(known, name) > 0) continue;
+    return WithContext("option 'disable'",
+                       UnknownName("optimization", name, {known.begin(), known.end()}));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<Target>> ResolveTargets(const std::string& cpu) {
+  ABSL_ASSIGN_OR_RETURN(const Target own, ResolveTarget(cpu));
+  if (!HostCanRun(own)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("option 'cpu': this machine cannot run ", own.level, " code"));
+  }
+  std::vector<Target> targets = {own};
+  if (cpu != "native") return targets;
+  for (Target& level : HostLevels()) {
+    if (level.Description() != own.Description()) targets.push_back(std::move(level));
+  }
+  return targets;
+}
+
+std::unique_ptr<DiskCache> OpenCache(const Options& options) {
+  if (options.cache_dir.empty()) return nullptr;
+  return std::make_unique<DiskCache>(DiskCache::Config::From(options));
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Environment>> Environment::Create(const SessionConfig& config,
+                                                                 const Model& model,
+                                                                 const OpTable& table) {
+  Options options = config.options;
+  ABSL_RETURN_IF_ERROR(options.Validate());
+  ABSL_RETURN_IF_ERROR(CheckOptimizationNames(options.disable));
+  ABSL_ASSIGN_OR_RETURN(std::vector<Target> targets, ResolveTargets(options.cpu));
+  ABSL_RETURN_IF_ERROR(WithContext("option 'dump_dir'", MakeFolders(options.dump_dir)));
+  std::shared_ptr<ThreadPool> pool_on_host;
+  if (config.thread_pool) {
+    const int lent = config.thread_pool->threads();
+    if (lent < 1) return absl::InvalidArgumentError("the host's thread pool has no threads");
+    if (options.threads == 0 || options.threads > lent) options.threads = lent;
+    pool_on_host = std::make_shared<ThreadPool>(config.thread_pool, options.threads);
+  }
+  if (options.threads == 0) options.threads = UsableCores();
+  ThreadPool& pool =
+      pool_on_host ? *pool_on_host
+                   : ThreadPool::Shared(static_cast<int>(options.threads), options.allow_spinning);
+
+  std::unique_ptr<Environment> environment(new Environment{
+      .options = options,
+      .table = table,
+      .targets = std::move(targets),
+      .weights = model.weights,
+      .on_compile = config.on_compile,
+      .disk = OpenCache(options),
+      .cache_export = config.cache_export,
+      .events = EventSender(model.fingerprint),
+      .pool_on_host = pool_on_host,
+      .machine = {.pool = pool,
+                  .budget = MemoryBudget(options.memory_limit),
+                  .guard_pages = options.guard_pages},
+  });
+  if (!options.activity_log.empty()) {
+    ABSL_ASSIGN_OR_RETURN(auto log, OpenActivityLog(options.activity_log));
+    environment->events.listeners().Add(std::move(log));
+  }
+  for (const auto& listener : config.listeners) environment->events.listeners().Add(listener);
+  return environment;
+}
+
+}  // namespace clusterjit
