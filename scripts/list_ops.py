@@ -13,7 +13,7 @@ INTRODUCTION = """\
 
 Each op is supported in all of its versions from opset 7 to 27, for every element type but the
 complex ones. A model with any other op is refused when its session is created, by name.
-`tests/test_onnx_backend.py` runs ONNX's conformance cases, and lists each that fails with its reason.
+`tests/ops/test_onnx_backend.py` runs ONNX's conformance cases, and lists each that fails with its reason.
 
 | Runs as | Meaning |
 |---|---|

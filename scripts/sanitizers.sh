@@ -59,9 +59,9 @@ run_fuzzers() {
   local settings
   build_product
   if [[ ${1:-} == graphs ]]; then
-    PYTHONPATH="$root/tests" in_environment exec python -m differential "${@:2}"
+    PYTHONPATH="$root/tests:$root/tests/support" in_environment exec python -m differential "${@:2}"
   fi
   run_bazel build --config=asan --show_result=0 //tests/fuzz:all >&2
   mapfile -t settings < <(sanitizer_settings 1)
-  PYTHONPATH="$root/tests" in_environment exec env "${settings[@]}" python -m fuzz "$@"
+  PYTHONPATH="$root/tests:$root/tests/support" in_environment exec env "${settings[@]}" python -m fuzz "$@"
 }

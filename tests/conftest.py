@@ -5,7 +5,7 @@ import tempfile
 import pytest
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-pytest.register_assert_rewrite("helpers")
+pytest.register_assert_rewrite("conformance", "helpers")
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -13,7 +13,8 @@
 #include "gtest/gtest.h"
 #include "onnx/onnx_pb.h"
 
-// What only C++ can see of a model. tests/test_model_loading.py has encodings and bad files.
+// What only C++ can see of a model. tests/loading/test_model_loading.py has encodings and bad
+// files.
 namespace clusterjit {
 namespace {
 

@@ -7,8 +7,8 @@ import onnx
 import pytest
 
 import clusterjit
+from conformance import CASES, EXCEPTIONS, assert_similar, load_values
 from optimizing import optimized
-from test_onnx_backend import CASES, EXCEPTIONS, assert_similar, load_values
 
 GROUPS = 16
 

@@ -10,7 +10,7 @@ import onnx
 
 from helpers import parse, random, run_command
 
-ROOT = pathlib.Path(__file__).parent.parent
+ROOT = pathlib.Path(__file__).parents[2]
 USE_THE_PACKAGE = """
 import pathlib, clusterjit
 assert clusterjit.InferenceSession("model.onnx").run(None, {"x": [[0] * 3]})[0].shape == (1, 20)

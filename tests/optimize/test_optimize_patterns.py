@@ -817,5 +817,5 @@ def test_every_pattern_has_both_kinds_of_case_and_is_documented():
     names = {name for name, *_ in _native.optimization_patterns()}
     assert {case.pattern for case in CASES if case.leaves is None} == names
     assert {case.pattern for case in CASES if case.leaves is not None} == names
-    page = (pathlib.Path(__file__).parent.parent / "docs" / "optimize.md").read_text()
+    page = (pathlib.Path(__file__).parents[2] / "docs" / "optimize.md").read_text()
     assert not {name for name in names if f"`{name}`" not in page}

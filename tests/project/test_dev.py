@@ -10,7 +10,7 @@ import pytest
 
 from helpers import run_command
 
-ROOT = pathlib.Path(__file__).parent.parent
+ROOT = pathlib.Path(__file__).parents[2]
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ from pathlib import Path
 
 from helpers import run_command
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 
 
 def test_the_options_page_is_current():

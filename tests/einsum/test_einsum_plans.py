@@ -220,7 +220,7 @@ def test_the_command_explains_bad_shapes(shapes, status, message):
 def test_the_benchmark_times_some_cases_and_joins_saved_runs(tmp_path):
     def bench(*arguments, **keywords):
         command = [sys.executable, "-m", "benchmarks", "equations", *arguments]
-        return run_command(*command, cwd=pathlib.Path(__file__).parent.parent, **keywords).stdout
+        return run_command(*command, cwd=pathlib.Path(__file__).parents[2], **keywords).stdout
 
     engines = "clusterjit,timed,numpy,opt_einsum,onnxruntime"
     saved = tmp_path / "run.json"

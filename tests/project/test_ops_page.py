@@ -3,7 +3,7 @@ from pathlib import Path
 
 from helpers import run_command
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 
 
 def test_the_page_of_ops_is_current():

@@ -12,7 +12,7 @@ import pytest
 from benchmarks import measure, page, roofline
 from helpers import parse, random, run_command
 
-ROOT = pathlib.Path(__file__).parent.parent
+ROOT = pathlib.Path(__file__).parents[2]
 
 
 def bench(*arguments, **kwargs):

@@ -15,7 +15,7 @@ from clusterjit import cache
 from helpers import Events, parse
 
 MODEL = "(float[N] x) => (int64[1,?] y) { t = Neg(x) y = NonZero(t) }"
-VERSIONS = sorted((pathlib.Path(__file__).parent / "stored").iterdir())
+VERSIONS = sorted((pathlib.Path(__file__).parents[1] / "stored").iterdir())
 
 pytestmark = pytest.mark.parametrize("stored", VERSIONS, ids=lambda folder: folder.name)
 

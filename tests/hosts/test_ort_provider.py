@@ -26,7 +26,7 @@ from helpers import (
     run_python,
 )
 
-EXAMPLES = pathlib.Path(__file__).parent.parent / "examples"
+EXAMPLES = pathlib.Path(__file__).parents[2] / "examples"
 CONTRIB = {"com.microsoft": 1}
 
 AROUND_A_CONTRIB_OP = parse(

@@ -12,7 +12,7 @@ import pytest
 from helpers import run_command
 from offline_bazel import OfflineBazel
 
-ROOT = pathlib.Path(__file__).parent.parent
+ROOT = pathlib.Path(__file__).parents[2]
 TOOLCHAIN = pathlib.Path(os.environ["CLUSTERJIT_TOOLCHAIN"])
 SYSTEM = {"PATH": "/usr/bin:/bin"}
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion", "-Werror"]

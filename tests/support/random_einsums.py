@@ -1,6 +1,6 @@
 """Seeded random einsums over NumPy's whole grammar, checked against numpy.einsum.
 
-usage: python tests/random_einsums.py FIRST_SEED END_SEED
+usage: python tests/support/random_einsums.py FIRST_SEED END_SEED
 """
 
 import math
