@@ -5,7 +5,8 @@ import json
 import onnx
 import pytest
 
-from clusterjit import InputError, _saved_runs
+from clusterjit import InputError
+from clusterjit._reports import saved_runs
 from clusterjit.cli import baseline
 from helpers import parse, random, run_command
 
@@ -104,7 +105,7 @@ def test_thresholds(key, before, after, regressed):
 def test_refuses_a_bad_baseline(tmp_path, text, message):
     (tmp_path / "run.json").write_text(text)
     with pytest.raises(InputError, match=message):
-        _saved_runs.read(tmp_path / "run.json")
+        saved_runs.read(tmp_path / "run.json")
 
 
 @pytest.mark.parametrize(

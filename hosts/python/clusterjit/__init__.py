@@ -8,27 +8,10 @@ import atexit
 import importlib
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from clusterjit import _log, _native, listeners
-from clusterjit._einsum.calls import clear_einsum_cache, einsum_plan, enumerate_cached_einsum
-from clusterjit._einsum.plan import EinsumCandidate, EinsumPlan, EinsumStep
-from clusterjit._installed import get_include, get_library_dir
-from clusterjit._native import einsum
-from clusterjit.analysis import analyze
-from clusterjit.errors import (
-    Error,
-    InputError,
-    ModelError,
-    ModelNotFoundError,
-    OptionError,
-    OutOfMemoryError,
-    RunError,
-    UnsupportedError,
-)
-from clusterjit.listeners import ListenerHandle, add_listener, flush_listeners
-from clusterjit.metadata import ModelMetadata, NodeArg
-from clusterjit.ops import Op, TensorType
-from clusterjit.optimize import OptimizedModel, optimize
-from clusterjit.ort_compat import (
+from clusterjit import _native, listeners
+from clusterjit._base import log
+from clusterjit._base.installed import get_include, get_library_dir
+from clusterjit._compat.settings import (
     ExecutionMode,
     ExecutionOrder,
     GraphOptimizationLevel,
@@ -45,18 +28,36 @@ from clusterjit.ort_compat import (
     set_default_logger_verbosity,
     set_seed,
 )
-from clusterjit.ort_values import IOBinding, OrtValue
+from clusterjit._compat.values import IOBinding, OrtValue
+from clusterjit._einsum.calls import clear_einsum_cache, einsum_plan, enumerate_cached_einsum
+from clusterjit._einsum.plan import EinsumCandidate, EinsumPlan, EinsumStep
+from clusterjit._native import einsum
+from clusterjit.analysis import analyze
+from clusterjit.errors import (
+    Error,
+    InputError,
+    ModelError,
+    ModelNotFoundError,
+    OptionError,
+    OutOfMemoryError,
+    RunError,
+    UnsupportedError,
+)
+from clusterjit.listeners import ListenerHandle, add_listener, flush_listeners
+from clusterjit.metadata import ModelMetadata, NodeArg
+from clusterjit.ops import Op, TensorType
+from clusterjit.optimize import OptimizedModel, optimize
 from clusterjit.session import CompileProgress, InferenceSession
 
 if TYPE_CHECKING:
-    from clusterjit._inspection import explain as explain
-    from clusterjit._inspection import show as show
+    from clusterjit._drawing.picture import Picture as Picture
+    from clusterjit._drawing.picture import draw as draw
     from clusterjit._reports.comparison import diff as diff
     from clusterjit._reports.log_summary import summarize_logs as summarize_logs
     from clusterjit._reports.model_report import report as report
-    from clusterjit._reports.picture import Picture as Picture
-    from clusterjit._reports.picture import draw as draw
     from clusterjit._reports.report import Report as Report
+    from clusterjit._text.inspection import explain as explain
+    from clusterjit._text.inspection import show as show
 
 __all__ = [
     "CompileProgress",
@@ -111,13 +112,26 @@ __all__ = [
 __version__ = _native.version()
 
 _EVENTS = ("XlaAutoClusteringActivity", "XlaJitCompilationActivity", "XlaOptimizationRemark")
-_REPORT_MODULES = {
-    "Picture": "picture",
-    "Report": "report",
-    "diff": "comparison",
-    "draw": "picture",
-    "report": "model_report",
-    "summarize_logs": "log_summary",
+_SUBMODULES = (
+    "backend",
+    "cache",
+    "check",
+    "distributed",
+    "ort",
+    "ort_compat",
+    "ort_session",
+    "ort_values",
+    "torch",
+)
+_DEFERRED = {
+    "Picture": "_drawing.picture",
+    "Report": "_reports.report",
+    "diff": "_reports.comparison",
+    "draw": "_drawing.picture",
+    "explain": "_text.inspection",
+    "report": "_reports.model_report",
+    "show": "_text.inspection",
+    "summarize_logs": "_reports.log_summary",
 }
 
 
@@ -135,21 +149,18 @@ def supported_ops() -> list[SupportedOp]:
 
 def __getattr__(name: str) -> Any:
     """Defers what needs onnx or protobuf, which are slow to import."""
-    if name in _REPORT_MODULES:
-        module = importlib.import_module(f"clusterjit._reports.{_REPORT_MODULES[name]}")
-        return getattr(module, name)
-    if name in ("explain", "show"):
-        return getattr(importlib.import_module("clusterjit._inspection"), name)
+    if name in _DEFERRED:
+        return getattr(importlib.import_module(f"clusterjit.{_DEFERRED[name]}"), name)
     if name in _EVENTS:
         return getattr(importlib.import_module("clusterjit.proto.xla_activity_pb2"), name)
     if name in ("LoggingListener", "PrometheusListener"):
         return getattr(importlib.import_module("clusterjit.monitoring"), name)
-    if name in ("backend", "cache", "check", "distributed", "ort", "torch"):
+    if name in _SUBMODULES:
         return importlib.import_module(f"clusterjit.{name}")
     if name == "precompile":
         return importlib.import_module("clusterjit.cache").precompile
     raise AttributeError(f"module 'clusterjit' has no attribute '{name}'")
 
 
-_native.set_warning_handler(_log.warn_from_native)
+_native.set_warning_handler(log.warn_from_native)
 atexit.register(listeners.shut_down)

@@ -15,7 +15,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, Self
 
-from clusterjit import _optional, listeners
+from clusterjit import listeners
+from clusterjit._base import optional
 from clusterjit.errors import OptionError, RunError
 from clusterjit.listeners import Event, Listener, Relay
 from clusterjit.session import InferenceSession, ModelSource, Recipe, resolve_options
@@ -23,7 +24,7 @@ from clusterjit.session import InferenceSession, ModelSource, Recipe, resolve_op
 if TYPE_CHECKING:
     import distributed
 else:
-    distributed = _optional.require("distributed", "clusterjit.distributed")
+    distributed = optional.require("distributed", "clusterjit.distributed")
 
 __all__ = ["DistributedSession"]
 

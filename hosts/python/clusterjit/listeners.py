@@ -6,7 +6,8 @@ import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Self, TypeAlias
 
-from clusterjit import _log, _native
+from clusterjit import _native
+from clusterjit._base import log
 
 if TYPE_CHECKING:
     from clusterjit.proto import xla_activity_pb2 as activity
@@ -52,7 +53,7 @@ class Relay:
             elif hasattr(listener, "flush"):
                 listener.flush()
         except Exception as error:
-            _log.warn(f"listener {listener!r} failed: {error!r}", error)
+            log.warn(f"listener {listener!r} failed: {error!r}", error)
 
 
 class ListenerHandle:

@@ -7,7 +7,7 @@ import threading
 import weakref
 from typing import TYPE_CHECKING, Any
 
-from clusterjit import _optional
+from clusterjit._base import optional
 from clusterjit.listeners import Event
 from clusterjit.proto.xla_activity_pb2 import (
     XlaAutoClusteringActivity,
@@ -112,7 +112,7 @@ class _Metrics:
 
     @classmethod
     def of(cls, registry: Any) -> _Metrics:
-        prometheus = _optional.require("prometheus_client", "PrometheusListener")
+        prometheus = optional.require("prometheus_client", "PrometheusListener")
         registry = prometheus.REGISTRY if registry is None else registry
         with cls._lock:
             if registry not in cls._by_registry:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from clusterjit._arrays import as_dense_array, numpy_dtype
+from clusterjit._base.arrays import as_dense_array, numpy_dtype
 
 if TYPE_CHECKING:
     import onnx

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from clusterjit import _native
-from clusterjit._optional import require
+from clusterjit._base.optional import require
 from clusterjit.errors import OptionError
 from clusterjit.session import ModelSource, _path_or_bytes
 

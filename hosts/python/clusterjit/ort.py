@@ -14,7 +14,7 @@ import weakref
 from collections.abc import Iterable
 from typing import Any
 
-from clusterjit._optional import require
+from clusterjit._base.optional import require
 from clusterjit.errors import Error
 from clusterjit.listeners import Event, Listener, Relay, add_listener
 from clusterjit.session import _option_text, resolve_options

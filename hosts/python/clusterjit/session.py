@@ -7,13 +7,14 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
-from clusterjit import _native, ort_compat
-from clusterjit._ort_weights import with_weights
+from clusterjit import _native
+from clusterjit._compat import settings as ort_compat
+from clusterjit._compat.session import OrtSession
+from clusterjit._compat.weights import with_weights
 from clusterjit.errors import Error, InputError, ModelError, OptionError
 from clusterjit.listeners import Listener, ListenerHandle, Relay
 from clusterjit.metadata import ModelMetadata, Node, NodeArg, node_arg
 from clusterjit.ops import Op, describe_ops
-from clusterjit.ort_session import OrtSession
 
 if TYPE_CHECKING:
     import onnx
@@ -208,7 +209,7 @@ class InferenceSession(OrtSession):
 
     def _repr_svg_(self) -> str | None:
         """A notebook displays a session as its picture."""
-        from clusterjit._reports.picture import draw
+        from clusterjit._drawing.picture import draw
 
         return draw(self)._repr_svg_()
 

@@ -10,7 +10,8 @@
 namespace clusterjit::python {
 
 std::map<std::string, Tensor> BorrowConstants(const nb::dict& arrays) {
-  const nb::object as_dense = nb::module_::import_("clusterjit._arrays").attr("as_dense_array");
+  const nb::object as_dense =
+      nb::module_::import_("clusterjit._base.arrays").attr("as_dense_array");
   std::map<std::string, Tensor> constants;
   for (const auto [name, value] : arrays) {
     const nb::object array = as_dense(value, name, nb::none());

@@ -17,7 +17,7 @@ namespace {
 constexpr int64_t kMaxCopiedBytes = 1024;
 
 nb::object Helper(const char* name) {
-  return nb::module_::import_("clusterjit._arrays").attr(name);
+  return nb::module_::import_("clusterjit._base.arrays").attr(name);
 }
 
 std::optional<DType> ElementType(PyArrayObject* array) {

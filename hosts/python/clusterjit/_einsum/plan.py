@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from clusterjit import _native, _optional
+from clusterjit import _native
+from clusterjit._base import optional
 from clusterjit._einsum import progress
 from clusterjit._einsum.request import Request
 from clusterjit.errors import InputError, OptionError
@@ -153,7 +154,7 @@ class EinsumPlan:
 
     def to_onnx(self, opset: int | None = None) -> onnx.ModelProto:
         """The plan as a model without Einsum nodes, from X0, X1... to Y."""
-        package = _optional.require("onnx", "to_onnx")
+        package = optional.require("onnx", "to_onnx")
         model: onnx.ModelProto = package.ModelProto.FromString(self._export(opset))
         return model
 
@@ -237,7 +238,7 @@ class EinsumPlan:
 
     def _run_in_onnxruntime(self, arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
         if self._session is None:
-            onnxruntime = _optional.require("onnxruntime", "runtime='onnxruntime'")
+            onnxruntime = optional.require("onnxruntime", "runtime='onnxruntime'")
             options = onnxruntime.SessionOptions()
             options.intra_op_num_threads = self._threads
             options.log_severity_level = 3

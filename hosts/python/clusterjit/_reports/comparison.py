@@ -8,11 +8,11 @@ import pathlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
+from clusterjit._base.outputs import paths_among
+from clusterjit._base.tables import Cell, Table, kernel_ops_text, ratio
 from clusterjit._reports import snapshot
-from clusterjit._reports.outputs import paths_among
 from clusterjit._reports.report import Report
 from clusterjit._reports.snapshot import Kernel, Node, Snapshot
-from clusterjit._reports.tables import Cell, Table, kernel_ops_text, ratio
 from clusterjit.errors import InputError, OptionError
 from clusterjit.session import ModelSource
 

@@ -9,9 +9,9 @@ import os
 import re
 from collections.abc import Iterable
 
+from clusterjit._base.tables import Table, ratio
 from clusterjit._reports.log_reader import SkippedLine, read_log
 from clusterjit._reports.report import Report
-from clusterjit._reports.tables import Table, ratio
 from clusterjit.listeners import Event
 from clusterjit.proto import xla_activity_pb2 as activity
 

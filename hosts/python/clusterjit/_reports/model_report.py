@@ -6,11 +6,11 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from clusterjit import _log
+from clusterjit._base import log
+from clusterjit._base.outputs import checked_output, paths_among
+from clusterjit._base.tables import Cell, Table
 from clusterjit._reports import model_tables, roofs
-from clusterjit._reports.outputs import checked_output, paths_among
 from clusterjit._reports.report import SUFFIXES, Report
-from clusterjit._reports.tables import Cell, Table
 from clusterjit._reports.trial_run import Inputs, TrialRun, named_extents
 from clusterjit.analysis import analyze
 from clusterjit.errors import Error, InputError, ModelError, OptionError, RunError
@@ -100,7 +100,7 @@ def report(
     # This raises the errors that are not the run's alone: a bad file, or a bad name in `dims`.
     analysis = analyze(model, dims=extents, **options)
     if failure:
-        _log.warn(f"the report has no whole run: {failure}")
+        log.warn(f"the report has no whole run: {failure}")
         extra["cannot_run"] = str(failure)
     extra |= trial.timings
     if profile:

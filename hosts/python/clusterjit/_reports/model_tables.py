@@ -6,8 +6,8 @@ import collections
 from collections.abc import Iterable
 from typing import Any
 
-from clusterjit._reports.graph import remedy_text
-from clusterjit._reports.tables import Cell, Table, histogram_text, kernel_ops_text, ratio
+from clusterjit._base.tables import Cell, Table, histogram_text, kernel_ops_text, ratio
+from clusterjit._drawing.graph import remedy_text
 from clusterjit._reports.trial_run import TrialRun
 from clusterjit.analysis import walk
 from clusterjit.proto.analysis_pb2 import Analysis

@@ -7,9 +7,9 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from clusterjit import _files, _optional
-from clusterjit._reports.outputs import checked_output
-from clusterjit._reports.tables import Table, encodable
+from clusterjit._base import files, optional
+from clusterjit._base.outputs import checked_output
+from clusterjit._base.tables import Table, encodable
 
 if TYPE_CHECKING:
     from clusterjit.proto.analysis_pb2 import Analysis
@@ -47,7 +47,7 @@ class Report(Mapping[str, Table]):
 
     def to_pandas(self, name: str) -> Any:
         """One table as a DataFrame, which has its columns even if it has no rows."""
-        pandas = _optional.require("pandas", "to_pandas")
+        pandas = optional.require("pandas", "to_pandas")
         return pandas.DataFrame(list(self[name]), columns=self[name].columns)
 
     def _repr_html_(self) -> str:
@@ -67,5 +67,5 @@ class Report(Mapping[str, Table]):
             content = workbook.render(self._title, self)
         else:
             content = web_page.render(self._title, self, self._analysis).encode()
-        with _files.replacing(target) as file:
+        with files.replacing(target) as file:
             file.write(content)

@@ -4,7 +4,7 @@ import os
 
 import numpy as np
 
-from clusterjit import _profile
+from clusterjit._reports import profile as _profile
 from clusterjit.session import InferenceSession
 
 _MATRIX_ROWS = 768

@@ -8,15 +8,14 @@ import pathlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from clusterjit import _saved_runs
-from clusterjit._reports import model_tables
-from clusterjit._reports.tables import Cell
+from clusterjit._base.tables import Cell
+from clusterjit._reports import model_tables, saved_runs
 from clusterjit._reports.trial_run import TrialRun
 from clusterjit.analysis import analyze, walk
 from clusterjit.errors import InputError
 from clusterjit.session import ModelSource, resolve_options
 
-_RUN_MEASURES = (*_saved_runs.MEASURES, "p10_seconds", "p90_seconds", "peak_bytes")
+_RUN_MEASURES = (*saved_runs.MEASURES, "p10_seconds", "p90_seconds", "peak_bytes")
 _HEAD_BYTES = 256
 
 
@@ -100,7 +99,7 @@ def of_model(model: ModelSource, dims: Mapping[str, int], options: Mapping[str, 
     return Snapshot(settings, measures, nodes, kernels)
 
 
-def _of_run(run: _saved_runs.Run) -> Snapshot:
+def _of_run(run: saved_runs.Run) -> Snapshot:
     engines = run["engines"]
     settings = {key: run.get(key) for key in ("model", "cpu", "threads", "compiler")}
     settings |= {f"{name}_version": engine.get("version") for name, engine in engines.items()}
@@ -126,7 +125,7 @@ def _of_run(run: _saved_runs.Run) -> Snapshot:
 
 
 def of_saved_run(path: pathlib.Path) -> Snapshot:
-    run = _saved_runs.read(path)
+    run = saved_runs.read(path)
     try:
         return _of_run(run)
     except (LookupError, TypeError, ValueError, AttributeError) as error:
@@ -142,6 +141,6 @@ def is_saved_run(source: object) -> bool:
         with open(source, "rb") as file:
             head = file.read(_HEAD_BYTES)
             is_json = head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{")
-            return is_json and f'"{_saved_runs.FORMAT}"'.encode() in head + file.read()
+            return is_json and f'"{saved_runs.FORMAT}"'.encode() in head + file.read()
     except OSError:
         return False

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
-from clusterjit import _profile
+from clusterjit._reports import profile as _profile
 from clusterjit.listeners import Event
 from clusterjit.session import InferenceSession, ModelSource
 

@@ -7,10 +7,10 @@ import importlib.resources
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from clusterjit import _optional
-from clusterjit._reports import folding
-from clusterjit._reports.graph import Graph, Group, Vertex, is_weight, remedy_text, shape_text
-from clusterjit._reports.tables import Table
+from clusterjit._base import optional
+from clusterjit._base.tables import Table
+from clusterjit._drawing import folding
+from clusterjit._drawing.graph import Graph, Group, Vertex, is_weight, remedy_text, shape_text
 from clusterjit.proto.analysis_pb2 import Analysis
 
 _SCRIPTS = ("elements", "layout", "graph_view", "details", "charts", "tables", "main")
@@ -96,7 +96,7 @@ def _table(table: Table) -> dict[str, Any]:
 
 
 def render(title: str, tables: Mapping[str, Table], analysis: Analysis | None) -> str:
-    jinja2 = _optional.require("jinja2", "writing a page", "Jinja2")
+    jinja2 = optional.require("jinja2", "writing a page", "Jinja2")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     data = {

@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from clusterjit import _optional
-from clusterjit._reports.tables import Cell, Table, Unit
+from clusterjit._base import optional
+from clusterjit._base.tables import Cell, Table, Unit
 from clusterjit.errors import Error
 
 # Excel's limits.
@@ -187,7 +187,7 @@ def _bar_count(values: list[Cell]) -> int:
 
 
 def render(title: str, tables: Mapping[str, Table]) -> bytes:
-    xlsxwriter = _optional.require("xlsxwriter", "writing a workbook", "XlsxWriter")
+    xlsxwriter = optional.require("xlsxwriter", "writing a workbook", "XlsxWriter")
     content = io.BytesIO()
     book = xlsxwriter.Workbook(content, {"in_memory": True, "nan_inf_to_errors": True})
     book.set_properties({"title": title})

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import clusterjit
-from clusterjit._messages import as_json as as_json
+from clusterjit._base.messages import as_json as as_json
 from clusterjit.cli.display import count, duration, print_line, print_table
 from clusterjit.listeners import Event
 

@@ -3,7 +3,7 @@
 import logging
 import pathlib
 
-from clusterjit._saved_runs import LATENCY, MEASURES, Run
+from clusterjit._reports.saved_runs import LATENCY, MEASURES, Run
 from clusterjit.cli import display
 from clusterjit.errors import InputError
 

@@ -9,8 +9,10 @@ import re
 from typing import Any
 
 import clusterjit
-from clusterjit import _native, _profile, _saved_runs
-from clusterjit._saved_runs import Run
+from clusterjit import _native
+from clusterjit._reports import profile as _profile
+from clusterjit._reports import saved_runs
+from clusterjit._reports.saved_runs import Run
 from clusterjit.cli import activity, baseline, display, kernel_profile, output_files, timing
 from clusterjit.cli import arguments as shared
 from clusterjit.metadata import describe_value
@@ -98,8 +100,8 @@ def _time_calls(
         feeds = shared.inputs(arguments, session)
         engines: Run = {"clusterjit": {"version": clusterjit.__version__}}
         run: Run = {
-            "format": _saved_runs.FORMAT,
-            "version": _saved_runs.VERSION,
+            "format": saved_runs.FORMAT,
+            "version": saved_runs.VERSION,
             "model": arguments.model,
             "inputs": {name: describe_value(value) for name, value in feeds.items()},
             "threads": timing.thread_count(options),
@@ -157,7 +159,7 @@ def _print_run(run: Run) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     _refuse_overwriting(arguments)
-    old = _saved_runs.read(arguments.baseline) if arguments.baseline else None
+    old = saved_runs.read(arguments.baseline) if arguments.baseline else None
     wants_kernels = resolve_options(shared.options(arguments)).get("profile") == "true"
     # Recording costs time, so it gets a session of its own.
     options: dict[str, Any] = shared.options(arguments) | {"profile": False}

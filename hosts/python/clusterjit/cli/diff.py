@@ -4,7 +4,7 @@ import argparse
 import collections
 
 import clusterjit
-from clusterjit._reports.tables import Table
+from clusterjit._base.tables import Table
 from clusterjit.cli import arguments as shared
 from clusterjit.cli import display, tables
 

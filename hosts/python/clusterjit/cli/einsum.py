@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import clusterjit
-from clusterjit import _files
+from clusterjit._base import files
 from clusterjit._einsum import request
 from clusterjit.cli import arguments as shared
 from clusterjit.cli import display
@@ -109,7 +109,7 @@ def main(arguments: argparse.Namespace) -> int:
         if arguments.draw:
             clusterjit.draw(model, arguments.draw)
         if arguments.output:
-            with _files.replacing(arguments.output) as file:
+            with files.replacing(arguments.output) as file:
                 file.write(model)
     times = _time(plan, keywords) if arguments.time else {}
     if arguments.json:

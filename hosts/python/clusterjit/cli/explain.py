@@ -3,7 +3,7 @@
 import argparse
 
 import clusterjit
-from clusterjit import _inspection
+from clusterjit._text import inspection
 from clusterjit.cli import arguments as shared
 from clusterjit.cli import display
 
@@ -18,7 +18,7 @@ def main(arguments: argparse.Namespace) -> int:
     dims = dict(arguments.dim or [])
     analysis = clusterjit.analyze(arguments.model, dims=dims, **shared.options(arguments))
     form = "json" if arguments.json else "text"
-    display.print_line(_inspection.explanation_of(analysis, arguments.node, form))
+    display.print_line(inspection.explanation_of(analysis, arguments.node, form))
     if analysis.invalid:
         raise clusterjit.ModelError(analysis.unrunnable)
     return 0

@@ -3,8 +3,8 @@
 import os
 from typing import Any
 
-from clusterjit._profile import Calls
-from clusterjit._reports.tables import CONTRACTIONS
+from clusterjit._base.tables import CONTRACTIONS
+from clusterjit._reports.profile import Calls
 from clusterjit.cli import display
 
 NAMES_WIDTH = 36

@@ -3,7 +3,7 @@
 import json
 import pathlib
 
-from clusterjit._files import replacing
+from clusterjit._base.files import replacing
 
 __all__ = ["replacing", "write_json"]
 

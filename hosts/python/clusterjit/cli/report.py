@@ -4,7 +4,7 @@ import argparse
 import functools
 
 import clusterjit
-from clusterjit._reports.outputs import checked_output
+from clusterjit._base.outputs import checked_output
 from clusterjit._reports.report import SUFFIXES
 from clusterjit.cli import arguments as shared
 from clusterjit.cli import tables

@@ -3,8 +3,8 @@
 import json
 from collections.abc import Iterable
 
+from clusterjit._base.tables import Cell, Table, Unit
 from clusterjit._reports.report import Report
-from clusterjit._reports.tables import Cell, Table, Unit
 from clusterjit.cli import display
 
 

@@ -11,7 +11,8 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from clusterjit import _arrays, _native
+from clusterjit import _native
+from clusterjit._base import arrays
 from clusterjit.cli import output_files
 from clusterjit.errors import InputError
 
@@ -30,7 +31,7 @@ def _reading(path: pathlib.Path, expected: str) -> Iterator[BinaryIO]:
 def _restore_type(array: NDArray[Any], declared: _native.ValueDescription | None) -> NDArray[Any]:
     """NumPy's files hold the types of ml_dtypes as plain bytes."""
     if array.dtype.kind == "V" and declared and declared[3]:
-        dtype = _arrays.numpy_dtype(declared[3])
+        dtype = arrays.numpy_dtype(declared[3])
         if dtype.itemsize == array.itemsize and not dtype.hasobject:
             return array.view(dtype)
     return array

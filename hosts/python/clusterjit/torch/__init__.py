@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import clusterjit
-from clusterjit._optional import require
+from clusterjit._base.optional import require
 from clusterjit.errors import ModelError
 
 if TYPE_CHECKING:

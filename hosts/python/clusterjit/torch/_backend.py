@@ -9,7 +9,8 @@ import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._guards import TracingContext
 
-from clusterjit import _log, _native
+from clusterjit import _native
+from clusterjit._base import log
 from clusterjit.errors import InputError, ModelError
 from clusterjit.listeners import Relay
 from clusterjit.proto.xla_activity_pb2 import XlaOptimizationRemark
@@ -46,7 +47,7 @@ class _Settings:
         if message in self._remarked:
             return
         self._remarked.add(message)
-        _log.warn(f"{self._name}: {f'node {node!r} ({op}): ' if node else ''}{message}")
+        log.warn(f"{self._name}: {f'node {node!r} ({op}): ' if node else ''}{message}")
         _native.send_remark(self._resolved, self._relays, warning, message, self._name, node, op)
 
     def fall_back(self, obstacle: Obstacle) -> None:

@@ -8,10 +8,10 @@ import subprocess
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from clusterjit import _files, _log
-from clusterjit._reports import dot, folding
-from clusterjit._reports.graph import Graph
-from clusterjit._reports.outputs import checked_output, paths_among
+from clusterjit._base import files, log
+from clusterjit._base.outputs import checked_output, paths_among
+from clusterjit._drawing import dot, folding
+from clusterjit._drawing.graph import Graph
 from clusterjit.analysis import analyze
 from clusterjit.errors import Error, OptionError
 from clusterjit.session import InferenceSession, ModelSource
@@ -41,7 +41,7 @@ def _run_graphviz(source: str, *arguments: str) -> bytes:
     if process.returncode:
         raise Error(f"{program} failed: {complaint or f'its status was {process.returncode}'}")
     if complaint:
-        _log.warn(f"Graphviz: {complaint}")
+        log.warn(f"Graphviz: {complaint}")
     return process.stdout
 
 
@@ -70,14 +70,14 @@ class Picture:
             content = self.png()
         else:
             content = (self.svg() if suffix == ".svg" else self.dot()).encode()
-        with _files.replacing(target) as file:
+        with files.replacing(target) as file:
             file.write(content)
 
     def _repr_svg_(self) -> str | None:
         try:
             return self.svg()
         except Error as error:  # The notebook then shows the plain repr.
-            _log.warn(str(error))
+            log.warn(str(error))
             return None
 
 

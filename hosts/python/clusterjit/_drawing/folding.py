@@ -3,7 +3,7 @@
 import collections
 import itertools
 
-from clusterjit._reports.graph import Graph, Group, Vertex
+from clusterjit._drawing.graph import Graph, Group, Vertex
 
 SMALL_MODEL = 80  # Nodes. It is drawn in full.
 # The first view of a larger one aims at 20 boxes, but takes up to 60 rather than show very few.

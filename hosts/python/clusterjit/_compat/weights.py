@@ -6,10 +6,11 @@ import os
 import pathlib
 from typing import Any
 
-from clusterjit import _native, _optional
+from clusterjit import _native
+from clusterjit._base import optional
+from clusterjit._compat.settings import SessionOptions
 from clusterjit.errors import ModelError, ModelNotFoundError
 from clusterjit.metadata import describe_value
-from clusterjit.ort_compat import SessionOptions
 
 
 def with_weights(model: str | bytes, settings: SessionOptions) -> str | _native.Source:
@@ -20,7 +21,7 @@ def with_weights(model: str | bytes, settings: SessionOptions) -> str | _native.
         if not settings._external_data:
             return model
 
-    onnx = _optional.require("onnx", "replacing a model's initializers")
+    onnx = optional.require("onnx", "replacing a model's initializers")
     proto = _parse(onnx, model)
     external_data = dict(settings._external_data)
     tensors = {tensor.name: tensor for tensor in proto.graph.initializer}

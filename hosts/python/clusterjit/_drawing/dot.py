@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
-from clusterjit._reports.graph import (
+from clusterjit._drawing.graph import (
     Graph,
     Group,
     Vertex,

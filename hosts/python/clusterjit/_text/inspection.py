@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from clusterjit._messages import as_json
+from clusterjit._base.messages import as_json
 from clusterjit._text import explanation, listing, node_story
 from clusterjit._text.wording import Text, page
 from clusterjit.analysis import analyze

@@ -8,7 +8,7 @@ import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from clusterjit._reports.tables import histogram_text, ratio
+from clusterjit._base.tables import histogram_text, ratio
 from clusterjit.proto.analysis_pb2 import Analysis
 
 
