@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from clusterjit.optimize import _rewrite
+from clusterjit._base.rewriting import rewrite
 from helpers import assert_close
 
 
@@ -23,7 +23,7 @@ def op_types(model):
 
 def optimized(model, **options):
     """The result, and how often each pattern applied. Unlike `optimize`, it makes no tables."""
-    content, report = _rewrite(model, None, **options)
+    content, report = rewrite(model, None, **options)
     result = onnx.ModelProto.FromString(content)
     count = len(op_types(model))
     assert report.nodes_before == count

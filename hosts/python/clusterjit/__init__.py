@@ -30,7 +30,8 @@ from clusterjit._compat.settings import (
 )
 from clusterjit._compat.values import IOBinding, OrtValue
 from clusterjit._einsum.calls import clear_einsum_cache, einsum_plan, enumerate_cached_einsum
-from clusterjit._einsum.plan import EinsumCandidate, EinsumPlan, EinsumStep
+from clusterjit._einsum.candidates import EinsumCandidate, EinsumStep
+from clusterjit._einsum.plan import EinsumPlan
 from clusterjit._native import einsum
 from clusterjit.analysis import analyze
 from clusterjit.errors import (

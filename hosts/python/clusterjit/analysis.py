@@ -6,21 +6,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from clusterjit import _native
+from clusterjit._base.arguments import ModelSource, checked_extents, model_content, resolve_options
 from clusterjit.errors import OptionError
-from clusterjit.session import (
-    InferenceSession,
-    ModelSource,
-    _extents,
-    _path_or_bytes,
-    resolve_options,
-)
 
 if TYPE_CHECKING:
     from clusterjit.proto.analysis_pb2 import Analysis
 
 
 def analyze(
-    model: ModelSource | InferenceSession,
+    model: ModelSource | _native.Session,
     *,
     dims: Mapping[str, int] | None = None,
     kernels: bool = True,
@@ -35,7 +29,7 @@ def analyze(
         model: a path, a serialized model, a ModelProto, or a session, which brings its options.
         dims: the extents that numbers and kernels are worked out for. The others are 1.
         kernels: whether to compile the clusters, for their kernels and the compiler's remarks.
-        stages: which of "graph", "prim", "kernels", "mlir", "llvm" and "asm" to keep as text.
+        stages: which to keep as text: "graph", and the compiler's steps from "prim" to "asm".
         options: as for a session.
     """
     from clusterjit.proto.analysis_pb2 import Analysis
@@ -45,10 +39,10 @@ def analyze(
     for stage in wanted:
         if stage not in known:
             raise OptionError(f"unknown stage '{stage}': the stages are {', '.join(known)}")
-    request = _native.AnalysisRequest(_extents(dims), bool(kernels), wanted)
-    if not isinstance(model, InferenceSession):
+    request = _native.AnalysisRequest(checked_extents(dims), bool(kernels), wanted)
+    if not isinstance(model, _native.Session):
         resolved = resolve_options(options)
-        return Analysis.FromString(_native.analyze(_path_or_bytes(model), resolved, request))
+        return Analysis.FromString(_native.analyze(model_content(model), resolved, request))
     if options:
         raise OptionError(f"option '{min(options)}': a session is analysed with its own options")
     return Analysis.FromString(model._analyze(request))

@@ -16,15 +16,10 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from clusterjit import _native
+from clusterjit._base.arguments import ModelSource, checked_extents, model_content, resolve_options
 from clusterjit.errors import OptionError
 from clusterjit.ops import Op, describe_ops
-from clusterjit.session import (
-    CompileProgress,
-    ModelSource,
-    _extents,
-    _path_or_bytes,
-    resolve_options,
-)
+from clusterjit.session import CompileProgress
 
 __all__ = [
     "CacheFile",
@@ -164,7 +159,7 @@ def precompile(
     for name in cpus:
         resolved.set("cpu", name)  # Refuses a name that it does not know.
     entries, gaps = _native.precompile(
-        _path_or_bytes(model),
+        model_content(model),
         resolved,
         dict(inputs or {}),
         _shapes(dims),
@@ -186,7 +181,7 @@ def verify_model(
 ) -> DeployCheck:
     """Whether this machine would compile anything for the shapes that `precompile` covers, and why."""
     hits, misses, unchecked = _native.check_deployment(
-        _path_or_bytes(model),
+        model_content(model),
         resolve_options(options),
         dict(inputs or {}),
         _shapes(dims),
@@ -219,4 +214,4 @@ def _shapes(dims: _Dims | Iterable[_Dims]) -> list[dict[str, int]]:
         return [shape for each in dims for shape in _shapes(each)]
     choices = [e if isinstance(e, Iterable) else [operator.index(e)] for e in dims.values()]
     combinations = itertools.product(*choices) if dims else ()
-    return [_extents(dict(zip(dims, extents, strict=True))) for extents in combinations]
+    return [checked_extents(dict(zip(dims, extents, strict=True))) for extents in combinations]

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import operator
 import os
 import pathlib
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from clusterjit import _native
+from clusterjit._base.arguments import ModelSource
 from clusterjit._base.optional import require
+from clusterjit._base.rewriting import rewrite
 from clusterjit.errors import OptionError
-from clusterjit.session import ModelSource, _path_or_bytes
 
 if TYPE_CHECKING:
     import onnx
@@ -52,7 +51,7 @@ def optimize(
     """
     onnx = require("onnx", "clusterjit.optimize")
     sheets = _workbook_path(model, output) if workbook else None
-    result, optimization = _rewrite(
+    result, optimization = rewrite(
         model,
         output,
         opset=opset,
@@ -72,40 +71,7 @@ def optimize(
 
 def optimization_report(model: ModelSource) -> OptimizationReport:
     """What `optimize` would do by default. Nothing is exported."""
-    return _rewrite(model, None, report_only=True)[1]
-
-
-def _rewrite(
-    model: ModelSource,
-    output: str | os.PathLike[str] | None,
-    *,
-    opset: int | None = None,
-    disable: Iterable[str] = (),
-    only: Iterable[str] | None = None,
-    decompose_einsum: bool = False,
-    **flags: bool | None,
-) -> tuple[str | bytes, OptimizationReport]:
-    """The result, as the path to read it from or else as bytes, and what was done."""
-    from clusterjit.proto.optimization_pb2 import OptimizationReport
-
-    path = None if output is None else os.fsdecode(output)
-    settings: dict[str, Any] = {
-        "output": path,
-        # Whatever is out of range stays so, and fits a C int.
-        "opset": None if opset is None else max(0, min(operator.index(opset), 2**16)),
-        "disable": _names(disable),
-        "only": None if only is None else _names(only),
-        "enable": ["decompose-einsum"] if decompose_einsum else [],
-        **{name: bool(flag) for name, flag in flags.items() if flag is not None},
-    }
-    content, report = _native.optimize(_path_or_bytes(model), settings)
-    result = os.path.realpath(path) if path and not content else content
-    return result, OptimizationReport.FromString(report)
-
-
-def _names(names: Iterable[str]) -> list[str]:
-    items = [names] if isinstance(names, str) else names
-    return [name.strip() for item in items for name in item.split(",") if name.strip()]
+    return rewrite(model, None, report_only=True)[1]
 
 
 def _workbook_path(

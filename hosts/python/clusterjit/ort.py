@@ -14,10 +14,10 @@ import weakref
 from collections.abc import Iterable
 from typing import Any
 
+from clusterjit._base.arguments import option_text, resolve_options
 from clusterjit._base.optional import require
 from clusterjit.errors import Error
 from clusterjit.listeners import Event, Listener, Relay, add_listener
-from clusterjit.session import _option_text, resolve_options
 
 __all__ = ["PROVIDER", "InferenceSession", "add_provider", "library_path"]
 
@@ -45,7 +45,7 @@ def add_provider(session_options: Any, **options: object) -> None:
     )
     if resolved.get("threads") == "0":
         options["threads"] = session_options.intra_op_num_threads
-    texts = {name: _option_text(value) for name, value in options.items()}
+    texts = {name: option_text(value) for name, value in options.items()}
     session_options.add_provider_for_devices([_device()], texts)
 
 
@@ -75,7 +75,7 @@ def InferenceSession(
     if not relays:
         return onnxruntime.InferenceSession(path_or_bytes, sess_options, enable_fallback=False)
 
-    handle = add_listener(_SessionFilter(_option_text(options["session_tag"]), relays))
+    handle = add_listener(_SessionFilter(option_text(options["session_tag"]), relays))
     try:
         session = onnxruntime.InferenceSession(path_or_bytes, sess_options, enable_fallback=False)
     except BaseException:

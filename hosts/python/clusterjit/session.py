@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-import operator
-import os
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from clusterjit import _native
+from clusterjit._base.arguments import ModelSource as ModelSource
+from clusterjit._base.arguments import as_text, checked_extents, model_content
+from clusterjit._base.arguments import resolve_options as resolve_options
+from clusterjit._base.rewriting import rewrite
 from clusterjit._compat import settings as ort_compat
 from clusterjit._compat.session import OrtSession
 from clusterjit._compat.weights import with_weights
-from clusterjit.errors import Error, InputError, ModelError, OptionError
+from clusterjit.errors import Error, OptionError
 from clusterjit.listeners import Listener, ListenerHandle, Relay
 from clusterjit.metadata import ModelMetadata, Node, NodeArg, node_arg
 from clusterjit.ops import Op, describe_ops
 
 if TYPE_CHECKING:
-    import onnx
-
     from clusterjit.proto import report_pb2
-
-ModelSource: TypeAlias = "str | os.PathLike[str] | bytes | bytearray | memoryview | onnx.ModelProto"
 
 _PICKLE_FORMAT = 1
 _IGNORED_KEYWORDS = ("disabled_optimizers", "enable_fallback", "read_config_from_model")
@@ -48,12 +46,12 @@ class Recipe(NamedTuple):
     @classmethod
     def of(cls, model: ModelSource | InferenceSession, options: Mapping[str, object]) -> Self:
         """One that needs no files, and so serves another machine."""
-        given = _as_text(options)
+        given = as_text(options)
         resolve_options(given)  # A bad one is reported here, and not there.
         if isinstance(model, InferenceSession):
             given = model._given_options | given
             return cls(model._source(), given, model._settings, model._extra_outputs, model._ops)
-        content = _path_or_bytes(model)
+        content = model_content(model)
         source = _native.read_source(content) if isinstance(content, str) else (content, {})
         return cls(source, given, ort_compat.SessionOptions(), [])
 
@@ -88,12 +86,12 @@ class InferenceSession(OrtSession):
         ort_compat.warn_of_other_providers(providers or settings._providers)
         for keyword in _IGNORED_KEYWORDS:
             options.pop(keyword, None)
-        content = _path_or_bytes(path_or_bytes)
+        content = model_content(path_or_bytes)
         if settings.optimized_model_filepath:
             _save_optimized(content, settings)
         model = with_weights(content, settings)
         settings._initializers, settings._external_data = {}, {}
-        given = _as_text(settings._as_options() | options)
+        given = as_text(settings._as_options() | options)
         recipe = Recipe(model, given, settings, list(extra_outputs), tuple(ops))
         self._start(recipe, listeners, on_compile)
 
@@ -197,7 +195,7 @@ class InferenceSession(OrtSession):
         overrides = self._settings._dims
         shapes = {name: set(shape or ()) for name, *_, shape in self._inputs()} if overrides else {}
         named = set().union(*shapes.values()).difference(*(shapes.get(name, ()) for name in given))
-        return _extents(
+        return checked_extents(
             {n: extent for n, extent in overrides.items() if n in named} | dict(dims or {})
         )
 
@@ -221,11 +219,9 @@ class InferenceSession(OrtSession):
 
 
 def _save_optimized(model: str | bytes, settings: ort_compat.SessionOptions) -> None:
-    from clusterjit.optimize import _rewrite
-
     if settings._initializers or settings._external_data:
         raise OptionError("optimized_model_filepath cannot be used with weights in SessionOptions")
-    _rewrite(model, settings.optimized_model_filepath)
+    rewrite(model, settings.optimized_model_filepath)
 
 
 def _unpickle(cls: type[InferenceSession], version: int, *fields: Any) -> InferenceSession:
@@ -234,50 +230,3 @@ def _unpickle(cls: type[InferenceSession], version: int, *fields: Any) -> Infere
     recipe = Recipe(*fields)
     settings = ort_compat.SessionOptions._copy_of(recipe.settings)  # Adds newer releases' fields.
     return cls._from_recipe(recipe._replace(settings=settings))
-
-
-def resolve_options(options: Mapping[str, object]) -> _native.Options:
-    """The defaults, changed by CLUSTERJIT_FLAGS and then by `options`."""
-    resolved = _native.Options.from_environment()
-    for name, value in options.items():
-        resolved.set(name, _option_text(value))
-    return resolved
-
-
-def _as_text(options: Mapping[str, object]) -> dict[str, str]:
-    return {name: _option_text(value) for name, value in options.items()}
-
-
-def _option_text(value: object) -> str:
-    if value is None:
-        return ""
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, os.PathLike | bytes):
-        return os.fsdecode(value)
-    if isinstance(value, Iterable) and not isinstance(value, str):
-        return ",".join(map(str, value))
-    return str(value)
-
-
-def _extents(dims: Mapping[str, int] | None) -> dict[str, int]:
-    extents = {name: operator.index(extent) for name, extent in (dims or {}).items()}
-    for name, extent in extents.items():
-        if not 0 <= extent < 2**63:
-            raise InputError(f"dimension '{name}' cannot be {extent}")
-    return extents
-
-
-def _path_or_bytes(model: ModelSource) -> str | bytes:
-    if isinstance(model, str | os.PathLike):
-        return os.fsdecode(model)
-    if isinstance(model, bytes | bytearray | memoryview):
-        return bytes(model)
-    if not hasattr(model, "SerializeToString"):
-        raise TypeError(f"a model is a path, bytes or a ModelProto, not {type(model).__name__}")
-    from google.protobuf.message import EncodeError
-
-    try:
-        return model.SerializeToString()
-    except (ValueError, EncodeError) as error:
-        raise ModelError(f"save a model this large with external data: {error}") from None

@@ -8,13 +8,14 @@ import subprocess
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from clusterjit import _native
 from clusterjit._base import files, log
+from clusterjit._base.arguments import ModelSource
 from clusterjit._base.outputs import checked_output, paths_among
 from clusterjit._drawing import dot, folding
 from clusterjit._drawing.graph import Graph
 from clusterjit.analysis import analyze
 from clusterjit.errors import Error, OptionError
-from clusterjit.session import InferenceSession, ModelSource
 
 SUFFIXES = (".dot", ".svg", ".png")
 RANKDIRS = ("TB", "LR", "BT", "RL")
@@ -82,7 +83,7 @@ class Picture:
 
 
 def draw(
-    model: ModelSource | InferenceSession,
+    model: ModelSource | _native.Session,
     output: str | os.PathLike[str] | None = None,
     *,
     rankdir: str = "TB",

@@ -7,7 +7,7 @@ import math
 import operator
 import weakref
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from clusterjit import _native
 from clusterjit._base import optional
 from clusterjit._einsum import progress
+from clusterjit._einsum.candidates import EinsumCandidate, EinsumStep
 from clusterjit._einsum.request import Request
 from clusterjit.errors import InputError, OptionError
 from clusterjit.session import InferenceSession, resolve_options
@@ -30,22 +31,6 @@ _CALLBACKS = ("listeners", "on_compile")
 sessions: weakref.WeakValueDictionary[tuple[bytes, str], InferenceSession] = (
     weakref.WeakValueDictionary()
 )
-
-
-class EinsumStep(NamedTuple):
-    equation: str  # Axes are in the order of memory. Those of size 1 are left out.
-    inputs: tuple[int, ...]  # Terms are numbered: the operands, then each step's result.
-    shape: tuple[int, ...]
-    flops: int
-
-
-class EinsumCandidate(NamedTuple):
-    steps: tuple[EinsumStep, ...]
-    path: list[tuple[int, ...]]  # As numpy.einsum_path gives it.
-    flops: int
-    largest_intermediate: int  # In elements.
-    cost: float  # The cost model's estimate, in cycles.
-    seconds: float | None  # If it was timed.
 
 
 class EinsumPlan:
@@ -189,7 +174,11 @@ class EinsumPlan:
     def __str__(self) -> str:
         from clusterjit._einsum import text
 
-        return text.describe(self, self._signature())
+        result = f"{self.dtype.name}[{','.join(map(str, self.shape))}]"
+        title = f"{self.equation}: {self._signature()} -> {result}"
+        return text.describe(
+            title, len(self.shapes), self.candidates, self.chosen, self.naive_flops
+        )
 
     def _signature(self) -> str:
         return ", ".join(

@@ -1,13 +1,7 @@
 """A plan as text."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-from clusterjit.cli.display import duration
-
-if TYPE_CHECKING:
-    from clusterjit._einsum.plan import EinsumPlan
+from clusterjit._einsum.candidates import EinsumCandidate
+from clusterjit._text.wording import duration
 
 # Larger counts are shown with an exponent.
 LARGEST_EXACT = 10**15
@@ -30,9 +24,9 @@ def _table(headers: list[str], rows: list[list[str]]) -> str:
     )
 
 
-def _steps(plan: EinsumPlan) -> str:
-    names = [f"X{i}" for i in range(len(plan.shapes))]
-    names += [f"T{i}" for i in range(len(plan.steps) - 1)] + ["Y"]
+def _steps(operands: int, chosen: EinsumCandidate) -> str:
+    names = [f"X{i}" for i in range(operands)]
+    names += [f"T{i}" for i in range(len(chosen.steps) - 1)] + ["Y"]
     rows = [
         [
             f"{name} = {' * '.join(names[term] for term in step.inputs)}",
@@ -40,36 +34,41 @@ def _steps(plan: EinsumPlan) -> str:
             "x".join(map(str, step.shape)) or "scalar",
             _number(step.flops),
         ]
-        for name, step in zip(names[len(plan.shapes) :], plan.steps, strict=True)
+        for name, step in zip(names[operands:], chosen.steps, strict=True)
     ]
     return _table(["Step", "Equation", "Shape", ">FLOPs"], rows)
 
 
-def _candidates(plan: EinsumPlan) -> str:
-    times = [">Time"] if plan.chosen.seconds is not None else []
+def _candidates(candidates: list[EinsumCandidate], chosen: EinsumCandidate) -> str:
+    times = [">Time"] if chosen.seconds is not None else []
     rows = [
         [
-            "*" if candidate is plan.chosen else "",
+            "*" if candidate is chosen else "",
             _number(candidate.flops),
             _number(candidate.largest_intermediate),
             _number(candidate.cost),
             *[duration(candidate.seconds) if candidate.seconds else "-"] * len(times),
             "  ".join(step.equation for step in candidate.steps),
         ]
-        for candidate in plan.candidates
+        for candidate in candidates
     ]
     return _table(["", ">FLOPs", ">Largest", ">Est. cycles", *times, "Candidate"], rows)
 
 
-def describe(plan: EinsumPlan, signature: str) -> str:
-    result = f"{plan.dtype.name}[{','.join(map(str, plan.shape))}]"
-    saving = f" ({plan.naive_flops / plan.flops:,.1f} times as many)" if plan.flops else ""
+def describe(
+    title: str,
+    operands: int,
+    candidates: list[EinsumCandidate],
+    chosen: EinsumCandidate,
+    naive_flops: int,
+) -> str:
+    saving = f" ({naive_flops / chosen.flops:,.1f} times as many)" if chosen.flops else ""
     parts = [
-        f"{plan.equation}: {signature} -> {result}",
-        _steps(plan),
-        f"FLOPs: {_number(plan.flops)}; naive: {_number(plan.naive_flops)}{saving}\n"
-        f"Largest intermediate: {_number(plan.largest_intermediate)} elements",
+        title,
+        _steps(operands, chosen),
+        f"FLOPs: {_number(chosen.flops)}; naive: {_number(naive_flops)}{saving}\n"
+        f"Largest intermediate: {_number(chosen.largest_intermediate)} elements",
     ]
-    if len(plan.candidates) > 1 or plan.chosen.seconds is not None:
-        parts.append(_candidates(plan))
+    if len(candidates) > 1 or chosen.seconds is not None:
+        parts.append(_candidates(candidates, chosen))
     return "\n\n".join(parts)

@@ -6,12 +6,13 @@ import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from clusterjit import _native
+from clusterjit._base.arguments import ModelSource
 from clusterjit._base.messages import as_json
 from clusterjit._text import explanation, listing, node_story
 from clusterjit._text.wording import Text, page
 from clusterjit.analysis import analyze
 from clusterjit.errors import ModelError, OptionError
-from clusterjit.session import InferenceSession, ModelSource
 
 if TYPE_CHECKING:
     from clusterjit.proto.analysis_pb2 import Analysis
@@ -20,7 +21,7 @@ FORMATS = ("text", "json")
 
 
 def explain(
-    model: ModelSource | InferenceSession,
+    model: ModelSource | _native.Session,
     *,
     node: str | None = None,
     format: str = "text",
@@ -41,7 +42,7 @@ def explain(
 
 
 def show(
-    model: ModelSource | InferenceSession,
+    model: ModelSource | _native.Session,
     *,
     stage: str | None = None,
     format: str = "text",

@@ -21,6 +21,13 @@ class Text(str):
         return str(self)
 
 
+def duration(seconds: float) -> str:
+    if seconds >= 1:
+        return f"{seconds:.2f} s"
+    unit, value = ("ms", seconds * 1e3) if seconds >= 1e-3 else ("us", seconds * 1e6)
+    return f"{value:.{2 if value < 10 else 1 if value < 100 else 0}f} {unit}"
+
+
 def printable(text: str) -> str:
     """Escapes what could control a terminal."""
     if text.isprintable():

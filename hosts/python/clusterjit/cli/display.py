@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from clusterjit._text.wording import count as count
+from clusterjit._text.wording import duration as duration
 from clusterjit._text.wording import printable as printable
 from clusterjit.session import CompileProgress
 
@@ -16,13 +17,6 @@ if TYPE_CHECKING:
 
 # Where there is no terminal to fit, lines are wrapped to this.
 PLAIN_WIDTH = 100
-
-
-def duration(seconds: float) -> str:
-    if seconds >= 1:
-        return f"{seconds:.2f} s"
-    unit, value = ("ms", seconds * 1e3) if seconds >= 1e-3 else ("us", seconds * 1e6)
-    return f"{value:.{2 if value < 10 else 1 if value < 100 else 0}f} {unit}"
 
 
 def _console() -> rich.console.Console:

@@ -5,9 +5,10 @@ import json
 import os
 
 from clusterjit import _native
+from clusterjit._base.rewriting import rewrite
 from clusterjit.cli import display
 from clusterjit.errors import OptionError
-from clusterjit.optimize import _report, _rewrite, _workbook_path
+from clusterjit.optimize import _report, _workbook_path
 
 USAGE = "%(prog)s MODEL -o OUT.onnx [OPTION...]\n       %(prog)s --list-patterns"
 
@@ -57,7 +58,7 @@ def main(arguments: argparse.Namespace) -> int:
     if not arguments.model or not arguments.output:
         raise OptionError("optimize needs MODEL and -o OUT.onnx")
     sheets = _workbook_path(arguments.model, arguments.output) if arguments.workbook else None
-    result, optimization = _rewrite(
+    result, optimization = rewrite(
         arguments.model,
         arguments.output,
         opset=arguments.opset,

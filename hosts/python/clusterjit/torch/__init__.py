@@ -12,9 +12,9 @@ import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-import clusterjit
 from clusterjit._base.optional import require
 from clusterjit.errors import ModelError
+from clusterjit.optimize import optimize
 
 if TYPE_CHECKING:
     from clusterjit._reports.report import Report
@@ -62,7 +62,7 @@ def export(
                 torch.onnx.export(model, args, exported, **exporter_options)
         except torch.onnx.OnnxExporterError as error:
             raise ModelError(f"PyTorch cannot export the model: {root_cause(error)}") from error
-        return clusterjit.optimize(exported, path).report
+        return optimize(exported, path).report
 
 
 def _require_exporter(feature: str) -> Any:
