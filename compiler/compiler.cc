@@ -79,7 +79,7 @@ absl::StatusOr<ExecutableProto> Compile(const prim::Program& program,
   compiler::Context context(program, options.target, options.disabled, options.bfloat16);
   if (options.dump) options.dump("prim", prim_dialect::ToText(program));
   compiler::Schedule schedule =
-      compiler::BuildSchedule(compiler::Rewrite(program, context), context);
+      compiler::BuildSchedule(compiler::Simplify(program, context), context);
   if (options.dump) options.dump("kernels", schedule.ToString());
 
   emit::Listings all;

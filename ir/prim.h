@@ -189,7 +189,7 @@ struct Program {
   std::string ToString() const;
 };
 
-// Drops the instructions that no result needs, and renumbers the rest.
+// Dead code elimination (DCE): drops the instructions that no result needs, and renumbers the rest.
 void RemoveDeadInstructions(Program& program);
 
 // The scalar that `reducer` starts from.

@@ -2,6 +2,7 @@ include "mlir/Pass/PassBase.td"
 
 class GraphPass<string name> : Pass<name, "::clusterjit::graph::ModelOp">;
 
+// Dead code elimination (DCE).
 def RemoveDeadNodes : GraphPass<"remove-dead-nodes"> {
   let summary = "Removes the nodes and constants that no output depends on";
 }
@@ -22,6 +23,7 @@ def MergeLiterals : GraphPass<"merge-literals"> {
   let summary = "Merges small constants that have the same type, shape and bits";
 }
 
+// Common subexpression elimination (CSE).
 def MergeCommonNodes : GraphPass<"merge-common-nodes"> {
   let summary = "Merges nodes that have the same op, attributes and inputs";
 }

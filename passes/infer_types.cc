@@ -144,8 +144,8 @@ class Inference {
     const OpDefinition* definition = DefinitionOf(op);
     const std::vector<ValueType> inputs = graph::TypesOf(op.getInputs());
     std::vector<ValueType> types;
-    if (definition != nullptr && definition->host_types)
-      types = definition->host_types(node, inputs);
+    if (definition != nullptr && definition->eager_types)
+      types = definition->eager_types(node, inputs);
     types.resize(op.getNumResults());
     const std::vector<ValueType> by_schema = TypesFromSchema(node, inputs);
     for (auto [output, type, fallback] : llvm::zip_equal(op.getOutputs(), types, by_schema)) {

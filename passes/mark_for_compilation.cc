@@ -108,11 +108,11 @@ class MarkForCompilation : public impl::MarkForCompilationBase<MarkForCompilatio
   void MarkGraph(mlir::Block& block, const ShapeFlow& flow) {
     const auto nodes = llvm::to_vector(block.getOps<NodeOp>());
     llvm::DenseMap<mlir::Operation*, int> positions;
-    std::vector<StageVertex> vertices;
+    std::vector<WaveVertex> vertices;
     // Work on shapes and weights alone stays with its consumers, where it costs nothing per run.
     llvm::DenseSet<mlir::Value> fixed;
     for (NodeOp node : nodes) {
-      StageVertex vertex{.is_candidate = Admit(node)};
+      WaveVertex vertex{.is_candidate = Admit(node)};
       graph::ForEachUse(node, [&](mlir::OpOperand& use) {
         const mlir::Value input = use.get();
         vertex.follows_producer |= vertex.is_candidate && !graph::IsConstant(input) &&
@@ -125,15 +125,15 @@ class MarkForCompilation : public impl::MarkForCompilationBase<MarkForCompilatio
       positions[node] = static_cast<int>(vertices.size());
       vertices.push_back(std::move(vertex));
     }
-    const std::vector<int> stages = AssignStages(vertices);
+    const std::vector<int> waves = AssignWaves(vertices);
 
-    // A stage that is too large is cut into runs, which cannot form a cycle either.
-    std::map<int, int64_t> stage_sizes;
-    for (auto [node, vertex, stage] : llvm::zip_equal(nodes, vertices, stages)) {
+    // A wave that is too large is cut into runs, which cannot form a cycle either.
+    std::map<int, int64_t> wave_sizes;
+    for (auto [node, vertex, wave] : llvm::zip_equal(nodes, vertices, waves)) {
       if (!vertex.is_candidate) continue;
-      const int64_t run = stage_sizes[stage]++ / std::max<int64_t>(max_cluster_size, 1);
+      const int64_t run = wave_sizes[wave]++ / std::max<int64_t>(max_cluster_size, 1);
       NodeOp(node).setClusterAttr(
-          mlir::StringAttr::get(&getContext(), llvm::Twine(stage) + "." + llvm::Twine(run)));
+          mlir::StringAttr::get(&getContext(), llvm::Twine(wave) + "." + llvm::Twine(run)));
     }
     for (const std::vector<NodeOp>& cluster : ClustersIn(block)) {
       if (std::ssize(cluster) >= min_cluster_size) continue;
@@ -142,14 +142,14 @@ class MarkForCompilation : public impl::MarkForCompilationBase<MarkForCompilatio
                                    ", would be below min_cluster_size");
       }
     }
-    const auto stage_of = [&](mlir::Operation* op) { return stages[positions.at(op)]; };
+    const auto wave_of = [&](mlir::Operation* op) { return waves[positions.at(op)]; };
     for (NodeOp node : nodes) {
-      if (node.getClusterAttr()) ExplainCuts(node, flow, stage_of);
+      if (node.getClusterAttr()) ExplainCuts(node, flow, wave_of);
     }
   }
 
   static void ExplainCuts(NodeOp node, const ShapeFlow& flow,
-                          llvm::function_ref<int(mlir::Operation*)> stage_of) {
+                          llvm::function_ref<int(mlir::Operation*)> wave_of) {
     llvm::SmallVector<llvm::StringRef> reasons(node.getNumOperands());
     bool any = false;
     for (auto [use, reason] : llvm::zip_equal(node->getOpOperands(), reasons)) {
@@ -161,7 +161,7 @@ class MarkForCompilation : public impl::MarkForCompilationBase<MarkForCompilatio
       any = true;
       if (IsBarrier(use, flow)) {
         reason = "the value depends on tensor data, and the consumer needs it to be compiled";
-      } else if (stage_of(producer) == stage_of(node)) {
+      } else if (wave_of(producer) == wave_of(node)) {
         reason = "the cluster would exceed max_cluster_size";
       } else {
         reason = "a path would leave the cluster and re-enter it";

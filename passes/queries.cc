@@ -37,8 +37,8 @@ const OpDefinition* DefinitionOf(NodeOp node) {
 bool IsLowered(NodeOp node) {
   const OpDefinition* definition = DefinitionOf(node);
   if (definition == nullptr || !definition->lower) return false;
-  return !definition->needs_host ||
-         !definition->needs_host(graph::DetachedNode(node), graph::TypesOf(node.getInputs()));
+  return !definition->needs_eager ||
+         !definition->needs_eager(graph::DetachedNode(node), graph::TypesOf(node.getInputs()));
 }
 
 Role RoleOf(mlir::OpOperand& use) {

@@ -19,7 +19,7 @@ const OpTable& OpTableOf(mlir::Operation* op);
 
 // Null for an unknown op.
 const OpDefinition* DefinitionOf(NodeOp node);
-// Whether the node is built from primitives, as opposed to unknown or run by a host kernel.
+// Whether the node is built from primitives, as opposed to unknown or run by an eager kernel.
 bool IsLowered(NodeOp node);
 
 // What lowering needs from an operand.

@@ -65,8 +65,8 @@ absl::StatusOr<Graph> Outline(std::string name, Graph body, const OpTable& table
 class ClusterSet::Cluster {
  public:
   Graph graph;
-  std::unique_ptr<Plan> plan;
-  ClusterRunner* runner = nullptr;  // The plan's only step.
+  std::unique_ptr<GraphRunner> graph_runner;
+  ClusterRunner* runner = nullptr;  // Its only step.
 };
 
 struct ClusterSet::Impl {
@@ -126,7 +126,7 @@ absl::StatusOr<const ClusterSet::Cluster*> ClusterSet::Add(std::string name, Gra
     cluster.runner = runner.get();
     return runner;
   };
-  ABSL_ASSIGN_OR_RETURN(cluster.plan, Plan::Create(cluster.graph, make_runner));
+  ABSL_ASSIGN_OR_RETURN(cluster.graph_runner, GraphRunner::Create(cluster.graph, make_runner));
   const std::scoped_lock lock(impl_->mutex);
   impl_->clusters.splice(impl_->clusters.end(), added);
   return &cluster;
@@ -146,7 +146,7 @@ absl::StatusOr<std::vector<Datum>> ClusterSet::Run(const Cluster& cluster,
     fed[i] = is_fed ? &inputs[i] : nullptr;
   }
   const int64_t run = impl_->runs.fetch_add(1, std::memory_order_relaxed) + 1;
-  return RunForCaller(*cluster.plan, *impl_->environment, fed, config, run);
+  return RunForCaller(*cluster.graph_runner, *impl_->environment, fed, config, run);
 }
 
 void ClusterSet::WaitForCompiles() const { impl_->environment->background.WaitUntilIdle(); }

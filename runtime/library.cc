@@ -9,14 +9,14 @@
 namespace clusterjit {
 
 std::string HostCpuLevel() {
-  const std::vector<Target> levels = HostLevels();
+  const std::vector<Target> levels = CpuLevels();
   return levels.empty() ? "x86-64" : levels.front().level;
 }
 
 std::vector<SupportedOp> SupportedOps() {
   std::vector<SupportedOp> ops;
   for (const OpDefinition* op : OpTable::Builtin().All()) {
-    ops.push_back({op->name, op->domain, op->lower != nullptr, op->host != nullptr});
+    ops.push_back({op->name, op->domain, op->lower != nullptr, op->eager != nullptr});
   }
   return ops;
 }

@@ -127,7 +127,7 @@ class Session::Impl {
       inputs[graph_positions_[i]] = value;
     }
     const int64_t run = runs_.fetch_add(1, std::memory_order_relaxed) + 1;
-    return RunForCaller(*plan_, *environment_, inputs, config, run);
+    return RunForCaller(*graph_runner_, *environment_, inputs, config, run);
   }
 
  private:
@@ -145,7 +145,8 @@ class Session::Impl {
                           RunPipeline(model.graph, table, ToClusteringOptions(options)));
     graph_ = std::move(result.graph);
     DescribeModel(model);
-    ABSL_ASSIGN_OR_RETURN(plan_, Plan::Create(graph_, std::bind_front(&Impl::MakeRunner, this)));
+    ABSL_ASSIGN_OR_RETURN(graph_runner_,
+                          GraphRunner::Create(graph_, std::bind_front(&Impl::MakeRunner, this)));
 
     report_ = MakeClusteringReport(result, model.file_node_count);
     EventSender& events = environment_->events;
@@ -225,7 +226,7 @@ class Session::Impl {
   OpSet ops_;
   std::unique_ptr<Environment> environment_;
   Graph graph_;
-  std::unique_ptr<Plan> plan_;
+  std::unique_ptr<GraphRunner> graph_runner_;
   absl::flat_hash_map<std::string, ClusterRunner*> clusters_;
   const Datum nothing_;
   std::atomic<int64_t> runs_ = 0;

@@ -126,7 +126,7 @@ Emitter::~Emitter() = default;
 
 const Target& Emitter::target() const { return state_->target; }
 int Emitter::RegisterLanes(DType dtype) const {
-  return target().tiling.vector_bytes / ByteSize(dtype);
+  return target().geometry.vector_bytes / ByteSize(dtype);
 }
 mlir::Operation* Emitter::module() const { return state_->module.get(); }
 

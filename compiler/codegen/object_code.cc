@@ -88,7 +88,7 @@ absl::StatusOr<std::string> CompileToObject(Emitter& emitter, Listings* listings
   const std::unique_ptr<llvm::TargetMachine> machine = MakeMachine(emitter.target());
   module.setTargetTriple(machine->getTargetTriple());
   module.setDataLayout(machine->createDataLayout());
-  const std::string vector_bits = std::to_string(8 * emitter.target().tiling.vector_bytes);
+  const std::string vector_bits = std::to_string(8 * emitter.target().geometry.vector_bytes);
   for (llvm::Function& function : module) {
     function.setDoesNotThrow();
     if (function.isDeclaration()) continue;

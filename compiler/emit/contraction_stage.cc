@@ -153,7 +153,7 @@ class ContractionEmitter {
   void EmitStrip(const Strip& strip) {
     if (c_.copies_panels) CopyPanel(strip);
     const Dim groups = CeilDiv(rows_.extent, c_.rows);
-    if (c_.prefetches) PlanPrefetch(strip, groups);
+    if (c_.prefetches) ChoosePrefetches(strip, groups);
     const std::optional<std::vector<int64_t>> remainders = PossibleRemainders(rows_, c_.rows);
     const Vals cursor = c_.prefetches ? Vals{next_block_} : Vals();
     frame_.Loop(groups, cursor, [&](const Dim& group, const Vals& ahead) {
@@ -212,7 +212,7 @@ class ContractionEmitter {
 
   // While the rows pass over one block of the rhs, the next is drawn into the L2 cache at an even
   // pace.
-  void PlanPrefetch(const Strip& strip, const Dim& groups) {
+  void ChoosePrefetches(const Strip& strip, const Dim& groups) {
     const auto start = [&](const Dim& column, const Dim& block) {
       return AtStart(batch_.At(c_.column, column), block).Address(rhs_.access, rhs_.dtype);
     };

@@ -54,7 +54,8 @@ struct Slot {
 
 }  // namespace
 
-void PlanArena(ExecutableProto& executable, const std::vector<Dim>& bytes, const Context& context) {
+void AssignBuffers(ExecutableProto& executable, const std::vector<Dim>& bytes,
+                   const Context& context) {
   std::vector<Slot> slots;
   for (const Lifetime& lifetime : FindLifetimes(executable)) {
     const Dim& size = bytes[lifetime.buffer];

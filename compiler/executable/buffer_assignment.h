@@ -10,7 +10,8 @@ namespace clusterjit::compiler {
 
 // Gives each of the executable's ARENA buffers a slot that it shares with no buffer live at the
 // same step. `bytes` has the size of every buffer.
-void PlanArena(ExecutableProto& executable, const std::vector<Dim>& bytes, const Context& context);
+void AssignBuffers(ExecutableProto& executable, const std::vector<Dim>& bytes,
+                   const Context& context);
 
 }  // namespace clusterjit::compiler
 

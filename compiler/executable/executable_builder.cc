@@ -64,8 +64,8 @@ class Scheduler {
     std::vector<Stage> varying;
     for (Stage& stage : StageBuilder(program, context_).Build())
       (stage.is_constant ? constant : varying).push_back(std::move(stage));
-    std::vector<Kernel> prologue = FuseStages(std::move(constant), context_);
-    std::vector<Kernel> steps = FuseStages(std::move(varying), context_);
+    std::vector<Kernel> prologue = FuseKernels(std::move(constant), context_);
+    std::vector<Kernel> steps = FuseKernels(std::move(varying), context_);
     FindLocalBuffers(prologue, steps);
 
     ExecutableProto& executable = schedule_.executable;
@@ -78,7 +78,7 @@ class Scheduler {
           executable.mutable_buffers(buffer)->set_kind(BufferProto::PREPARED);
       }
     }
-    PlanArena(executable, bytes_, context_);
+    AssignBuffers(executable, bytes_, context_);
     for (const Note& note : context_.notes()) {
       ExecutableProto::Note& proto = *executable.add_notes();
       proto.set_kind(static_cast<ExecutableProto::Note::Kind>(note.kind));

@@ -168,7 +168,7 @@ int RegisterLanes(const Stage& stage, const Context& context) {
     return expr.dtype == DType::kF64 ||
            (expr.kind == Expr::Kind::kReduced && ByteSize(expr.dtype) == 8);
   });
-  return context.tiling().vector_bytes / (has_wide_data ? 8 : 4);
+  return context.geometry().vector_bytes / (has_wide_data ? 8 : 4);
 }
 
 int64_t PointCost(const Stage& stage) {

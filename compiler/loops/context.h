@@ -46,7 +46,7 @@ class Context {
           bool bfloat16);
 
   const Target& target() const { return target_; }
-  const Tiling& tiling() const { return target_.tiling; }
+  const CpuGeometry& geometry() const { return target_.geometry; }
   bool Enabled(Optimization optimization) const;
   bool allows_bfloat16() const { return bfloat16_; }
 

@@ -160,6 +160,7 @@ struct Stage {
   void Substitute(int id, const Dim& replacement);
   // Also puts `vars` in its place among the stage's variables.
   void ReplaceVar(int id, const Dim& replacement, const std::vector<Var>& vars);
+  // Dead code elimination (DCE).
   void RemoveDeadExprs();
   // Whether each expression is needed by `roots`.
   std::vector<bool> Needed(const std::vector<ExprId>& roots) const;

@@ -17,9 +17,9 @@ using prim::Id;
 using prim::Instruction;
 using prim::Op;
 
-class Rewriter {
+class Simplifier {
  public:
-  Rewriter(const prim::Program& program, Context& context)
+  Simplifier(const prim::Program& program, Context& context)
       : in_(program), out_(program), context_(context) {}
 
   prim::Program Run() {
@@ -148,8 +148,8 @@ class Rewriter {
 
 }  // namespace
 
-prim::Program Rewrite(const prim::Program& program, Context& context) {
-  return SplitSums(Rewriter(program, context).Run(), context);
+prim::Program Simplify(const prim::Program& program, Context& context) {
+  return SplitSums(Simplifier(program, context).Run(), context);
 }
 
 }  // namespace clusterjit::compiler

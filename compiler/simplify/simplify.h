@@ -9,7 +9,7 @@ namespace clusterjit::compiler {
 // Cheaper forms of a program's arithmetic. Besides bfloat16, if allowed, only one changes rounding:
 // dividing a row by its own sum or deviation becomes multiplying by the reciprocal. See also
 // contraction_rewrites.h.
-prim::Program Rewrite(const prim::Program& program, Context& context);
+prim::Program Simplify(const prim::Program& program, Context& context);
 
 }  // namespace clusterjit::compiler
 

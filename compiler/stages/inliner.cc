@@ -121,9 +121,9 @@ ExprId Inliner::Compute(Id value, const Shape& index) {
   const auto is_its_broadcast = [&](Id user) {
     return program_[user].op == Op::kBroadcast && program_[user].origin == instruction.origin;
   };
-  const bool is_shared =
-      instruction.op == Op::kBroadcast ||
-      (instruction.op == Op::kReshape && std::ranges::any_of(plan_[value].users, is_its_broadcast));
+  const bool is_shared = instruction.op == Op::kBroadcast ||
+                         (instruction.op == Op::kReshape &&
+                          std::ranges::any_of(placement_[value].users, is_its_broadcast));
   if (instruction.origin >= 0 && !is_shared) stage_.origins.insert(instruction.origin);
   if (prim::IsElementwise(instruction.op)) return Elementwise(value, index);
   if (IsView(instruction.op)) {
@@ -160,7 +160,7 @@ ExprId Inliner::Elementwise(Id value, const Shape& index) {
   Expr expr{.kind = Expr::Kind::kOp,
             .dtype = instruction.type.dtype,
             .op = instruction.op,
-            .may_fuse = plan_[value].may_fuse};
+            .may_fuse = placement_[value].may_fuse};
   for (Id operand : instruction.operands) expr.operands.push_back(Element(operand, index));
   const std::optional<Dim> a = AsIndex(expr.operands.front());
   const std::optional<Dim> b = AsIndex(expr.operands.back());

@@ -34,9 +34,13 @@ struct Cut {
 // that have buffers.
 class Inliner {
  public:
-  Inliner(const prim::Program& program, const FusionPlan& plan, Context& context,
+  Inliner(const prim::Program& program, const Materialization& placement, Context& context,
           ValueBuffers& buffers, Stage& stage)
-      : program_(program), plan_(plan), context_(context), buffers_(buffers), stage_(stage) {}
+      : program_(program),
+        placement_(placement),
+        context_(context),
+        buffers_(buffers),
+        stage_(stage) {}
 
   // Lets a concat or pad be answered with cut(), after which the stage must be discarded.
   void AllowCuts() { may_cut_ = true; }
@@ -69,7 +73,7 @@ class Inliner {
   std::optional<bool> IsBefore(const Dim& position, const Dim& boundary);
 
   const prim::Program& program_;
-  const FusionPlan& plan_;
+  const Materialization& placement_;
   Context& context_;
   ValueBuffers& buffers_;
   Stage& stage_;

@@ -39,19 +39,19 @@ struct Demand {
   }
 };
 
-class Planner {
+class Materializer {
  public:
-  Planner(const prim::Program& program, const Context& context)
+  Materializer(const prim::Program& program, const Context& context)
       : program_(program),
         context_(context),
         size_(static_cast<Id>(program.instructions.size())),
-        plan_(size_),
+        placement_(size_),
         loop_(size_, -1),
         is_positional_(size_),
         in_epilogue_(size_),
         demand_(size_) {}
 
-  FusionPlan Run() {
+  Materialization Run() {
     Classify();
     for (Id id = 0; id < size_; ++id) {
       if (IsReduction(program_[id].op)) ClaimEpilogue(id);
@@ -59,11 +59,11 @@ class Planner {
     for (Id result : program_.results)
       demand_[result].Merge({.context = contexts_++, .at_run_time = true});
     for (Id id = size_ - 1; id >= 0; --id) {
-      plan_[id].is_stored = plan_[id].is_stored || (!in_epilogue_[id] && ShouldStore(id));
-      plan_[id].may_fuse = MayFuse(id);
+      placement_[id].is_stored = placement_[id].is_stored || (!in_epilogue_[id] && ShouldStore(id));
+      placement_[id].may_fuse = MayFuse(id);
       PassDemandOn(id);
     }
-    return std::move(plan_);
+    return std::move(placement_);
   }
 
  private:
@@ -84,14 +84,14 @@ class Planner {
            op == Op::kAdd || op == Op::kSub || op == Op::kMul || op == Op::kNeg ||
            (op == Op::kConstant && instruction.literal.size() == 1));
       for (Id operand : instruction.operands) {
-        plan_[operand].users.push_back(id);
-        constant &= plan_[operand].is_constant;
+        placement_[operand].users.push_back(id);
+        constant &= placement_[operand].is_constant;
         positional &= is_positional_[operand];
       }
-      plan_[id].is_constant = constant;
+      placement_[id].is_constant = constant;
       is_positional_[id] = positional;
     }
-    for (Id result : program_.results) plan_[result].is_result = true;
+    for (Id result : program_.results) placement_[result].is_result = true;
   }
 
   // A view in an epilogue must leave the reduction's stores regular.
@@ -117,24 +117,25 @@ class Planner {
   void ClaimEpilogue(Id reduction) {
     std::vector<Id> members = {reduction};
     size_t claimed = 1;
-    std::multiset<Id> pending(plan_[reduction].users.begin(), plan_[reduction].users.end());
+    std::multiset<Id> pending(placement_[reduction].users.begin(),
+                              placement_[reduction].users.end());
     while (context_.Enabled(Optimization::kEpilogues) && !pending.empty() &&
-           !plan_[members.back()].is_result && members.size() < kMaxEpilogue) {
+           !placement_[members.back()].is_result && members.size() < kMaxEpilogue) {
       const Id next = *pending.begin();
       const bool fits =
           prim::IsElementwise(program_[next].op) ||
           (pending.size() == 1 && claimed == members.size() && ViewFitsEpilogue(next, reduction));
       if (!fits || in_epilogue_[next] || loop_[next] != loop_[reduction] ||
-          plan_[next].is_constant != plan_[reduction].is_constant) {
+          placement_[next].is_constant != placement_[reduction].is_constant) {
         break;
       }
       pending.erase(next);
       members.push_back(next);
       if (pending.empty()) claimed = members.size();
-      pending.insert(plan_[next].users.begin(), plan_[next].users.end());
+      pending.insert(placement_[next].users.begin(), placement_[next].users.end());
     }
     members.resize(claimed);
-    ValuePlan& exit = plan_[members.back()];
+    ValuePlacement& exit = placement_[members.back()];
     exit.is_stored = true;
     exit.reduction = reduction;
     for (Id member : members) {
@@ -156,9 +157,9 @@ class Planner {
 
   // Through any other user, such as a view, the product could reach both a sum and a maximum.
   bool MayFuse(Id id) const {
-    if (program_[id].op != Op::kMul || plan_[id].is_stored || plan_[id].users.size() != 1)
+    if (program_[id].op != Op::kMul || placement_[id].is_stored || placement_[id].users.size() != 1)
       return false;
-    const Op user = program_[plan_[id].users[0]].op;
+    const Op user = program_[placement_[id].users[0]].op;
     return user == Op::kAdd || user == Op::kSub || user == Op::kReduce;
   }
 
@@ -169,7 +170,8 @@ class Planner {
     if (op <= Op::kIota || op == Op::kLoopBegin || op == Op::kLoopEnd) return false;
     if (op > Op::kGather || demand.depth > kMaxDepth) return true;
     if (IsView(op) || is_positional_[id]) return false;
-    if (plan_[id].is_result || demand.rereads || (plan_[id].is_constant && demand.at_run_time) ||
+    if (placement_[id].is_result || demand.rereads ||
+        (placement_[id].is_constant && demand.at_run_time) ||
         !context_.Enabled(Optimization::kInlining)) {
       return true;
     }
@@ -182,9 +184,9 @@ class Planner {
     const Instruction& instruction = program_[id];
     const Op op = instruction.op;
     Demand demand = demand_[id];
-    if (plan_[id].is_stored || IsReduction(op)) {
+    if (placement_[id].is_stored || IsReduction(op)) {
       demand = {.context = contexts_++,
-                .at_run_time = !plan_[id].is_constant,
+                .at_run_time = !placement_[id].is_constant,
                 .from_map = !in_epilogue_[id] && op <= Op::kGather};
     }
     ++demand.depth;
@@ -206,7 +208,7 @@ class Planner {
   const prim::Program& program_;
   const Context& context_;
   const Id size_;
-  FusionPlan plan_;
+  Materialization placement_;
   std::vector<Id> loop_;
   // An index computed from positions and extents alone, which folds into an address.
   std::vector<bool> is_positional_;
@@ -217,8 +219,8 @@ class Planner {
 
 }  // namespace
 
-FusionPlan PlanFusion(const prim::Program& program, const Context& context) {
-  return Planner(program, context).Run();
+Materialization Materialize(const prim::Program& program, const Context& context) {
+  return Materializer(program, context).Run();
 }
 
 }  // namespace clusterjit::compiler

@@ -9,7 +9,7 @@
 namespace clusterjit::compiler {
 
 // How one value of a program is computed.
-struct ValuePlan {
+struct ValuePlacement {
   std::vector<prim::Id> users;
   bool is_result = false;
   // It gets a buffer. Any other value is computed inside each stage that needs it.
@@ -22,10 +22,10 @@ struct ValuePlan {
   std::vector<prim::Id> epilogue_views;
 };
 
-using FusionPlan = std::vector<ValuePlan>;
+using Materialization = std::vector<ValuePlacement>;
 
 // Decides between storing and recomputing, for each instruction.
-FusionPlan PlanFusion(const prim::Program& program, const Context& context);
+Materialization Materialize(const prim::Program& program, const Context& context);
 
 }  // namespace clusterjit::compiler
 

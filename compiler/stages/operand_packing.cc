@@ -51,10 +51,10 @@ Stage CopyStage(const Stage& reader, const Expr& load, std::vector<Var> vars, Ac
 
 void ChooseRegisterTile(Contraction& contraction, const Dim& columns, DType sum_type,
                         const Context& context) {
-  const Tiling& tiling = context.tiling();
+  const CpuGeometry& geometry = context.geometry();
   const bool is_fused = context.target().has_fma() && IsFloat(sum_type);
-  contraction.lanes = tiling.vector_bytes / ByteSize(sum_type);
-  contraction.vectors = tiling.vector_registers >= 32 ? 4 : 2;
+  contraction.lanes = geometry.vector_bytes / ByteSize(sum_type);
+  contraction.vectors = geometry.vector_registers >= 32 ? 4 : 2;
   if (columns.is_constant()) {
     const int64_t narrow =
         std::max<int64_t>(static_cast<int64_t>(std::bit_ceil<uint64_t>(columns.constant())), 4);
@@ -69,7 +69,7 @@ void ChooseRegisterTile(Contraction& contraction, const Dim& columns, DType sum_
   }
   // Three quarters of the registers accumulate; without FMA, products need some too.
   const int accumulators =
-      tiling.vector_registers * 3 / 4 - (is_fused || tiling.vector_registers >= 32 ? 0 : 2);
+      geometry.vector_registers * 3 / 4 - (is_fused || geometry.vector_registers >= 32 ? 0 : 2);
   contraction.rows = std::min(accumulators / contraction.vectors, 12);
 }
 
@@ -232,8 +232,8 @@ std::optional<Var> ChooseColumn(const Stage& stage, ExprId& a, ExprId& b,
 
 }  // namespace
 
-std::string PlanContraction(Stage& stage, ExprId a, ExprId b, const std::vector<Var>& preferred,
-                            Context& context, std::vector<Stage>& stages) {
+std::string UseMicroKernel(Stage& stage, ExprId a, ExprId b, const std::vector<Var>& preferred,
+                           Context& context, std::vector<Stage>& stages) {
   if (!context.Enabled(Optimization::kMicroKernels)) return "";
   const std::optional<Var> column = ChooseColumn(stage, a, b, preferred, context);
   if (!column) {
@@ -261,12 +261,12 @@ std::string PlanContraction(Stage& stage, ExprId a, ExprId b, const std::vector<
       ByteSize(stage.exprs[b].dtype);
   const bool is_spread = rows >= kMinRowsToCompact && row_bytes > 1024 &&
                          row_bytes * context.Estimate(stage.reduced) >
-                             static_cast<double>(context.tiling().l2_bytes) / 2;
+                             static_cast<double>(context.geometry().l2_bytes) / 2;
   // Under many rows it matters even in the L1 cache, where a panel would get a quarter of the sets.
-  const bool is_crowded =
-      rows > kMaxRowsToCopyPanels &&
-      row_bytes >= 4.0 * contraction.panel() * ByteSize(stage.exprs[b].dtype) &&
-      row_bytes * context.Estimate(stage.reduced) > static_cast<double>(context.tiling().l1_bytes);
+  const bool is_crowded = rows > kMaxRowsToCopyPanels &&
+                          row_bytes >= 4.0 * contraction.panel() * ByteSize(stage.exprs[b].dtype) &&
+                          row_bytes * context.Estimate(stage.reduced) >
+                              static_cast<double>(context.geometry().l1_bytes);
   const bool must_pack = !is_contiguous || is_constant || group || is_crowded;
   contraction.copies_panels = is_spread && !must_pack && rows <= kMaxRowsToCopyPanels &&
                               IsStatic(ExtentsOf(stage.parallel));

@@ -15,8 +15,8 @@ namespace clusterjit::compiler {
 // along the sum serve it better. `preferred` lists the variables that may become its columns, those
 // that suit the result's layout first.
 // Returns what it fell short of and why, or nothing.
-std::string PlanContraction(Stage& stage, ExprId a, ExprId b, const std::vector<Var>& preferred,
-                            Context& context, std::vector<Stage>& stages);
+std::string UseMicroKernel(Stage& stage, ExprId a, ExprId b, const std::vector<Var>& preferred,
+                           Context& context, std::vector<Stage>& stages);
 
 // Makes small, often-read operands contiguous along the best vector axis, which it returns.
 int RepackSmallOperands(Stage& stage, Context& context, std::vector<Stage>& stages);

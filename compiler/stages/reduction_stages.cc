@@ -56,13 +56,13 @@ struct StageBuilder::Reduction {
 };
 
 BufferId StageBuilder::StoreReduction(Id exit) {
-  const Id id = plan_[exit].reduction;
+  const Id id = placement_[exit].reduction;
   const Instruction& instruction = program_[id];
   const DType dtype = instruction.type.dtype;
   if (Product(instruction.type.shape) == 0) return NewBuffer(exit, {}, std::nullopt);
   if (const int64_t tile = WinogradTile(exit)) return StoreWinograd(exit, tile);
   Stage stage = NewStage(id);
-  Inliner inliner(program_, plan_, context_, *this, stage);
+  Inliner inliner(program_, placement_, context_, *this, stage);
   Reduction reduction{instruction, stage, inliner};
   if (instruction.op == Op::kReduce) {
     DescribeReduce(reduction);
@@ -91,7 +91,7 @@ BufferId StageBuilder::StoreReduction(Id exit) {
                              : std::exchange(stage.reduced_value, -1));
 
   Shape index = reduction.index;
-  for (Id view : plan_[exit].epilogue_views) {
+  for (Id view : placement_[exit].epilogue_views) {
     index = IndexAfterView(program_[view], program_[program_[view].operands[0]].type.shape, index);
   }
   // The layout follows the vector axis, so the store joins the stage only once that is known.
@@ -110,8 +110,8 @@ BufferId StageBuilder::StoreReduction(Id exit) {
       std::erase_if(preferred, [&](const Var& var) { return !filter.Mentions(var.id); });
     }
     const size_t first_copy = stages_.size();
-    std::string missed = PlanContraction(stage, reduction.factors[0], reduction.factors[1],
-                                         preferred, context_, stages_);
+    std::string missed = UseMicroKernel(stage, reduction.factors[0], reduction.factors[1],
+                                        preferred, context_, stages_);
     // Packing serves the product alone, whatever else the stage computes.
     for (size_t i = first_copy; i < stages_.size(); ++i) stages_[i].origins = NewStage(id).origins;
     // A depthwise convolution is better off as a window stage.
@@ -123,7 +123,8 @@ BufferId StageBuilder::StoreReduction(Id exit) {
   }
   const int innermost =
       stage.contraction ? stage.contraction->column : RepackSmallOperands(stage, context_, stages_);
-  const bool keeps_channels_last = reduction.is_channels_last && plan_[exit].epilogue_views.empty();
+  const bool keeps_channels_last =
+      reduction.is_channels_last && placement_[exit].epilogue_views.empty();
   const BufferId buffer =
       NewBufferFor(exit, keeps_channels_last ? ChannelsLast(instruction.type.rank())
                                              : ChooseOrder(stage, index, innermost, context_));
@@ -162,7 +163,7 @@ ExprId StageBuilder::LoadOf(Reduction& reduction, Id value, const Shape& index) 
     }
   }
   const BufferId buffer = NewBuffer(value, {}, std::nullopt);
-  WriteTo(buffer, CopyStages(Whole(value), plan_[value].is_constant));
+  WriteTo(buffer, CopyStages(Whole(value), placement_[value].is_constant));
   const ExprId load = reduction.inliner.Load(buffer, index);
   // The load that it replaces would have the columns split again.
   if (stage.exprs[element].kind == Expr::Kind::kLoad) stage.exprs[element] = stage.exprs[load];
@@ -241,7 +242,7 @@ std::optional<StageBuilder::Halo> StageBuilder::HaloFor(const Instruction& windo
 
 std::optional<StageBuilder::Halo> StageBuilder::HaloForUsers(Id value) const {
   std::optional<Halo> all;
-  for (Id user : plan_[value].users) {
+  for (Id user : placement_[value].users) {
     if (!IsWindowed(program_[user].op) || program_[user].operands[0] != value) continue;
     const std::optional<Halo> halo = HaloFor(program_[user]);
     if (!all) all = halo;
@@ -272,12 +273,12 @@ BufferId StageBuilder::WindowInput(const Instruction& window) {
              std::ranges::equal(halo->after, buffer.halo_after, ProvablyAtMost);
     if (fits) return *existing;
   }
-  std::vector<Stage> stages = CopyStages(Whole(value), plan_[value].is_constant);
+  std::vector<Stage> stages = CopyStages(Whole(value), placement_[value].is_constant);
   const BufferId copy =
       NewBuffer(value, stays_planar ? std::vector<int64_t>() : ChannelsLast(type.rank()), halo);
   WriteTo(copy, std::move(stages));
   // Later readers, such as a residual connection, are better served by the copy too.
-  if (!in_loop_ && !plan_[value].is_result) buffers_[value] = copy;
+  if (!in_loop_ && !placement_[value].is_result) buffers_[value] = copy;
   return copy;
 }
 

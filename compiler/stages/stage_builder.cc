@@ -68,16 +68,16 @@ std::vector<int64_t> ChannelsLast(int rank) {
 StageBuilder::StageBuilder(const prim::Program& program, Context& context)
     : program_(program),
       context_(context),
-      plan_(PlanFusion(program, context)),
-      buffers_(plan_.size()) {}
+      placement_(Materialize(program, context)),
+      buffers_(placement_.size()) {}
 
 std::vector<Stage> StageBuilder::Build() {
-  for (Id id = 0; id < static_cast<Id>(plan_.size()); ++id) {
+  for (Id id = 0; id < static_cast<Id>(placement_.size()); ++id) {
     if (program_[id].op == Op::kLoopBegin) {
       BeginLoop(id);
     } else if (program_[id].op == Op::kLoopEnd) {
       EndLoop(id);
-    } else if (plan_[id].is_stored && !buffers_[id]) {
+    } else if (placement_[id].is_stored && !buffers_[id]) {
       Store(id);
     }
   }
@@ -96,14 +96,14 @@ std::optional<BufferId> StageBuilder::Find(Id value) {
                             .dtype = instruction.type.dtype,
                             .shape = instruction.type.shape,
                             .literal = instruction.literal,
-                            .is_constant = plan_[value].is_constant});
+                            .is_constant = placement_[value].is_constant});
   }
   return buffers_[value];
 }
 
 BufferId StageBuilder::Store(Id value) {
   const Op op = program_[value].op;
-  const BufferId buffer = plan_[value].reduction >= 0             ? StoreReduction(value)
+  const BufferId buffer = placement_[value].reduction >= 0        ? StoreReduction(value)
                           : op == Op::kScatter                    ? StoreScatter(value)
                           : op == Op::kScan || op == Op::kArgSort ? StoreAlongAxis(value)
                                                                   : StoreMap(value);
@@ -120,7 +120,7 @@ Shape StageBuilder::AddVars(std::vector<Var>& vars, const Shape& extents) {
 }
 
 Stage StageBuilder::NewStage(Id value) const {
-  Stage stage{.is_constant = plan_[value].is_constant};
+  Stage stage{.is_constant = placement_[value].is_constant};
   if (program_[value].origin >= 0) stage.origins.insert(program_[value].origin);
   return stage;
 }
@@ -147,7 +147,7 @@ std::vector<Stage> StageBuilder::CopyStages(const Copy& copy, bool is_constant) 
     Stage stage{.is_constant = is_constant};
     const Shape local = AddVars(stage.parallel, box.size);
     const Shape index = Plus(local, box.begin);
-    Inliner inliner(program_, plan_, context_, *this, stage);
+    Inliner inliner(program_, placement_, context_, *this, stage);
     if (stages.size() + boxes.size() + 1 < kMaxPieces) inliner.AllowCuts();
     const ExprId value = inliner.Element(copy.value, copy.is_fill ? Shape() : index);
     if (const std::optional<Cut>& cut = inliner.cut()) {
@@ -182,7 +182,7 @@ BufferId StageBuilder::NewBuffer(Id value, std::vector<int64_t> order,
   Buffer buffer{.dtype = type.dtype,
                 .shape = type.shape,
                 .order = std::move(order),
-                .is_constant = plan_[value].is_constant};
+                .is_constant = placement_[value].is_constant};
   if (!halo) return context_.AddBuffer(std::move(buffer));
   buffer.halo_before = halo->before;
   buffer.halo_after = halo->after;
@@ -193,7 +193,7 @@ BufferId StageBuilder::NewBuffer(Id value, std::vector<int64_t> order,
     stage.is_isolated = true;
     const Shape index = Plus(AddVars(stage.parallel, box.size), box.begin);
     stage.stores.push_back(
-        {{id, index}, Inliner(program_, plan_, context_, *this, stage).Constant(halo->fill)});
+        {{id, index}, Inliner(program_, placement_, context_, *this, stage).Constant(halo->fill)});
     Append(std::move(stage));
   }
   return id;
@@ -201,7 +201,7 @@ BufferId StageBuilder::NewBuffer(Id value, std::vector<int64_t> order,
 
 // A value that a window reads is written channels-last, inside the halo that the window needs.
 BufferId StageBuilder::NewBufferFor(Id value, std::vector<int64_t> order) {
-  const bool suits_windows = !plan_[value].is_result && order.size() > 2 &&
+  const bool suits_windows = !placement_[value].is_result && order.size() > 2 &&
                              order == ChannelsLast(static_cast<int>(order.size()));
   return NewBuffer(value, std::move(order), suits_windows ? HaloForUsers(value) : std::nullopt);
 }
@@ -231,17 +231,17 @@ BufferId StageBuilder::StoreMap(Id value) {
   }
   std::vector<Stage> stages;
   for (const Copy& copy : copies) {
-    for (Stage& stage : CopyStages(copy, plan_[value].is_constant)) {
+    for (Stage& stage : CopyStages(copy, placement_[value].is_constant)) {
       stage.origins.merge(NewStage(value).origins);
       stages.push_back(std::move(stage));
     }
   }
 
-  const bool feeds_window = std::ranges::any_of(plan_[value].users, [&](Id user) {
+  const bool feeds_window = std::ranges::any_of(placement_[value].users, [&](Id user) {
     return IsWindowed(program_[user].op) && program_[user].operands[0] == value;
   });
   std::vector<int64_t> order;
-  if (!plan_[value].is_result && !stages.empty()) {
+  if (!placement_[value].is_result && !stages.empty()) {
     const Stage& largest = *std::ranges::max_element(
         stages, {}, [&](const Stage& stage) { return context_.Estimate(stage.parallel); });
     order = feeds_window ? ChannelsLast(instruction.type.rank())
@@ -254,7 +254,8 @@ BufferId StageBuilder::StoreMap(Id value) {
 
 BufferId StageBuilder::StoreScatter(Id value) {
   const Instruction& scatter = program_[value];
-  std::vector<Stage> initial = CopyStages(Whole(scatter.operands[0]), plan_[value].is_constant);
+  std::vector<Stage> initial =
+      CopyStages(Whole(scatter.operands[0]), placement_[value].is_constant);
   const BufferId buffer = NewBuffer(value, {}, std::nullopt);
   WriteTo(buffer, std::move(initial));
 
@@ -269,7 +270,7 @@ BufferId StageBuilder::StoreScatter(Id value) {
     index.push_back(AddVars(passes ? stage.parallel : stage.reduced, {updates[axis]})[0]);
   }
   if (stage.reduced.empty()) stage.reduced.push_back(context_.NewVar(1));
-  Inliner inliner(program_, plan_, context_, *this, stage);
+  Inliner inliner(program_, placement_, context_, *this, stage);
   const Access destination{buffer, inliner.IndirectIndex(scatter, index)};
   stage.inner_stores.push_back(
       {destination, inliner.Element(scatter.operands[1], index), scatter.reducer});
@@ -290,7 +291,7 @@ BufferId StageBuilder::StoreAlongAxis(Id value) {
     index.push_back(axis == along ? stage.reduced.emplace_back(context_.NewVar(shape[axis])).dim()
                                   : AddVars(stage.parallel, {shape[axis]})[0]);
   }
-  Inliner inliner(program_, plan_, context_, *this, stage);
+  Inliner inliner(program_, placement_, context_, *this, stage);
   stage.reduced_value = inliner.Element(instruction.operands[0], index);
   // A running sum cannot be taken in blocks, so it is kept from stalling by more precision.
   const DType dtype = instruction.type.dtype;
@@ -298,7 +299,7 @@ BufferId StageBuilder::StoreAlongAxis(Id value) {
       dtype == DType::kF32 && instruction.reducer == prim::Reducer::kSum ? DType::kF64 : dtype;
   if (sorts) {
     stage.kind = Stage::Kind::kSort;
-    stage.trips = PlacesRead(program_, value, plan_[value].is_result);
+    stage.trips = PlacesRead(program_, value, placement_[value].is_result);
     stage.reducer = instruction.number == 1 ? prim::Reducer::kMax : prim::Reducer::kMin;
   } else {
     stage.reducer = instruction.reducer;
@@ -325,7 +326,7 @@ void StageBuilder::BeginLoop(Id begin) {
 void StageBuilder::EndLoop(Id end) {
   const std::vector<Id>& operands = program_[end].operands;
   const Id begin = operands[0];
-  for (Id user : plan_[end].users) {
+  for (Id user : placement_[end].users) {
     const Id source = program_[user].operands[1];
     if (program_[user].op == Op::kLoopResult) {
       buffers_[user] = buffers_[source];
@@ -350,8 +351,9 @@ void StageBuilder::EndLoop(Id end) {
     const Id state = begin + 1 + static_cast<Id>(i);
     Stage stage = NewStage(state);
     const Shape index = AddVars(stage.parallel, program_[state].type.shape);
-    stage.stores.push_back({{*buffers_[state], index},
-                            Inliner(program_, plan_, context_, *this, stage).Load(next[i], index)});
+    stage.stores.push_back(
+        {{*buffers_[state], index},
+         Inliner(program_, placement_, context_, *this, stage).Load(next[i], index)});
     Append(std::move(stage));
   }
   stages_.push_back({.kind = Stage::Kind::kLoopEnd, .is_isolated = true});

@@ -69,7 +69,7 @@ class StageBuilder : private ValueBuffers {
 
   const prim::Program& program_;
   Context& context_;
-  const FusionPlan plan_;
+  const Materialization placement_;
   std::vector<std::optional<BufferId>> buffers_;
   std::vector<Stage> stages_;
   bool in_loop_ = false;

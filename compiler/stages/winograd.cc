@@ -98,7 +98,7 @@ void StoreSquare(Stage& stage, const Square& square, BufferId buffer,
 }  // namespace
 
 int64_t StageBuilder::WinogradTile(Id exit) {
-  const Instruction& conv = program_[plan_[exit].reduction];
+  const Instruction& conv = program_[placement_[exit].reduction];
   if (conv.op != Op::kConvolution || program_[conv.operands[0]].type.dtype != DType::kF32 ||
       conv.number != 1 || conv.type.rank() != 4)
     return 0;
@@ -106,7 +106,7 @@ int64_t StageBuilder::WinogradTile(Id exit) {
   const Shape& shape = conv.type.shape;
   const std::vector<int64_t> ones = {1, 1};
   if (filter[2] != 3 || filter[3] != 3 || conv.strides != ones || conv.dilations != ones ||
-      plan_[exit].is_constant || !context_.Enabled(Optimization::kWinograd)) {
+      placement_[exit].is_constant || !context_.Enabled(Optimization::kWinograd)) {
     return 0;
   }
   const auto missed = [&](const std::string& message) {
@@ -117,14 +117,14 @@ int64_t StageBuilder::WinogradTile(Id exit) {
       std::min(filter[0].constant(), filter[1].constant()) < 16) {
     return missed("no Winograd: it has fewer than 16 input or output channels");
   }
-  if (!plan_[conv.operands[1]].is_constant)
+  if (!placement_[conv.operands[1]].is_constant)
     return missed("no Winograd: its filter is not a weight");
-  if (!plan_[exit].epilogue_views.empty()) {
+  if (!placement_[exit].epilogue_views.empty()) {
     return missed("no Winograd: its result is reshaped or transposed as it is stored");
   }
   // Cycles for each pair of an input and an output channel. Few tiles leave the larger filter
   // to be waited for.
-  const double lanes = context_.tiling().vector_bytes / 4.0;
+  const double lanes = context_.geometry().vector_bytes / 4.0;
   const auto pixels = static_cast<double>(context_.Estimate(shape[0] * shape[2] * shape[3]));
   const auto cost = [&](double rows, double taps) {
     return taps * std::max(rows / (2 * lanes), 1.2);
@@ -157,7 +157,7 @@ int64_t StageBuilder::WinogradTile(Id exit) {
 }
 
 BufferId StageBuilder::StoreWinograd(Id exit, int64_t tile) {
-  const Id id = plan_[exit].reduction;
+  const Id id = placement_[exit].reduction;
   const Instruction& conv = program_[id];
   const Transforms transforms = TransformsFor(tile);
   const Shape& shape = conv.type.shape;
@@ -177,7 +177,7 @@ BufferId StageBuilder::StoreWinograd(Id exit, int64_t tile) {
   const BufferId products = new_buffer(in_tiles(tiles, side * side, shape[1]), false);
 
   Stage stage = NewStage(id);
-  const auto inliner = [&] { return Inliner(program_, plan_, context_, *this, stage); };
+  const auto inliner = [&] { return Inliner(program_, placement_, context_, *this, stage); };
   const auto finish = [&] { Append(std::exchange(stage, NewStage(id))); };
 
   stage.is_constant = stage.is_isolated = true;
@@ -213,7 +213,7 @@ BufferId StageBuilder::StoreWinograd(Id exit, int64_t tile) {
                                    .op = Op::kMul,
                                    .operands = factors,
                                    .may_fuse = true});
-  PlanContraction(stage, factors[0], factors[1], {stage.parallel.back()}, context_, stages_);
+  UseMicroKernel(stage, factors[0], factors[1], {stage.parallel.back()}, context_, stages_);
   stage.stores.push_back({{products, in_tiles(at, outer[0], outer[1])},
                           stage.Add({.kind = Expr::Kind::kReduced, .dtype = DType::kF32})});
   finish();

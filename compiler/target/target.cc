@@ -16,7 +16,7 @@ namespace {
 struct Level {
   std::string_view name;
   std::vector<std::string_view> adds;  // To the level before it.
-  Tiling tiling;
+  CpuGeometry geometry;
 };
 
 const std::vector<Level>& Levels() {
@@ -38,7 +38,7 @@ const std::vector<Level>& Levels() {
 constexpr std::string_view kUsefulExtensions[] = {"avx512bf16", "avx512vbmi", "avx512vnni",
                                                   "avxvnni"};
 
-bool HostHas(std::string_view feature) {
+bool CpuHas(std::string_view feature) {
   static const auto* const features = new llvm::StringMap<bool>(llvm::sys::getHostCPUFeatures());
   return features->lookup(feature);
 }
@@ -52,8 +52,9 @@ int64_t CacheBytes(int name, int64_t fallback) {
 }
 
 Target TargetOf(const Level& level) {
-  return {
-      .name = std::string(level.name), .level = std::string(level.name), .tiling = level.tiling};
+  return {.name = std::string(level.name),
+          .level = std::string(level.name),
+          .geometry = level.geometry};
 }
 
 }  // namespace
@@ -64,23 +65,23 @@ bool Target::Has(std::string_view feature) const {
 
 std::string Target::Description() const {
   return absl::StrCat(level, features.empty() ? "" : "+", absl::StrJoin(features, "+"),
-                      " vector=", tiling.vector_bytes, "x", tiling.vector_registers,
-                      " l1=", tiling.l1_bytes, " l2=", tiling.l2_bytes);
+                      " vector=", geometry.vector_bytes, "x", geometry.vector_registers,
+                      " l1=", geometry.l1_bytes, " l2=", geometry.l2_bytes);
 }
 
-std::vector<Target> HostLevels() {
+std::vector<Target> CpuLevels() {
   std::vector<Target> targets;
   for (const Level& level : Levels()) {
-    if (!std::ranges::all_of(level.adds, HostHas)) break;
+    if (!std::ranges::all_of(level.adds, CpuHas)) break;
     targets.insert(targets.begin(), TargetOf(level));
   }
   return targets;
 }
 
-bool HostCanRun(const Target& target) {
-  return std::ranges::any_of(HostLevels(),
+bool CpuCanRun(const Target& target) {
+  return std::ranges::any_of(CpuLevels(),
                              [&](const Target& t) { return t.level == target.level; }) &&
-         std::ranges::all_of(target.features, HostHas);
+         std::ranges::all_of(target.features, CpuHas);
 }
 
 absl::StatusOr<Target> ResolveTarget(std::string_view name) {
@@ -91,17 +92,17 @@ absl::StatusOr<Target> ResolveTarget(std::string_view name) {
     return absl::InvalidArgumentError(absl::StrCat(
         "option 'cpu': '", name, "' is not one of native, x86-64-v2, x86-64-v3 and x86-64-v4"));
   }
-  const std::vector<Target> levels = HostLevels();
+  const std::vector<Target> levels = CpuLevels();
   if (levels.empty())
     return absl::FailedPreconditionError("clusterjit needs an x86-64-v2 CPU or later");
   Target target = levels.front();
   target.name = name;
   for (std::string_view feature : kUsefulExtensions) {
     const bool has_base = feature.starts_with("avx512") ? target.has_avx512() : target.has_fma();
-    if (has_base && HostHas(feature)) target.features.emplace_back(feature);
+    if (has_base && CpuHas(feature)) target.features.emplace_back(feature);
   }
-  target.tiling.l1_bytes = CacheBytes(_SC_LEVEL1_DCACHE_SIZE, target.tiling.l1_bytes);
-  target.tiling.l2_bytes = CacheBytes(_SC_LEVEL2_CACHE_SIZE, target.tiling.l2_bytes);
+  target.geometry.l1_bytes = CacheBytes(_SC_LEVEL1_DCACHE_SIZE, target.geometry.l1_bytes);
+  target.geometry.l2_bytes = CacheBytes(_SC_LEVEL2_CACHE_SIZE, target.geometry.l2_bytes);
   return target;
 }
 

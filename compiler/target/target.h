@@ -12,7 +12,7 @@ namespace clusterjit {
 
 // What tiling needs to know of a CPU. It is apart from the instruction set, so that any tiling can
 // be tested on any machine.
-struct Tiling {
+struct CpuGeometry {
   int vector_bytes = 16;
   int vector_registers = 16;
   int64_t l1_bytes = int64_t{32} << 10;
@@ -23,7 +23,7 @@ struct Target {
   std::string name;                   // "native", or a level such as "x86-64-v3".
   std::string level;                  // The highest level that `features` cover.
   std::vector<std::string> features;  // LLVM's names for the extensions beyond `level`, sorted.
-  Tiling tiling;
+  CpuGeometry geometry;
 
   bool has_fma() const { return level != "x86-64-v2"; }
   bool has_avx512() const { return level == "x86-64-v4"; }
@@ -36,9 +36,9 @@ struct Target {
 
 // `name` is a value of the `cpu` option. The level need not be one that this machine can run.
 absl::StatusOr<Target> ResolveTarget(std::string_view name);
-bool HostCanRun(const Target& target);
+bool CpuCanRun(const Target& target);
 // The levels that this machine can run, highest first.
-std::vector<Target> HostLevels();
+std::vector<Target> CpuLevels();
 
 }  // namespace clusterjit
 

@@ -171,13 +171,13 @@ class Fuser {
     if (!stage.reduced.empty() || shared.size() != 1) return false;
     const double rows = context_.Estimate(stage.parallel) / context_.Estimate(shared);
     return context_.Offset(stage.stores[0].access).StrideOf(shared[0].id) == 1 &&
-           rows * kStripBytes >= static_cast<double>(context_.tiling().l2_bytes);
+           rows * kStripBytes >= static_cast<double>(context_.geometry().l2_bytes);
   }
 
   // Why `joined` would be slower than its parts: null if not, and empty if it was never close.
   const char* Objection(const Group& joined, const Kernel& before) const {
     const Kernel& kernel = joined.kernel;
-    const auto l2 = static_cast<double>(context_.tiling().l2_bytes);
+    const auto l2 = static_cast<double>(context_.geometry().l2_bytes);
     double work = 0;
     double reread_bytes = 0;
     double passed_bytes = 0;
@@ -244,7 +244,7 @@ bool FillsRegisterTiles(const Stage& stage, const std::vector<Var>& shared,
   return context.Estimate(rows) >= kEnoughRows;
 }
 
-std::vector<Kernel> FuseStages(std::vector<Stage> stages, Context& context) {
+std::vector<Kernel> FuseKernels(std::vector<Stage> stages, Context& context) {
   Fuser fuser(context);
   for (Stage& stage : stages) fuser.Add(std::move(stage));
   return fuser.Finish();

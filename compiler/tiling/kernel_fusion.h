@@ -17,7 +17,7 @@ struct Kernel {
 
 // Groups stages so that what one writes is still in cache when the next reads it. Softmax, the
 // normalisations and attention all come from this one rule.
-std::vector<Kernel> FuseStages(std::vector<Stage> stages, Context& context);
+std::vector<Kernel> FuseKernels(std::vector<Stage> stages, Context& context);
 
 // The bytes that one point of `shared` touches in `access`'s buffer.
 double BytesPerPoint(const Access& access, const Stage& stage, const std::vector<Var>& shared,

@@ -95,7 +95,7 @@ bool OnlyStreams(const Stage& stage, int64_t cost, const Context& context) {
     return load.kind != Expr::Kind::kLoad ||
            (VarsOf(load.access, vars, stage, context).size() == vars.size() &&
             context.Estimate(vars) * ByteSize(load.dtype) >=
-                4 * static_cast<double>(context.tiling().l2_bytes));
+                4 * static_cast<double>(context.geometry().l2_bytes));
   };
   return cost <= 4 && std::ranges::count(stage.reduced, stage.vector_var, &Var::id) > 0 &&
          context.Estimate(stage.FindVar(stage.vector_var)->extent) >= kLongRow &&
@@ -200,11 +200,11 @@ void ScheduleLoops(Stage& stage, Context& context) {
       RegisterLanes(stage, context), static_cast<int64_t>(std::bit_ceil<uint64_t>(most))));
   const int64_t cost = PointCost(stage);
   // Whole cache lines at a time stream about a tenth slower from beyond the L2 cache.
-  if (context.tiling().vector_bytes > 32 && OnlyStreams(stage, cost, context)) stage.lanes /= 2;
+  if (context.geometry().vector_bytes > 32 && OnlyStreams(stage, cost, context)) stage.lanes /= 2;
   ChooseJam(stage, cost, context);
 
   // Enough independent work to hide the latency of each operation, in bounded code.
-  const bool has_many_registers = context.tiling().vector_registers >= 32;
+  const bool has_many_registers = context.geometry().vector_registers >= 32;
   stage.unroll = cost > 160 ? 1 : has_many_registers && cost > 48 ? 2 : 4;
   if (stage.reduced.empty() && cost <= 12) stage.unroll = 2;
   // Reducing across memory, a wider step reads longer runs of it.
@@ -226,7 +226,7 @@ void ChooseBlock(Stage& stage, const Context& context) {
   const int64_t step_bytes =
       int64_t{contraction.panel()} * ByteSize(stage.exprs[stage.reduced_value].dtype);
   // A block of one panel stays in the L1 cache while the rows pass over it.
-  const int64_t steps = std::min<int64_t>(context.tiling().l1_bytes * 2 / 3 / step_bytes, 256);
+  const int64_t steps = std::min<int64_t>(context.geometry().l1_bytes * 2 / 3 / step_bytes, 256);
   const Dim& outer = stage.reduced[0].extent;
   const auto inner = std::max<int64_t>(
       static_cast<int64_t>(context.Estimate({stage.reduced.begin() + 1, stage.reduced.end()})), 1);

@@ -35,7 +35,7 @@ int64_t Balance(const Dim& extent, int64_t wanted, int64_t multiple) {
 std::vector<int64_t> ForContraction(Kernel& kernel, const Context& context) {
   Stage& stage = kernel.stages[0];
   const Contraction& contraction = *stage.contraction;
-  const int64_t l2 = context.tiling().l2_bytes;
+  const int64_t l2 = context.geometry().l2_bytes;
   const int64_t element = ByteSize(stage.exprs[stage.reduced_value].dtype);
   ChooseBlock(stage, context);
   const auto row_bytes =
@@ -111,9 +111,9 @@ std::vector<int64_t> ChooseTileSizes(Kernel& kernel, const Context& context) {
   for (const auto& [buffer, size] : bytes) footprint += size;
   if (register_rows > 0) {
     points =
-        std::min<double>(kRows, static_cast<double>(context.tiling().l2_bytes) / 4 / footprint);
+        std::min<double>(kRows, static_cast<double>(context.geometry().l2_bytes) / 4 / footprint);
   } else if (kernel.stages.size() > 1) {
-    points = std::min(points, static_cast<double>(context.tiling().l1_bytes) * 0.75 / footprint);
+    points = std::min(points, static_cast<double>(context.geometry().l1_bytes) * 0.75 / footprint);
   }
 
   std::vector<int64_t> sizes(kernel.shared.size());

@@ -75,7 +75,7 @@ class Tiler {
   // Vectors that straddle cache lines cost twice as much.
   void AlignRows(Buffer& buffer) const {
     const int axis = buffer.InnermostAxis();
-    const int64_t multiple = context_.tiling().vector_bytes / ByteSize(buffer.dtype);
+    const int64_t multiple = context_.geometry().vector_bytes / ByteSize(buffer.dtype);
     if (axis < 0 || context_.Estimate(buffer.shape[axis]) < 2 * multiple) return;
     buffer.shape[axis] = CeilDiv(buffer.shape[axis], multiple) * multiple;
   }

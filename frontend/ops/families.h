@@ -25,7 +25,7 @@ void AddRecurrentOps(OpTable& table);
 void AddSignalOps(OpTable& table);
 void AddUnaryOps(OpTable& table);
 
-// Data movement and host kernels.
+// Data movement and eager kernels.
 void AddShapeOps(OpTable& table);
 void AddSliceOps(OpTable& table);
 void AddIndexOps(OpTable& table);

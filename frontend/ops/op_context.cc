@@ -50,7 +50,7 @@ Tensor NodeView::TensorAttribute(std::string_view name) const {
   return AttributeOr(node_, name, Tensor());
 }
 
-absl::StatusOr<Tensor> HostContext::TensorInput(int i) const {
+absl::StatusOr<Tensor> EagerContext::TensorInput(int i) const {
   const Tensor* tensor = i < num_inputs() ? std::get_if<Tensor>(&input(i)) : nullptr;
   CLUSTERJIT_REQUIRE(tensor != nullptr, "input ", i, " must be a tensor");
   return *tensor;

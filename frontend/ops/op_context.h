@@ -90,11 +90,11 @@ class OpContext : public NodeView {
   std::vector<OpRemark> remarks_;
 };
 
-// What a host kernel works with. The runtime implements it.
-class HostContext : public NodeView {
+// What an eager kernel works with. The runtime implements it.
+class EagerContext : public NodeView {
  public:
   using NodeView::NodeView;
-  virtual ~HostContext() = default;
+  virtual ~EagerContext() = default;
 
   // Monostate if the node omits it. Tensors are naturally aligned.
   virtual const Datum& input(int i) const = 0;

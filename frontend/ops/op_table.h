@@ -15,7 +15,7 @@
 
 namespace clusterjit {
 
-class HostContext;
+class EagerContext;
 class OpContext;
 
 // Decides whether `auto_jit=fusible` clusters an op.
@@ -34,12 +34,12 @@ struct OpDefinition {
   // its constant folding and reference implementation.
   std::function<absl::Status(OpContext&)> lower;
   // Runs an op that primitives cannot express, outside clusters. An op with both functions is
-  // lowered unless `needs_host` says otherwise.
-  std::function<absl::Status(HostContext&)> host;
+  // lowered unless `needs_eager` says otherwise.
+  std::function<absl::Status(EagerContext&)> eager;
   // Given the node and its inputs' types, which may be unknown.
-  std::function<bool(const Node&, const std::vector<ValueType>&)> needs_host;
-  // The types of a host kernel's outputs, as far as they are known.
-  std::function<std::vector<ValueType>(const Node&, const std::vector<ValueType>&)> host_types;
+  std::function<bool(const Node&, const std::vector<ValueType>&)> needs_eager;
+  // The types of an eager kernel's outputs, as far as they are known.
+  std::function<std::vector<ValueType>(const Node&, const std::vector<ValueType>&)> eager_types;
 
   // Floating-point or integer operations, called after `lower`. Unset means none.
   std::function<Dim(const OpContext&)> flops;

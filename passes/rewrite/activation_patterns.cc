@@ -29,7 +29,8 @@ std::optional<Cubic> Times(const Cubic& a, const Cubic& b) {
 }
 
 // `var` as a polynomial in `x`.
-std::optional<Cubic> AsCubic(const Rewriter& r, const Var* var, const Var* x, int depth = 6) {
+std::optional<Cubic> AsCubic(const Rewriter& r, const Variable* var, const Variable* x,
+                             int depth = 6) {
   if (var == x) return Cubic{0, 1};
   const Op* op = r.Producer(var);
   if (op == nullptr || depth == 0 || !op->IsAnyOf({"Add", "Mul", "Div", "Pow"}))
@@ -55,8 +56,8 @@ std::optional<Cubic> AsCubic(const Rewriter& r, const Var* var, const Var* x, in
 }
 
 // Gelu's `approximate`, if `scale` times `gate` is what it multiplies `x` by.
-std::optional<std::string> GeluForm(const Rewriter& r, double scale, const Var* gate,
-                                    const Var* x) {
+std::optional<std::string> GeluForm(const Rewriter& r, double scale, const Variable* gate,
+                                    const Variable* x) {
   const auto sum = SplitOffScalar(r, gate, "Add");
   if (!sum) return std::nullopt;
   const auto [weight, curve] = WithoutScale(r, sum->second);
@@ -77,7 +78,7 @@ bool FuseGelu(Rewriter& r, Op& op) {
   const ScaledProduct product = FactorsOf(r, op);
   if (product.factors.size() != 2 || !IsFusibleFloat(op.out()->dtype())) return false;
   for (const int i : {0, 1}) {
-    Var* x = product.factors[i];
+    Variable* x = product.factors[i];
     if (const auto form = GeluForm(r, product.scale, product.factors[1 - i], x)) {
       return r.Replace(op, {"Gelu", {x}, {{"approximate", *form}}});
     }
@@ -86,13 +87,13 @@ bool FuseGelu(Rewriter& r, Op& op) {
 }
 
 // The constant that `leak` is `x` times. A slope that is not positive would change a zero's sign.
-std::optional<float> SlopeOf(const Rewriter& r, const Var* leak, const Var* x) {
+std::optional<float> SlopeOf(const Rewriter& r, const Variable* leak, const Variable* x) {
   const auto product = SplitOffScalar(r, leak, "Mul");
   if (!product || product->second != x || !(product->first > 0)) return std::nullopt;
   return static_cast<float>(product->first);
 }
 
-bool ToLeakyRelu(Rewriter& r, Op& op, Var* x, std::optional<float> slope) {
+bool ToLeakyRelu(Rewriter& r, Op& op, Variable* x, std::optional<float> slope) {
   return slope && std::isfinite(*slope) && r.Replace(op, {"LeakyRelu", {x}, {{"alpha", *slope}}});
 }
 
@@ -110,7 +111,7 @@ bool FuseLeakyRelu(Rewriter& r, Op& op) {
   if (!test || !test->IsAnyOf({"Greater", "GreaterOrEqual", "Less", "LessOrEqual"})) return false;
   for (const size_t zero : {1, 0}) {
     if (ScalarOperand(*test, zero) != 0.0) continue;
-    Var* x = test->in(1 - zero);
+    Variable* x = test->in(1 - zero);
     const bool if_positive = test->IsAnyOf({"Greater", "GreaterOrEqual"}) == (zero == 1);
     return op.in(if_positive ? 1 : 2) == x &&
            ToLeakyRelu(r, op, x, SlopeOf(r, op.in(if_positive ? 2 : 1), x));
@@ -119,20 +120,20 @@ bool FuseLeakyRelu(Rewriter& r, Op& op) {
 }
 
 // The sum that a Div divides `numerator` by, or a Mul does through its reciprocal.
-const Var* DivisorOf(const Rewriter& r, const Op& op, const Var* numerator) {
+const Variable* DivisorOf(const Rewriter& r, const Op& op, const Variable* numerator) {
   if (op.Is("Div")) return op.in(0) == numerator ? op.in(1) : nullptr;
   const Op* reciprocal = r.PrivateProducer(op.in(op.in(0) == numerator ? 1 : 0), "Reciprocal");
   return reciprocal != nullptr ? reciprocal->in(0) : nullptr;
 }
 
 bool FuseSoftmax(Rewriter& r, Op& op) {
-  for (const Var* powers : op.inputs) {
+  for (const Variable* powers : op.inputs) {
     const Op* exp = r.Producer(powers, "Exp");
     if (exp == nullptr || powers->users.size() != 2) continue;
     const std::optional<Reduction> sum =
         ReductionOf(r.PrivateProducer(DivisorOf(r, op, powers), "ReduceSum"));
     if (!sum || sum->input != powers || sum->axes.size() != 1) continue;
-    Var* x = exp->in(0);
+    Variable* x = exp->in(0);
     if (const Op* shift = r.Producer(x, "Sub")) {
       const std::optional<Reduction> most = ReductionOf(r.Producer(shift->in(1), "ReduceMax"));
       if (most && most->input == shift->in(0) && most->axes == sum->axes) x = most->input;

@@ -15,7 +15,7 @@ bool IsProduct(const Op& op) { return op.Is("Mul") || (op.Is("Div") && ScalarOpe
 
 void Collect(const Rewriter& r, const Op& op, int depth, ScaledProduct& product) {
   for (size_t i = 0; i < 2; ++i) {
-    Var* input = op.in(i);
+    Variable* input = op.in(i);
     const Op* inner = input->users.size() == 1 ? r.Producer(input) : nullptr;
     if (const std::optional<double> scalar = ScalarOperand(op, i)) {
       product.scale *= op.Is("Div") && i == 1 ? 1 / *scalar : *scalar;
@@ -41,7 +41,7 @@ ScaledProduct FactorsOf(const Rewriter& r, const Op& op) {
   return product;
 }
 
-std::pair<double, Var*> WithoutScale(const Rewriter& r, Var* var) {
+std::pair<double, Variable*> WithoutScale(const Rewriter& r, Variable* var) {
   const Op* op = var->users.size() == 1 ? r.Producer(var) : nullptr;
   if (op == nullptr || !IsProduct(*op)) return {1, var};
   const ScaledProduct product = FactorsOf(r, *op);
@@ -49,8 +49,8 @@ std::pair<double, Var*> WithoutScale(const Rewriter& r, Var* var) {
   return {product.scale, product.factors[0]};
 }
 
-std::optional<std::pair<double, Var*>> SplitOffScalar(const Rewriter& r, const Var* var,
-                                                      std::string_view type) {
+std::optional<std::pair<double, Variable*>> SplitOffScalar(const Rewriter& r, const Variable* var,
+                                                           std::string_view type) {
   const Op* op = r.PrivateProducer(var, type);
   for (size_t i = 0; op != nullptr && i < 2; ++i) {
     if (const std::optional<double> scalar = ScalarOperand(*op, i)) {

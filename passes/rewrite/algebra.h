@@ -18,21 +18,21 @@ bool IsAbout(double value, double exact, DType dtype);
 
 struct ScaledProduct {
   double scale = 1;
-  std::vector<Var*> factors;
+  std::vector<Variable*> factors;
 };
 
 // The result of `op`, through the Muls and the divisions by constants that only it uses.
 ScaledProduct FactorsOf(const Rewriter& r, const Op& op);
 // `var` as a constant times one other value, which may be `var` itself.
-std::pair<double, Var*> WithoutScale(const Rewriter& r, Var* var);
+std::pair<double, Variable*> WithoutScale(const Rewriter& r, Variable* var);
 
 // For an Add or Mul that only one node uses: its constant operand, and the other.
-std::optional<std::pair<double, Var*>> SplitOffScalar(const Rewriter& r, const Var* var,
-                                                      std::string_view type);
+std::optional<std::pair<double, Variable*>> SplitOffScalar(const Rewriter& r, const Variable* var,
+                                                           std::string_view type);
 
 // A reduction that keeps its axes.
 struct Reduction {
-  Var* input;
+  Variable* input;
   Ints axes;  // Ascending, and counted from the end.
 };
 std::optional<Reduction> ReductionOf(const Op* op);

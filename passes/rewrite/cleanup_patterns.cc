@@ -16,6 +16,7 @@ namespace {
 // Weights that differ nearly always do so this early, which spares reading the rest.
 constexpr size_t kHashedBytes = 256;
 
+// Dead code elimination (DCE).
 bool RemoveDeadNode(Rewriter& r, Op& op) {
   // A node without outputs can only be there for its effects.
   if (op.outputs.empty()) return false;
@@ -25,7 +26,7 @@ bool RemoveDeadNode(Rewriter& r, Op& op) {
 
 // Whether the export would have to put an Identity back, since a graph's output needs a node of
 // that graph to itself.
-bool NeedsOwnNode(const Rewriter& r, const Var* value, const Var* replacement) {
+bool NeedsOwnNode(const Rewriter& r, const Variable* value, const Variable* replacement) {
   return value->is_graph_output() &&
          (r.Producer(replacement) == nullptr || replacement->is_graph_output());
 }
@@ -53,7 +54,7 @@ bool InlineConstantIf(Rewriter& r, Op& op) {
     return false;
   }
   for (size_t i = 0; i < op.outputs.size(); ++i) {
-    const Var* result = (*taken)->yield.in(i);
+    const Variable* result = (*taken)->yield.in(i);
     // A branch may give a plain value for an optional one.
     if (op.out(i) && op.out(i)->declared.is_optional != result->declared.is_optional) return false;
   }
@@ -77,18 +78,18 @@ bool SameTensor(const Tensor& a, const Tensor& b) {
 }
 
 int64_t MergeConstants(Rewriter& r) {
-  absl::flat_hash_map<size_t, std::vector<Var*>> distinct;
-  absl::flat_hash_set<const Var*> seen;
+  absl::flat_hash_map<size_t, std::vector<Variable*>> distinct;
+  absl::flat_hash_set<const Variable*> seen;
   int64_t merged = 0;
   for (const Block* block : r.graph().Blocks()) {
     for (const Op* op : block->ops) {
-      for (Var* input : op->inputs) {
+      for (Variable* input : op->inputs) {
         if (input == nullptr || !input->is_constant() || !seen.insert(input).second) continue;
         const Tensor& tensor = input->constant;
-        std::vector<Var*>& alike = distinct[absl::HashOf(tensor.dtype(), tensor.shape(),
-                                                         BytesOf(tensor).substr(0, kHashedBytes))];
+        std::vector<Variable*>& alike = distinct[absl::HashOf(
+            tensor.dtype(), tensor.shape(), BytesOf(tensor).substr(0, kHashedBytes))];
         const auto first = std::ranges::find_if(
-            alike, [&](const Var* other) { return SameTensor(other->constant, tensor); });
+            alike, [&](const Variable* other) { return SameTensor(other->constant, tensor); });
         if (first == alike.end()) {
           alike.push_back(input);
         } else {
@@ -148,6 +149,7 @@ bool MergeInto(Rewriter& r, Op& op, const Op& first) {
   return true;
 }
 
+// Common subexpression elimination (CSE).
 int64_t MergeCommonNodes(Rewriter& r) {
   int64_t merged = 0;
   for (const Block* block : r.graph().Blocks()) {

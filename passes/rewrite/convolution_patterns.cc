@@ -23,7 +23,7 @@ struct Convolution {
   Numbers bias;
 };
 
-std::optional<Numbers> VectorOf(const Var* var, int64_t size) {
+std::optional<Numbers> VectorOf(const Variable* var, int64_t size) {
   const Tensor& tensor = var->constant;
   if (!IsFloat(tensor.dtype()) || tensor.shape() != Extents{size}) return std::nullopt;
   Numbers numbers(size);
@@ -31,7 +31,7 @@ std::optional<Numbers> VectorOf(const Var* var, int64_t size) {
   return numbers;
 }
 
-std::optional<Convolution> ConvolutionOf(const Rewriter& r, const Var* result) {
+std::optional<Convolution> ConvolutionOf(const Rewriter& r, const Variable* result) {
   const Op* op = r.PrivateProducer(result, "Conv");
   if (op == nullptr) op = r.PrivateProducer(result, "ConvTranspose");
   if (op == nullptr) return std::nullopt;
@@ -49,7 +49,7 @@ std::optional<Convolution> ConvolutionOf(const Rewriter& r, const Var* result) {
 }
 
 // A constant's value for each channel, if it varies along no other axis of the result.
-std::optional<Numbers> PerChannel(const Var* var, const Convolution& conv) {
+std::optional<Numbers> PerChannel(const Variable* var, const Convolution& conv) {
   const Tensor& tensor = var->constant;
   const int channel_axis = 1 - (conv.weight.rank() - tensor.rank());
   if (!IsFloat(tensor.dtype()) || channel_axis > 1) return std::nullopt;
@@ -97,18 +97,18 @@ bool FoldInto(Rewriter& r, Op& root, const Convolution& conv, const Numbers& sca
       Finite(builder.Constant(Tensor::Of({conv.channels}, bias)), conv.weight.dtype());
   if (!new_bias) return false;
 
-  std::vector<Var*> inputs = {conv.op->in(0), conv.op->in(1)};
+  std::vector<Variable*> inputs = {conv.op->in(0), conv.op->in(1)};
   if (!scale.empty()) {
     if (inputs[1]->users.size() > 1 && conv.weight.bytes() > kMaxCopiedBytes) return false;
     const std::optional<Tensor> weight = ScaledWeight(builder, conv, scale);
     if (!weight) return false;
     inputs[1] = r.Constant(inputs[1]->name, *weight);
   }
-  if (const Var* old = conv.op->in(2); old != nullptr || !shift.empty()) {
+  if (const Variable* old = conv.op->in(2); old != nullptr || !shift.empty()) {
     inputs.push_back(r.Constant(old ? old->name : conv.op->node.name + "/bias", *new_bias));
   }
   const std::string name = conv.op->node.name;
-  Var* result = root.out();
+  Variable* result = root.out();
   root.outputs.resize(1);
   r.Replace(root, {conv.op->node.op, inputs, conv.op->node.attributes});
   result->producer->node.name = name;

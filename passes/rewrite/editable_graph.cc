@@ -18,21 +18,21 @@ T AttributeOr(const Node& node, std::string_view name, T fallback) {
   return value != nullptr ? *value : fallback;
 }
 
-std::vector<ValueId> Presence(const std::vector<Var*>& vars) {
+std::vector<ValueId> Presence(const std::vector<Variable*>& vars) {
   std::vector<ValueId> ids;
-  for (const Var* var : vars) ids.push_back(var == nullptr ? kNoValue : 0);
+  for (const Variable* var : vars) ids.push_back(var == nullptr ? kNoValue : 0);
   return ids;
 }
 
-void Use(Op& user, std::vector<Var*> inputs) {
+void Use(Op& user, std::vector<Variable*> inputs) {
   user.inputs = std::move(inputs);
-  for (Var* input : user.inputs) {
+  for (Variable* input : user.inputs) {
     if (input != nullptr) input->users.push_back(&user);
   }
 }
 
 void Release(Op& user, std::vector<Op*>& orphans) {
-  for (Var* input : user.inputs) {
+  for (Variable* input : user.inputs) {
     if (input == nullptr) continue;
     *std::ranges::find(input->users, &user) = input->users.back();
     input->users.pop_back();
@@ -50,24 +50,24 @@ class GraphWriter {
  private:
   void Write(const Block& block, OpenGraph& target) {
     target.graph.name = block.name;
-    for (const Var* input : block.inputs) target.graph.inputs.push_back(Define(input, target));
+    for (const Variable* input : block.inputs) target.graph.inputs.push_back(Define(input, target));
     for (const Op* op : block.ops) {
       Node node = op->node;
       std::ranges::transform(op->inputs, node.inputs.begin(),
-                             [&](const Var* input) { return Find(input, target); });
+                             [&](const Variable* input) { return Find(input, target); });
       std::map<std::string, OpenGraph> bodies;
       for (const Block* body : op->bodies) Write(*body, bodies[body->attribute] = {&target});
       CloseBodies(bodies, node);
       std::ranges::transform(op->outputs, node.outputs.begin(),
-                             [&](const Var* output) { return Define(output, target); });
+                             [&](const Variable* output) { return Define(output, target); });
       target.graph.nodes.push_back(std::move(node));
     }
-    for (const Var* output : block.yield.inputs) {
+    for (const Variable* output : block.yield.inputs) {
       target.graph.outputs.push_back(Find(output, target));
     }
   }
 
-  ValueId Define(const Var* var, OpenGraph& target) {
+  ValueId Define(const Variable* var, OpenGraph& target) {
     if (var == nullptr) return kNoValue;
     ValueType type = var->declared;
     if (var->dtype() != DType::kUnknown) {
@@ -78,7 +78,7 @@ class GraphWriter {
     return id;
   }
 
-  ValueId Find(const Var* var, OpenGraph& target) {
+  ValueId Find(const Variable* var, OpenGraph& target) {
     if (var == nullptr) return kNoValue;
     if (var->is_constant() && !homes_.contains(var)) {
       homes_[var] = {&top_, top_.AddConstant(var->name, var->constant)};
@@ -89,12 +89,12 @@ class GraphWriter {
   }
 
   OpenGraph top_;
-  absl::flat_hash_map<const Var*, std::pair<OpenGraph*, ValueId>> homes_;
+  absl::flat_hash_map<const Variable*, std::pair<OpenGraph*, ValueId>> homes_;
 };
 
 }  // namespace
 
-bool Var::is_graph_output() const {
+bool Variable::is_graph_output() const {
   return std::ranges::any_of(users, [](const Op* user) { return user == &user->block->yield; });
 }
 
@@ -120,13 +120,13 @@ Ints Op::IntList(std::string_view name, Ints fallback) const {
 
 EditableGraph::EditableGraph(const Graph& graph) { Read(graph, {}); }
 
-Block& EditableGraph::Read(const Graph& graph, const std::vector<Var*>& captures) {
+Block& EditableGraph::Read(const Graph& graph, const std::vector<Variable*>& captures) {
   Block& block = blocks_.emplace_back();
   block.name = graph.name;
   block.yield.block = &block;
-  std::vector<Var*> vars(graph.values.size());
+  std::vector<Variable*> vars(graph.values.size());
   const auto look_up = [&](const std::vector<ValueId>& ids) {
-    std::vector<Var*> found;
+    std::vector<Variable*> found;
     for (const ValueId id : ids) {
       if (id != kNoValue && vars[id] == nullptr) {
         vars[id] = AddVar(graph.values[id].name);
@@ -140,7 +140,7 @@ Block& EditableGraph::Read(const Graph& graph, const std::vector<Var*>& captures
   const size_t declared = graph.inputs.size() - captures.size();
   for (size_t i = 0; i < captures.size(); ++i) vars[graph.inputs[declared + i]] = captures[i];
   block.inputs = look_up({graph.inputs.begin(), graph.inputs.begin() + declared});
-  for (Var* input : block.inputs) input->default_value = std::exchange(input->constant, {});
+  for (Variable* input : block.inputs) input->default_value = std::exchange(input->constant, {});
 
   for (const Node& node : graph.nodes) {
     Op& op = Place(block, block.ops.end(), node, look_up(node.inputs), look_up(node.outputs));
@@ -165,10 +165,12 @@ std::vector<Block*> EditableGraph::Blocks() {
   return blocks;
 }
 
-Var* EditableGraph::AddVar(std::string name) { return &vars_.emplace_back(Var{std::move(name)}); }
+Variable* EditableGraph::AddVar(std::string name) {
+  return &vars_.emplace_back(Variable{std::move(name)});
+}
 
 Op& EditableGraph::Place(Block& block, std::list<Op*>::iterator before, Node node,
-                         std::vector<Var*> inputs, std::vector<Var*> outputs) {
+                         std::vector<Variable*> inputs, std::vector<Variable*> outputs) {
   node.inputs = Presence(inputs);
   node.outputs = Presence(outputs);
   node.bodies.clear();
@@ -177,14 +179,14 @@ Op& EditableGraph::Place(Block& block, std::list<Op*>::iterator before, Node nod
   op.block = &block;
   op.position = block.ops.insert(before, &op);
   Use(op, std::move(inputs));
-  for (Var* output : op.outputs) {
+  for (Variable* output : op.outputs) {
     if (output != nullptr) output->producer = &op;
   }
   return op;
 }
 
-Op& EditableGraph::Insert(Op& before, Node node, std::vector<Var*> inputs,
-                          std::vector<Var*> outputs) {
+Op& EditableGraph::Insert(Op& before, Node node, std::vector<Variable*> inputs,
+                          std::vector<Variable*> outputs) {
   CHECK(!before.is_erased);
   ++tally_.added;
   return Place(*before.block, before.position, std::move(node), std::move(inputs),
@@ -196,7 +198,7 @@ void EditableGraph::Hoist(Block& body, Op& before) {
   before.block->ops.splice(before.position, body.ops);
 }
 
-void EditableGraph::ReplaceUses(Var* value, Var* replacement) {
+void EditableGraph::ReplaceUses(Variable* value, Variable* replacement) {
   for (Op* user : std::exchange(value->users, {})) {
     *std::ranges::find(user->inputs, value) = replacement;
     replacement->users.push_back(user);
@@ -204,7 +206,7 @@ void EditableGraph::ReplaceUses(Var* value, Var* replacement) {
 }
 
 void EditableGraph::EraseIfUnused(Op& op) {
-  const auto is_used = [](const Var* output) { return output && !output->users.empty(); };
+  const auto is_used = [](const Variable* output) { return output && !output->users.empty(); };
   std::vector<Op*> orphans = {&op};
   while (!orphans.empty()) {
     Op* next = orphans.back();

@@ -30,7 +30,7 @@ struct Facts {
   std::optional<Shape> elements;  // Of a small tensor of integers or bools.
 };
 
-struct Var {
+struct Variable {
   std::string name;
   ValueType declared;
   Tensor constant;
@@ -51,8 +51,8 @@ struct Var {
 // A node. Omitted inputs and outputs are null.
 struct Op {
   Node node;  // Its inputs and outputs only say which are present, and it has no bodies.
-  std::vector<Var*> inputs;
-  std::vector<Var*> outputs;
+  std::vector<Variable*> inputs;
+  std::vector<Variable*> outputs;
   std::vector<Block*> bodies;
   Block* block = nullptr;
   std::list<Op*>::iterator position;
@@ -62,8 +62,8 @@ struct Op {
   // Whether it is this op of the default domain.
   bool Is(std::string_view type) const { return node.op == type && node.domain.empty(); }
   bool IsAnyOf(std::initializer_list<std::string_view> types) const;
-  Var* in(size_t i) const { return i < inputs.size() ? inputs[i] : nullptr; }
-  Var* out(size_t i = 0) const { return i < outputs.size() ? outputs[i] : nullptr; }
+  Variable* in(size_t i) const { return i < inputs.size() ? inputs[i] : nullptr; }
+  Variable* out(size_t i = 0) const { return i < outputs.size() ? outputs[i] : nullptr; }
 
   bool Has(std::string_view name) const { return node.attributes.contains(name); }
   int64_t Int(std::string_view name, int64_t fallback) const;
@@ -76,7 +76,7 @@ struct Op {
 struct Block {
   std::string attribute;
   std::string name;
-  std::vector<Var*> inputs;
+  std::vector<Variable*> inputs;
   std::list<Op*> ops;  // Producers first.
   Op yield;            // Uses the outputs. It has no op type, and is not in `ops`.
 };
@@ -100,23 +100,23 @@ class EditableGraph {
   std::vector<Block*> Blocks();
 
   // Values and ops stay valid for the graph's life, erased or not.
-  Var* AddVar(std::string name);
-  Op& Insert(Op& before, Node node, std::vector<Var*> inputs, std::vector<Var*> outputs);
+  Variable* AddVar(std::string name);
+  Op& Insert(Op& before, Node node, std::vector<Variable*> inputs, std::vector<Variable*> outputs);
   // Moves the ops of `body` out, to just before `before`.
   static void Hoist(Block& body, Op& before);
-  static void ReplaceUses(Var* value, Var* replacement);
+  static void ReplaceUses(Variable* value, Variable* replacement);
   // Erases `op` if nothing uses its outputs, and then whatever only it needed.
   void EraseIfUnused(Op& op);
 
   Tally TakeTally() { return std::exchange(tally_, {}); }
 
  private:
-  Block& Read(const Graph& graph, const std::vector<Var*>& captures);
-  Op& Place(Block& block, std::list<Op*>::iterator before, Node node, std::vector<Var*> inputs,
-            std::vector<Var*> outputs);
+  Block& Read(const Graph& graph, const std::vector<Variable*>& captures);
+  Op& Place(Block& block, std::list<Op*>::iterator before, Node node, std::vector<Variable*> inputs,
+            std::vector<Variable*> outputs);
   void Erase(Op& op, std::vector<Op*>& orphans);
 
-  std::deque<Var> vars_;
+  std::deque<Variable> vars_;
   std::deque<Op> ops_;
   std::deque<Block> blocks_;
   Tally tally_;

@@ -7,7 +7,7 @@ namespace clusterjit::rewrite {
 namespace {
 
 // Extents that are provably equal share a name.
-ValueType ProvenType(const Var* var) {
+ValueType ProvenType(const Variable* var) {
   ValueType type{.kind = ValueType::Kind::kTensor, .dtype = var->dtype()};
   if (var->rank() < 0) return type;
   type.shape.emplace();
@@ -20,13 +20,13 @@ ValueType ProvenType(const Var* var) {
 
 bool Decompose(Rewriter& r, Op& op) {
   std::vector<ValueType> types;
-  for (const Var* input : op.inputs) types.push_back(ProvenType(input));
+  for (const Variable* input : op.inputs) types.push_back(ProvenType(input));
   const absl::StatusOr<Graph> graph = DecomposeEinsum(op.node, types);
   if (!graph.ok()) return false;
-  std::vector<Var*> vars(graph->values.size());
+  std::vector<Variable*> vars(graph->values.size());
   for (size_t i = 0; i < op.inputs.size(); ++i) vars[graph->inputs[i]] = op.in(i);
   const auto look_up = [&](ValueId id) {
-    if (id == kNoValue) return static_cast<Var*>(nullptr);
+    if (id == kNoValue) return static_cast<Variable*>(nullptr);
     const ValueInfo& value = graph->values[id];
     if (vars[id] == nullptr) vars[id] = r.Constant(op.node.name + "/" + value.name, value.constant);
     return vars[id];

@@ -97,14 +97,14 @@ bool FitsInt32(const Dim& x, const Symbols& symbols) {
 }
 
 Result Mapped(const Op& op, Symbols& symbols) {
-  const Var* output = op.out();
-  for (const Var* input : op.inputs) {
+  const Variable* output = op.out();
+  for (const Variable* input : op.inputs) {
     if (input->facts.elements->size() != 1 && !HaveSameShape(input, output)) return std::nullopt;
   }
   Shape elements(Product(output->shape()).constant());
   for (size_t i = 0; i < elements.size(); ++i) {
     Shape operands;
-    for (const Var* input : op.inputs) {
+    for (const Variable* input : op.inputs) {
       const Shape& from = *input->facts.elements;
       operands.push_back(from[from.size() == 1 ? 0 : i]);
     }
@@ -122,7 +122,9 @@ std::optional<Shape> ElementsByRule(const Op& op, Symbols& symbols) {
   if (op.Is("Size") && op.in(0)->rank() >= 0) {
     return Shape{symbols.Abbreviate(Product(op.in(0)->shape()))};
   }
-  const auto is_known = [](const Var* input) { return input == nullptr || input->facts.elements; };
+  const auto is_known = [](const Variable* input) {
+    return input == nullptr || input->facts.elements;
+  };
   if (op.in(0) == nullptr || !std::ranges::all_of(op.inputs, is_known)) return std::nullopt;
   const Shape& first = *op.in(0)->facts.elements;
   if (OnlyReshapes(op) || op.Is("Identity")) return first;
@@ -138,7 +140,7 @@ std::optional<Shape> ElementsByRule(const Op& op, Symbols& symbols) {
   }
   if (!op.Is("Concat")) return std::nullopt;
   Shape elements;
-  for (const Var* part : op.inputs) {
+  for (const Variable* part : op.inputs) {
     elements.insert(elements.end(), part->facts.elements->begin(), part->facts.elements->end());
   }
   return elements;

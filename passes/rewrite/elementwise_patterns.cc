@@ -59,7 +59,7 @@ bool MergeNots(Rewriter& r, Op& op) {
   return inner && r.Forward(op.out(), inner->in(0));
 }
 
-bool IsFilledWith(const Var* var, double value) {
+bool IsFilledWith(const Variable* var, double value) {
   const Tensor& tensor = var->constant;
   if (!IsNumber(tensor.dtype()) || tensor.size() == 0) return false;
   for (int64_t i = 0; i < tensor.size(); ++i) {
@@ -69,7 +69,7 @@ bool IsFilledWith(const Var* var, double value) {
   return true;
 }
 
-bool LeavesShapeOf(const Var* kept, const Var* other) {
+bool LeavesShapeOf(const Variable* kept, const Variable* other) {
   return other->rank() == 0 || (kept->rank() >= 0 && BroadcastsInto(other, kept->shape()));
 }
 
@@ -88,7 +88,7 @@ bool RemoveNeutralOperand(Rewriter& r, Op& op) {
 bool RemoveConstantWhere(Rewriter& r, Op& op) {
   const bool always = IsFilledWith(op.in(0), 1);
   if (!always && !IsFilledWith(op.in(0), 0)) return false;
-  Var* chosen = op.in(always ? 1 : 2);
+  Variable* chosen = op.in(always ? 1 : 2);
   return HaveSameShape(chosen, op.out()) && r.Forward(op.out(), chosen);
 }
 

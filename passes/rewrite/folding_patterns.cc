@@ -29,7 +29,7 @@ double StoredBytes(DType dtype, int64_t elements) {
 // How many bytes the results may take: those of the inputs that go with the node, and a little.
 double Allowance(const Op& op) {
   double bytes = kMaxGrowthBytes;
-  for (const Var* input : op.inputs) {
+  for (const Variable* input : op.inputs) {
     if (input != nullptr && input->users.size() == 1) {
       bytes += StoredBytes(input->dtype(), input->constant.size());
     }
@@ -43,7 +43,7 @@ Results RunLowered(const OpDefinition& definition, Op& op) {
   Builder builder(env);
   std::vector<Value> inputs;
   int64_t largest_step = kMaxStepElements;
-  for (const Var* input : op.inputs) {
+  for (const Variable* input : op.inputs) {
     inputs.push_back(input != nullptr ? builder.Constant(input->constant) : Value());
     if (input != nullptr) largest_step = std::max(largest_step, input->constant.size());
   }
@@ -71,11 +71,11 @@ Results RunLowered(const OpDefinition& definition, Op& op) {
   return results.ok() ? Results(*std::move(results)) : std::nullopt;
 }
 
-// Runs a host kernel that has no bodies.
-class ConstantHost : public HostContext {
+// Runs an eager kernel that has no bodies.
+class ConstantContext : public EagerContext {
  public:
-  ConstantHost(const Node& node, std::vector<Datum> inputs)
-      : HostContext(node), inputs_(std::move(inputs)), outputs_(node.outputs.size()) {}
+  ConstantContext(const Node& node, std::vector<Datum> inputs)
+      : EagerContext(node), inputs_(std::move(inputs)), outputs_(node.outputs.size()) {}
 
   const Datum& input(int i) const override { return i < num_inputs() ? inputs_[i] : omitted_; }
   void SetOutput(int i, Datum value) override {
@@ -97,7 +97,7 @@ class ConstantHost : public HostContext {
   std::vector<Datum> outputs_;
 };
 
-Results RunOnHost(const OpDefinition& definition, Op& op) {
+Results RunEagerly(const OpDefinition& definition, Op& op) {
   // A kernel's work is known only afterwards, so it is tried once, and only on small inputs.
   op.failed_to_fold = true;
   std::vector<Datum> inputs(op.inputs.size());
@@ -107,13 +107,13 @@ Results RunOnHost(const OpDefinition& definition, Op& op) {
     if (!aligned.ok() || aligned->bytes() > kMaxGrowthBytes) return std::nullopt;
     inputs[i] = *std::move(aligned);
   }
-  ConstantHost host(op.node, std::move(inputs));
-  if (!definition.host(host).ok()) return std::nullopt;
+  ConstantContext context(op.node, std::move(inputs));
+  if (!definition.eager(context).ok()) return std::nullopt;
   std::vector<Tensor> results;
   double bytes = 0;
   for (size_t i = 0; i < op.outputs.size(); ++i) {
     if (op.outputs[i] == nullptr) continue;
-    const Tensor* tensor = std::get_if<Tensor>(&host.output(i));
+    const Tensor* tensor = std::get_if<Tensor>(&context.output(i));
     // An optional is held as its content, but has another type.
     if (tensor == nullptr || op.Is("Optional")) return std::nullopt;
     results.push_back(*tensor);
@@ -131,15 +131,15 @@ Results Run(const OpTable& table, Op& op) {
   // still here names an output. The text of a number differs from runtime to runtime.
   if (op.IsAnyOf({"DequantizeLinear", "Identity"})) return std::nullopt;
   std::vector<ValueType> types;
-  for (const Var* input : op.inputs) {
+  for (const Variable* input : op.inputs) {
     if (input != nullptr && !input->is_constant()) return std::nullopt;
     types.push_back(input != nullptr ? ValueTypeOf(input->constant) : ValueType());
   }
   if (op.IsAnyOf({"Cast", "CastLike"}) && op.out()->dtype() == DType::kString) return std::nullopt;
   const bool is_lowered =
-      definition->lower && !(definition->needs_host && definition->needs_host(op.node, types));
+      definition->lower && !(definition->needs_eager && definition->needs_eager(op.node, types));
   if (is_lowered) return RunLowered(*definition, op);
-  return definition->host ? RunOnHost(*definition, op) : std::nullopt;
+  return definition->eager ? RunEagerly(*definition, op) : std::nullopt;
 }
 
 Results FixedShape(const Op& op) {
@@ -154,7 +154,7 @@ bool Fold(Rewriter& r, Op& op) {
   if (!results) results = Run(r.table(), op);
   if (!results) return false;
   auto result = results->begin();
-  for (Var* output : op.outputs) {
+  for (Variable* output : op.outputs) {
     if (output != nullptr) EditableGraph::ReplaceUses(output, r.Constant(output->name, *result++));
   }
   r.graph().EraseIfUnused(op);

@@ -34,7 +34,7 @@ bool TransposeIntoGemm(Rewriter& r, Op& op) {
   }
   NewOp gemm{"Gemm", op.inputs, op.node.attributes};
   for (int i = 0; const char* flag : {"transA", "transB"}) {
-    Var*& input = gemm.inputs[i++];
+    Variable*& input = gemm.inputs[i++];
     const Op* transpose = r.Producer(input, "Transpose");
     if (transpose == nullptr || PermutationOf(*transpose) != Ints{1, 0}) continue;
     input = transpose->in(0);

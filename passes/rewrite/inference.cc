@@ -79,13 +79,13 @@ class LocalSymbols {
   Shape globals_;
 };
 
-ValueType TypeOf(const Var* var) {
+ValueType TypeOf(const Variable* var) {
   if (var == nullptr) return {};
   if (var->dtype() == DType::kUnknown) return var->declared;
   return {.kind = ValueType::Kind::kTensor, .dtype = var->dtype()};
 }
 
-std::vector<ValueType> TypesOf(const std::vector<Var*>& vars) {
+std::vector<ValueType> TypesOf(const std::vector<Variable*>& vars) {
   std::vector<ValueType> types(vars.size());
   std::ranges::transform(vars, types.begin(), TypeOf);
   return types;
@@ -93,7 +93,7 @@ std::vector<ValueType> TypesOf(const std::vector<Var*>& vars) {
 
 }  // namespace
 
-void Inference::InferConstant(Var& constant) {
+void Inference::InferConstant(Variable& constant) {
   const Tensor& tensor = constant.constant;
   constant.facts = {tensor.dtype(), ToShape(tensor.shape())};
   if (!CountFollowed(constant.facts)) return;
@@ -111,7 +111,7 @@ Facts Inference::FromDeclaration(const ValueType& type) {
 
 void Inference::InferAll(Block& main) {
   std::map<std::string, Dim> named;
-  for (Var* input : main.inputs) {
+  for (Variable* input : main.inputs) {
     input->facts = FromDeclaration(input->declared);
     if (!IsPlainTensor(input->declared) || !input->declared.shape) continue;
     Shape& shape = input->facts.shape.emplace();
@@ -130,23 +130,23 @@ void Inference::InferAll(Block& main) {
 
 void Inference::InferBody(Block& block) {
   for (Op* op : block.ops) Infer(*op);
-  for (Var* output : block.yield.inputs) {
+  for (Variable* output : block.yield.inputs) {
     if (output->is_constant()) InferConstant(*output);
   }
 }
 
 void Inference::Infer(Op& op) {
-  for (Var* input : op.inputs) {
+  for (Variable* input : op.inputs) {
     if (input != nullptr && input->is_constant() && !input->facts.shape) InferConstant(*input);
   }
   for (Block* body : op.bodies) {
-    for (Var* input : body->inputs) input->facts = FromDeclaration(input->declared);
+    for (Variable* input : body->inputs) input->facts = FromDeclaration(input->declared);
     InferBody(*body);
   }
   const bool is_unknown = table_.Find(op.node) == nullptr;
   const std::vector<ValueType> types = TypesFromSchema(op.node, TypesOf(op.inputs));
   for (size_t i = 0; i < types.size(); ++i) {
-    Var* output = op.outputs[i];
+    Variable* output = op.outputs[i];
     if (output == nullptr) continue;
     output->facts = FromDeclaration(output->declared);
     if (!is_unknown) output->facts.shape.reset();
@@ -164,7 +164,7 @@ void Inference::Infer(Op& op) {
     op.out()->facts.shape = std::move(shape);
   }
 
-  for (Var* output : op.outputs) {
+  for (Variable* output : op.outputs) {
     const std::optional<int64_t> count = output ? CountFollowed(output->facts) : std::nullopt;
     if (!count) continue;
     std::optional<Shape>& elements = output->facts.elements = ElementsByRule(op, symbols_);
@@ -177,7 +177,7 @@ void Inference::InferByLowering(Op& op) {
   const OpDefinition* definition = table_.Find(op.node);
   if (definition == nullptr || !definition->lower || !op.bodies.empty() ||
       !op.node.domain.empty() ||
-      (definition->needs_host && definition->needs_host(op.node, TypesOf(op.inputs)))) {
+      (definition->needs_eager && definition->needs_eager(op.node, TypesOf(op.inputs)))) {
     return;
   }
   ShapeEnv env;
@@ -185,7 +185,7 @@ void Inference::InferByLowering(Op& op) {
   LocalSymbols locals(symbols_, env);
   std::vector<Value> inputs(op.inputs.size());
   for (int i = 0; i < std::ssize(inputs); ++i) {
-    const Var* input = op.inputs[i];
+    const Variable* input = op.inputs[i];
     if (input == nullptr) continue;
     if (input->rank() < 0 || input->dtype() == DType::kUnknown) return;
     const Shape shape = locals.ToLocal(input->shape());
@@ -219,8 +219,8 @@ void Inference::InferByLowering(Op& op) {
 // An If's output has what its two branches have in common.
 void Inference::InferFromBodies(Op& op) {
   for (size_t i = 0; i < op.outputs.size() && op.bodies.size() == 2; ++i) {
-    const Var* a = op.bodies[0]->yield.in(i);
-    const Var* b = op.bodies[1]->yield.in(i);
+    const Variable* a = op.bodies[0]->yield.in(i);
+    const Variable* b = op.bodies[1]->yield.in(i);
     if (op.outputs[i] == nullptr || a == nullptr || b == nullptr) continue;
     Facts& facts = op.outputs[i]->facts;
     if (a->dtype() != DType::kUnknown && a->dtype() == b->dtype()) facts.dtype = a->dtype();

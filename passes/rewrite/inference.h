@@ -26,7 +26,7 @@ class Inference {
   void InferAll(Block& main);
   // Sets the facts of the op's outputs, and of all within its bodies.
   void Infer(Op& op);
-  static void InferConstant(Var& constant);
+  static void InferConstant(Variable& constant);
 
   Symbols& symbols() { return symbols_; }
 

@@ -31,7 +31,7 @@ bool MergeTransposes(Rewriter& r, Op& op) {
 }
 
 // The axes of extent 1 that `longer` has beyond `shorter`, if it differs in nothing else.
-std::optional<Ints> ExtraAxes(const Var* longer, const Var* shorter) {
+std::optional<Ints> ExtraAxes(const Variable* longer, const Variable* shorter) {
   if (shorter->rank() < 0 || longer->rank() <= shorter->rank()) return std::nullopt;
   Ints axes;
   int matched = 0;
@@ -50,11 +50,11 @@ std::optional<Ints> ExtraAxes(const Var* longer, const Var* shorter) {
 // The attributes with which `reshape` can take `source` for its input, whose extents a 0 in the
 // target would otherwise copy.
 std::optional<Attributes> RetargetedAttributes(const Rewriter& r, const Op& reshape,
-                                               const Var* source) {
+                                               const Variable* source) {
   if (reshape.Int("allowzero", 0) != 0) return reshape.node.attributes;
   const std::optional<Shape> target = DimsOperand(reshape, 1, "shape");
   if (!target) return std::nullopt;
-  const Var* input = reshape.in(0);
+  const Variable* input = reshape.in(0);
   bool copies_the_same = true;
   for (int i = 0; i < std::ssize(*target); ++i) {
     const Dim& dim = (*target)[i];
@@ -72,7 +72,7 @@ std::optional<Attributes> RetargetedAttributes(const Rewriter& r, const Op& resh
 bool MergeReshapes(Rewriter& r, Op& op) {
   const Op* inner = r.Producer(op.in(0));
   if (inner == nullptr || !OnlyReshapes(*inner)) return false;
-  Var* source = inner->in(0);
+  Variable* source = inner->in(0);
   if (HaveSameShape(source, op.out())) return r.Forward(op.out(), source);
   if (const std::optional<Ints> axes = ExtraAxes(op.out(), source)) {
     return r.Replace(op,
@@ -91,7 +91,7 @@ bool MergeReshapes(Rewriter& r, Op& op) {
 }
 
 // Whether `op` gives the same elements if its input, in the shape of `source`, keeps that shape.
-bool IgnoresShape(const Op& op, const Var* source) {
+bool IgnoresShape(const Op& op, const Variable* source) {
   if (!op.IsAnyOf({"Softmax", "LogSoftmax", "Hardmax"})) {
     return op.IsAnyOf({"Abs", "Cast", "Elu", "Erf", "Exp", "Gelu", "HardSigmoid", "HardSwish",
                        "LeakyRelu", "Log", "Mish", "Neg", "Reciprocal", "Relu", "Selu", "Sigmoid",
@@ -134,11 +134,12 @@ bool SkipExpandBeforeBroadcast(Rewriter& r, Op& op) {
   for (size_t i = 0; i < op.inputs.size(); ++i) {
     const Op* expand = r.Producer(op.in(i), "Expand");
     if (expand == nullptr || expand->in(0)->rank() < 0) continue;
-    std::vector<Var*> inputs = op.inputs;
+    std::vector<Variable*> inputs = op.inputs;
     inputs[i] = expand->in(0);
-    if (std::ranges::any_of(inputs, [](const Var* input) { return input->rank() < 0; })) continue;
+    if (std::ranges::any_of(inputs, [](const Variable* input) { return input->rank() < 0; }))
+      continue;
     Shape shape;
-    for (const Var* input : inputs)
+    for (const Variable* input : inputs)
       shape = r.inference().symbols().Broadcast(shape, input->shape());
     if (shape == op.out()->shape()) return r.Replace(op, {op.node.op, inputs, op.node.attributes});
   }

@@ -14,13 +14,13 @@ constexpr int64_t kMaxOnes = 1 << 18;
 
 // x / sqrt(mean(x^2) + epsilon), over the axes from `axis` on.
 struct RootMeanSquare {
-  Var* x;
+  Variable* x;
   int64_t axis;  // Negative.
   float epsilon;
 };
 
 // What `var` is the square root of; with `inverse`, the reciprocal square root.
-Var* Radicand(const Rewriter& r, const Var* var, bool inverse) {
+Variable* Radicand(const Rewriter& r, const Variable* var, bool inverse) {
   if (const Op* power = r.PrivateProducer(var, "Pow")) {
     return ScalarOperand(*power, 1) == (inverse ? -0.5 : 0.5) ? power->in(0) : nullptr;
   }
@@ -36,7 +36,7 @@ Var* Radicand(const Rewriter& r, const Var* var, bool inverse) {
   return inverts ? Radicand(r, quotient->in(1), false) : nullptr;
 }
 
-bool IsSquareOf(const Rewriter& r, const Var* square, const Var* x) {
+bool IsSquareOf(const Rewriter& r, const Variable* square, const Variable* x) {
   if (const Op* power = r.PrivateProducer(square, "Pow")) {
     return power->in(0) == x && ScalarOperand(*power, 1) == 2.0;
   }
@@ -53,7 +53,7 @@ std::optional<int64_t> TrailingAxis(const std::optional<Reduction>& mean) {
 std::optional<RootMeanSquare> MatchRootMeanSquare(const Rewriter& r, const Op& op) {
   if (!IsFusibleFloat(op.out()->dtype())) return std::nullopt;
   for (const auto& [x, deviation] : BothOrders(op)) {
-    const Var* variance = Radicand(r, deviation, /*inverse=*/op.Is("Mul"));
+    const Variable* variance = Radicand(r, deviation, /*inverse=*/op.Is("Mul"));
     double epsilon = 0;
     if (const auto sum = SplitOffScalar(r, variance, "Add")) std::tie(epsilon, variance) = *sum;
     const std::optional<Reduction> mean = ReductionOf(r.PrivateProducer(variance, "ReduceMean"));
@@ -68,9 +68,10 @@ std::optional<RootMeanSquare> MatchRootMeanSquare(const Rewriter& r, const Op& o
 
 // The other operand of `user`, as a scale or bias of the shape `normalized`, if it has that shape
 // but for leading ones that `value` also has.
-Var* WeightOperand(Rewriter& r, const Op* user, const Var* value, const Shape& normalized) {
+Variable* WeightOperand(Rewriter& r, const Op* user, const Variable* value,
+                        const Shape& normalized) {
   if (user == nullptr) return nullptr;
-  Var* weight = user->in(user->in(0) == value ? 1 : 0);
+  Variable* weight = user->in(user->in(0) == value ? 1 : 0);
   if (weight->facts.shape == normalized) return weight;
   if (!weight->is_constant() || weight->rank() > value->rank() || !IsStatic(normalized)) {
     return nullptr;
@@ -85,13 +86,13 @@ Var* WeightOperand(Rewriter& r, const Op* user, const Var* value, const Shape& n
 }
 
 // Replaces `op`, with the scale and the bias that follow it.
-bool Fuse(Rewriter& r, Op& op, const std::string& type, Var* x, const RootMeanSquare& match) {
+bool Fuse(Rewriter& r, Op& op, const std::string& type, Variable* x, const RootMeanSquare& match) {
   if (x->rank() < -match.axis) return false;
   const Shape normalized(x->shape().end() + match.axis, x->shape().end());
   NewOp fused{type, {x}, {{"axis", match.axis}, {"epsilon", match.epsilon}}};
   Op* last = &op;
   Op* product = r.OnlyUser(op.out(), "Mul");
-  if (Var* scale = WeightOperand(r, product, op.out(), normalized)) {
+  if (Variable* scale = WeightOperand(r, product, op.out(), normalized)) {
     fused.inputs.push_back(scale);
     last = product;
   } else {
@@ -104,7 +105,7 @@ bool Fuse(Rewriter& r, Op& op, const std::string& type, Var* x, const RootMeanSq
     fused.inputs.push_back(r.Constant(op.node.name + "/scale", *ones));
   }
   Op* sum = type == "LayerNormalization" ? r.OnlyUser(last->out(), "Add") : nullptr;
-  if (Var* bias = WeightOperand(r, sum, last->out(), normalized)) {
+  if (Variable* bias = WeightOperand(r, sum, last->out(), normalized)) {
     fused.inputs.push_back(bias);
     last = sum;
   }

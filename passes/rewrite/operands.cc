@@ -28,11 +28,11 @@ std::optional<Piece> PieceOfSlice(const Op& slice) {
   return Piece{slice.in(0), axis, begin, begin + taken->second.constant()};
 }
 
-std::optional<Piece> PieceOfSplit(const Op& split, const Var* var) {
+std::optional<Piece> PieceOfSplit(const Op& split, const Variable* var) {
   const std::optional<int64_t> axis = AxisIn(split.Int("axis", 0), split.in(0)->rank());
   if (!axis || !split.in(0)->dim(*axis).is_constant()) return std::nullopt;
   int64_t begin = 0;
-  for (const Var* output : split.outputs) {
+  for (const Variable* output : split.outputs) {
     if (!output || output->rank() <= *axis || !output->dim(*axis).is_constant()) break;
     const int64_t end = begin + output->dim(*axis).constant();
     if (output == var) return Piece{split.in(0), *axis, begin, end};
@@ -91,7 +91,7 @@ std::optional<Ints> PermutationOf(const Op& transpose) {
   return permutation;
 }
 
-std::optional<double> ScalarOf(const Var* var) {
+std::optional<double> ScalarOf(const Variable* var) {
   if (var == nullptr || var->constant.size() != 1) return std::nullopt;
   const DType dtype = var->constant.dtype();
   if (!IsFloat(dtype) && !IsInteger(dtype) && dtype != DType::kBool) return std::nullopt;
@@ -104,18 +104,18 @@ std::optional<double> ScalarOperand(const Op& op, size_t input) {
   return fits ? value : std::nullopt;
 }
 
-bool HaveSameShape(const Var* a, const Var* b) {
+bool HaveSameShape(const Variable* a, const Variable* b) {
   return a->facts.shape && a->facts.shape == b->facts.shape;
 }
 
-bool BroadcastsInto(const Var* var, const Shape& shape) {
+bool BroadcastsInto(const Variable* var, const Shape& shape) {
   if (var->rank() < 0 || var->rank() > std::ssize(shape)) return false;
   return std::equal(var->shape().rbegin(), var->shape().rend(), shape.rbegin(),
                     [](const Dim& from, const Dim& to) { return from == 1 || from == to; });
 }
 
-std::optional<Ints> ConstantTarget(const Var* source, const Op& op) {
-  const Var* result = op.out();
+std::optional<Ints> ConstantTarget(const Variable* source, const Op& op) {
+  const Variable* result = op.out();
   if (result->rank() < 0) return std::nullopt;
   Ints target;
   std::optional<int> inferred;
@@ -169,7 +169,7 @@ std::optional<std::pair<Dim, Dim>> Resolve(const Range& range, const Dim& extent
   return std::pair(*start, CeilDiv(Max(*end - *start, 0), range.step));
 }
 
-std::optional<Piece> PieceOf(const Var* var) {
+std::optional<Piece> PieceOf(const Variable* var) {
   const Op* op = var->producer;
   if (op != nullptr && op->Is("Slice")) return PieceOfSlice(*op);
   return op != nullptr && op->Is("Split") ? PieceOfSplit(*op, var) : std::nullopt;

@@ -32,22 +32,22 @@ std::optional<Ints> AxesIn(std::optional<Ints> axes, int rank);
 std::optional<Ints> PermutationOf(const Op& transpose);
 
 // The value of a constant with one element.
-std::optional<double> ScalarOf(const Var* var);
+std::optional<double> ScalarOf(const Variable* var);
 // The same for an input of a binary op, if it does not add axes to the other input.
 std::optional<double> ScalarOperand(const Op& op, size_t input);
 
 // The inputs of a binary op, in both orders.
-inline std::array<std::pair<Var*, Var*>, 2> BothOrders(const Op& op) {
+inline std::array<std::pair<Variable*, Variable*>, 2> BothOrders(const Op& op) {
   return {{{op.in(0), op.in(1)}, {op.in(1), op.in(0)}}};
 }
 
-bool HaveSameShape(const Var* a, const Var* b);
+bool HaveSameShape(const Variable* a, const Variable* b);
 // Whether `var` surely broadcasts to `shape` without making it larger.
-bool BroadcastsInto(const Var* var, const Shape& shape);
+bool BroadcastsInto(const Variable* var, const Shape& shape);
 
 // A target for Reshape, without `allowzero`, that gives `source` the shape of the op's result for
 // all extents, 0 included.
-std::optional<Ints> ConstantTarget(const Var* source, const Op& op);
+std::optional<Ints> ConstantTarget(const Variable* source, const Op& op);
 
 // What a Slice takes along one axis, as the node writes it.
 struct Range {
@@ -63,13 +63,13 @@ std::optional<std::pair<Dim, Dim>> Resolve(const Range& range, const Dim& extent
 
 // Positions [begin, end) along one fixed axis of `source`.
 struct Piece {
-  Var* source;
+  Variable* source;
   int64_t axis;
   int64_t begin;
   int64_t end;
 };
 // For an output of Slice or Split.
-std::optional<Piece> PieceOf(const Var* var);
+std::optional<Piece> PieceOf(const Variable* var);
 
 }  // namespace clusterjit::rewrite
 

@@ -10,43 +10,43 @@
 namespace clusterjit::rewrite {
 namespace {
 
-bool HasOneUser(const Var* var) {
+bool HasOneUser(const Variable* var) {
   return !var->users.empty() &&
          std::ranges::all_of(var->users, [&](const Op* user) { return user == var->users[0]; });
 }
 
 }  // namespace
 
-Op* Rewriter::Producer(const Var* var) const {
+Op* Rewriter::Producer(const Variable* var) const {
   Op* op = var != nullptr ? var->producer : nullptr;
   return op != nullptr && op->block == root_->block ? op : nullptr;
 }
 
-Op* Rewriter::Producer(const Var* var, std::string_view type) const {
+Op* Rewriter::Producer(const Variable* var, std::string_view type) const {
   Op* op = Producer(var);
   return op != nullptr && op->Is(type) ? op : nullptr;
 }
 
-Op* Rewriter::PrivateProducer(const Var* var, std::string_view type) const {
+Op* Rewriter::PrivateProducer(const Variable* var, std::string_view type) const {
   Op* op = Producer(var, type);
   return op != nullptr && HasOneUser(var) ? op : nullptr;
 }
 
-Op* Rewriter::OnlyUser(const Var* var, std::string_view type) const {
+Op* Rewriter::OnlyUser(const Variable* var, std::string_view type) const {
   if (var->users.size() != 1) return nullptr;
   Op* user = var->users[0];
   return user->block == root_->block && user->Is(type) ? user : nullptr;
 }
 
-Var* Rewriter::Constant(std::string name, Tensor elements) {
-  Var* constant = graph_.AddVar(std::move(name));
+Variable* Rewriter::Constant(std::string name, Tensor elements) {
+  Variable* constant = graph_.AddVar(std::move(name));
   constant->declared = ValueTypeOf(elements);
   constant->constant = std::move(elements);
   Inference::InferConstant(*constant);
   return constant;
 }
 
-Var* Rewriter::IntsConstant(const Ints& values) {
+Variable* Rewriter::IntsConstant(const Ints& values) {
   return Constant(root_->node.name + "/ints", Tensor::Of<int64_t>({std::ssize(values)}, values));
 }
 
@@ -62,7 +62,7 @@ NewOp Rewriter::WithInts(NewOp op, int input_since, const std::string& attribute
 
 Op& Rewriter::Add(NewOp op, size_t outputs) {
   const std::string name = absl::StrCat(root_->node.name, "/", op.type);
-  std::vector<Var*> vars;
+  std::vector<Variable*> vars;
   for (size_t i = 0; i < outputs; ++i) {
     vars.push_back(graph_.AddVar(absl::StrCat(name, "_output_", i)));
   }
@@ -89,7 +89,7 @@ bool Rewriter::Replace(Op& old, NewOp op) {
   return true;
 }
 
-bool Rewriter::Forward(Var* value, Var* replacement) {
+bool Rewriter::Forward(Variable* value, Variable* replacement) {
   EditableGraph::ReplaceUses(value, replacement);
   if (value->producer != nullptr) graph_.EraseIfUnused(*value->producer);
   return true;

@@ -15,7 +15,7 @@ namespace clusterjit::rewrite {
 // A node of the default domain that is yet to be added.
 struct NewOp {
   std::string type;
-  std::vector<Var*> inputs;
+  std::vector<Variable*> inputs;
   Attributes attributes;
 };
 
@@ -34,25 +34,25 @@ class Rewriter {
   void MoveTo(Op& root) { root_ = &root; }
 
   // The node that makes `var`, if it is in the root's graph. `var` may be null.
-  Op* Producer(const Var* var) const;
-  Op* Producer(const Var* var, std::string_view type) const;
+  Op* Producer(const Variable* var) const;
+  Op* Producer(const Variable* var, std::string_view type) const;
   // The same, if only one node uses `var`: so replacing that node removes this one.
-  Op* PrivateProducer(const Var* var, std::string_view type) const;
+  Op* PrivateProducer(const Variable* var, std::string_view type) const;
   // The one node that uses `var`, if it is in the root's graph.
-  Op* OnlyUser(const Var* var, std::string_view type) const;
+  Op* OnlyUser(const Variable* var, std::string_view type) const;
 
-  Var* Constant(std::string name, Tensor elements);
-  Var* IntsConstant(const Ints& values);
+  Variable* Constant(std::string name, Tensor elements);
+  Variable* IntsConstant(const Ints& values);
   // Gives `op` a list: as its next input from opset `input_since`, and before as an attribute.
   NewOp WithInts(NewOp op, int input_since, const std::string& attribute, const Ints& values);
 
-  Var* Add(NewOp op) { return Add(std::move(op), 1).out(); }
+  Variable* Add(NewOp op) { return Add(std::move(op), 1).out(); }
   Op& Add(NewOp op, size_t outputs);
 
   // These two remove the nodes that are no longer needed. They return true, for a pattern to pass
   // on. The first gives `old`'s name and outputs to a new node in its place.
   bool Replace(Op& old, NewOp op);
-  bool Forward(Var* value, Var* replacement);
+  bool Forward(Variable* value, Variable* replacement);
 
  private:
   EditableGraph& graph_;

@@ -10,13 +10,13 @@ namespace clusterjit::rewrite {
 namespace {
 
 struct Rotation {
-  Var* x;
-  Var* cosine;
-  Var* sine;
+  Variable* x;
+  Variable* cosine;
+  Variable* sine;
 };
 
 // The tensor whose last axis has `first` and `second` for its halves.
-Var* HalvedSource(const Var* first, const Var* second) {
+Variable* HalvedSource(const Variable* first, const Variable* second) {
   const std::optional<Piece> a = PieceOf(first);
   const std::optional<Piece> b = PieceOf(second);
   if (!a || !b || a->source != b->source || a->source->rank() != 4) return nullptr;
@@ -41,7 +41,7 @@ bool RowsRepeat(const Tensor& tensor) {
 }
 
 // Whether both halves of the last axis, which has `size` elements, are always the same.
-bool HasEqualHalves(const Var* var, const Dim& size, int depth = 12) {
+bool HasEqualHalves(const Variable* var, const Dim& size, int depth = 12) {
   if (var->rank() < 1 || var->dim(-1) != size || depth == 0) return false;
   if (var->is_constant()) return RowsRepeat(var->constant);
   const Op* op = var->producer;
@@ -63,7 +63,7 @@ bool HasEqualHalves(const Var* var, const Dim& size, int depth = 12) {
 }
 
 // What `var` is `factor` times.
-Var* Cofactor(const Rewriter& r, const Var* var, const Var* factor) {
+Variable* Cofactor(const Rewriter& r, const Variable* var, const Variable* factor) {
   const Op* product = r.PrivateProducer(var, "Mul");
   if (product == nullptr) return nullptr;
   return product->in(0) == factor   ? product->in(1)
@@ -79,8 +79,8 @@ std::optional<Rotation> MatchWholeTables(const Rewriter& r, const Op& sum) {
     for (const auto& [swapped, sine] : BothOrders(*product)) {
       const Op* concat = PairAlongLastAxis(r.PrivateProducer(swapped, "Concat"));
       const Op* negation = concat ? r.PrivateProducer(concat->in(0), "Neg") : nullptr;
-      Var* x = negation ? HalvedSource(concat->in(1), negation->in(0)) : nullptr;
-      Var* cosine = x ? Cofactor(r, straight, x) : nullptr;
+      Variable* x = negation ? HalvedSource(concat->in(1), negation->in(0)) : nullptr;
+      Variable* cosine = x ? Cofactor(r, straight, x) : nullptr;
       if (cosine && HasEqualHalves(cosine, x->dim(3)) && HasEqualHalves(sine, x->dim(3))) {
         return Rotation{x, cosine, sine};
       }
@@ -99,7 +99,7 @@ std::optional<Rotation> MatchHalfTables(const Rewriter& r, const Op& concat) {
   if (!imaginary || !left || !right) return std::nullopt;
   for (const auto& [first, cosine] : BothOrders(*left)) {
     for (const auto& [second, sine] : BothOrders(*right)) {
-      Var* x = HalvedSource(first, second);
+      Variable* x = HalvedSource(first, second);
       if (x == nullptr || cosine->rank() < 1 || cosine->dim(-1) * 2 != x->dim(3)) continue;
       for (const auto& [a, b] : BothOrders(*imaginary)) {
         if (Cofactor(r, a, first) == sine && Cofactor(r, b, second) == cosine) {
@@ -112,7 +112,7 @@ std::optional<Rotation> MatchHalfTables(const Rewriter& r, const Op& concat) {
 }
 
 // A table as the op takes it, [batch, time, pairs]. `shape` is its own, with ones in front.
-Var* Cache(Rewriter& r, Var* table, Var* x, const Shape& shape, int heads_axis) {
+Variable* Cache(Rewriter& r, Variable* table, Variable* x, const Shape& shape, int heads_axis) {
   if (shape[3] == x->dim(3)) {
     table = r.Add({"Slice",
                    {table, r.IntsConstant({0}), r.IntsConstant({shape[3].constant() / 2}),
@@ -123,8 +123,8 @@ Var* Cache(Rewriter& r, Var* table, Var* x, const Shape& shape, int heads_axis) 
   if (!leading.empty()) table = r.Add({"Unsqueeze", {table, r.IntsConstant(leading)}});
   table = r.Add({"Squeeze", {table, r.IntsConstant({heads_axis})}});
   if (shape[0] == x->dim(0)) return table;
-  Var* batch = r.Add({"Shape", {x}, {{"end", int64_t{1}}}});
-  Var* target = r.Add({"Concat", {batch, r.IntsConstant({1, 1})}, {{"axis", int64_t{0}}}});
+  Variable* batch = r.Add({"Shape", {x}, {{"end", int64_t{1}}}});
+  Variable* target = r.Add({"Concat", {batch, r.IntsConstant({1, 1})}, {{"axis", int64_t{0}}}});
   return r.Add({"Expand", {table, target}});
 }
 
@@ -134,7 +134,7 @@ bool FuseRotaryEmbedding(Rewriter& r, Op& op) {
       op.Is("Add") ? MatchWholeTables(r, op) : MatchHalfTables(r, op);
   if (!match || !HaveSameShape(match->cosine, match->sine) || match->cosine->rank() > 4)
     return false;
-  Var* x = match->x;
+  Variable* x = match->x;
   Shape shape = match->cosine->shape();
   shape.insert(shape.begin(), 4 - shape.size(), 1);
   // The tables have the time axis, and broadcast along the heads.
@@ -145,13 +145,13 @@ bool FuseRotaryEmbedding(Rewriter& r, Op& op) {
       (heads_axis == 2 && (!heads.is_constant() || heads == 0))) {
     return false;
   }
-  Var* cosine = Cache(r, match->cosine, x, shape, heads_axis);
-  Var* sine = Cache(r, match->sine, x, shape, heads_axis);
+  Variable* cosine = Cache(r, match->cosine, x, shape, heads_axis);
+  Variable* sine = Cache(r, match->sine, x, shape, heads_axis);
   if (heads_axis == 1) return r.Replace(op, {"RotaryEmbedding", {x, cosine, sine}});
 
   const int64_t size = x->dim(3).constant();
-  Var* joined = r.Add({"Reshape", {x, r.IntsConstant({0, 0, heads.constant() * size})}});
-  Var* rotated =
+  Variable* joined = r.Add({"Reshape", {x, r.IntsConstant({0, 0, heads.constant() * size})}});
+  Variable* rotated =
       r.Add({"RotaryEmbedding", {joined, cosine, sine}, {{"num_heads", heads.constant()}}});
   return r.Replace(op, {"Reshape", {rotated, r.IntsConstant({0, 0, heads.constant(), size})}});
 }

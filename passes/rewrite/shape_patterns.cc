@@ -30,7 +30,7 @@ bool FoldShape(Rewriter& r, Op& op) {
   const Facts* facts = FollowedOutput(op);
   if (facts == nullptr || facts->elements->empty() || !IsStatic(*facts->elements)) return false;
   // Arithmetic on constants alone is not about shapes.
-  const auto is_variable = [](const Var* input) { return input && !input->is_constant(); };
+  const auto is_variable = [](const Variable* input) { return input && !input->is_constant(); };
   return std::ranges::any_of(op.inputs, is_variable) &&
          r.Forward(op.out(), r.Constant(op.out()->name, TensorOf(*facts)));
 }
@@ -63,9 +63,9 @@ int64_t ReuseShapes(Rewriter& r) {
 }
 
 // The tensors whose Shape the op's result is computed from, a few steps up.
-void FindMeasured(const Rewriter& r, const Op& op, int depth, std::vector<Var*>& measured) {
+void FindMeasured(const Rewriter& r, const Op& op, int depth, std::vector<Variable*>& measured) {
   if (op.Is("Shape")) return measured.push_back(op.in(0));
-  for (const Var* input : op.inputs) {
+  for (const Variable* input : op.inputs) {
     const Op* producer = r.Producer(input);
     if (producer != nullptr && input->facts.elements && depth > 0 && measured.size() < 8) {
       FindMeasured(r, *producer, depth - 1, measured);
@@ -80,9 +80,9 @@ bool ReadShapeDirectly(Rewriter& r, Op& op) {
     return false;
   }
   // The model's inputs come first: their shapes keep no intermediate result alive.
-  std::vector<Var*> sources = r.graph().main().inputs;
+  std::vector<Variable*> sources = r.graph().main().inputs;
   if (!op.Is("Shape")) FindMeasured(r, op, /*depth=*/4, sources);
-  for (Var* source : sources) {
+  for (Variable* source : sources) {
     if (source->rank() < 0) continue;
     const auto run = std::ranges::search(source->shape(), *facts->elements);
     if (run.empty()) continue;

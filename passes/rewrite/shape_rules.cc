@@ -23,7 +23,7 @@ Result ShapeOperand(const Op& op, size_t input, Symbols& symbols) {
 
 Result BroadcastShape(const Op& op, Symbols& symbols) {
   Shape shape;
-  for (const Var* input : op.inputs) {
+  for (const Variable* input : op.inputs) {
     if (input->rank() < 0) return std::nullopt;
     shape = symbols.Broadcast(shape, input->shape());
   }
@@ -31,10 +31,10 @@ Result BroadcastShape(const Op& op, Symbols& symbols) {
 }
 
 Result MatMulShape(const Op& op, Symbols& symbols) {
-  const Var* a = op.in(0);
-  const Var* b = op.in(1);
+  const Variable* a = op.in(0);
+  const Variable* b = op.in(1);
   if (a->rank() < 1 || b->rank() < 1) return std::nullopt;
-  const auto batch = [](const Var* x) {
+  const auto batch = [](const Variable* x) {
     return Shape(x->shape().begin(), x->shape().end() - std::min(x->rank(), 2));
   };
   Shape shape = symbols.Broadcast(batch(a), batch(b));
@@ -46,7 +46,7 @@ Result MatMulShape(const Op& op, Symbols& symbols) {
 // A computed extent is taken as it is, though without `allowzero` one that turns out to be 0
 // copies the input's. Where those differ, the model's author did not mean that either.
 Result ReshapeShape(const Op& op, Symbols& symbols) {
-  const Var* x = op.in(0);
+  const Variable* x = op.in(0);
   Result shape = DimsOperand(op, 1, "shape");
   if (!shape) return std::nullopt;
   std::optional<int> inferred;
@@ -70,7 +70,7 @@ Result ReshapeShape(const Op& op, Symbols& symbols) {
 }
 
 Result SqueezeShape(const Op& op) {
-  const Var* x = op.in(0);
+  const Variable* x = op.in(0);
   const std::optional<Ints> axes = AxesIn(IntsOperand(op, 1, "axes"), x->rank());
   if (!axes) return std::nullopt;
   // Runtimes disagree on what an empty list of axes means.
@@ -84,7 +84,7 @@ Result SqueezeShape(const Op& op) {
 }
 
 Result SliceShape(const Op& op, Symbols& symbols) {
-  const Var* x = op.in(0);
+  const Variable* x = op.in(0);
   if (x->rank() < 0) return std::nullopt;
   const std::optional<std::vector<Range>> ranges = RangesOf(op);
   if (!ranges) return symbols.NewShape(x->rank());
@@ -102,7 +102,7 @@ Result ConcatShape(const Op& op) {
   if (!axis) return std::nullopt;
   Shape shape = op.in(0)->shape();
   shape[*axis] = 0;
-  for (const Var* part : op.inputs) {
+  for (const Variable* part : op.inputs) {
     if (part->rank() != rank) return std::nullopt;
     for (int i = 0; i < rank; ++i) {
       if (i == *axis) {
@@ -117,7 +117,7 @@ Result ConcatShape(const Op& op) {
 
 Result RangeShape(const Op& op, Symbols& symbols) {
   Shape bounds;
-  for (const Var* input : op.inputs) {
+  for (const Variable* input : op.inputs) {
     const Result& elements = input->facts.elements;
     if (!elements || elements->size() != 1) return symbols.NewShape(1);
     bounds.push_back(elements->front());

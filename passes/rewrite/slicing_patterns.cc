@@ -16,7 +16,7 @@ bool RemoveSlice(Rewriter& r, Op& op) {
          HaveSameShape(op.in(0), op.out()) && r.Forward(op.out(), op.in(0));
 }
 
-NewOp NewSlice(Rewriter& r, Var* source, const std::vector<Range>& ranges) {
+NewOp NewSlice(Rewriter& r, Variable* source, const std::vector<Range>& ranges) {
   Ints starts, ends, axes, steps;
   for (const Range& range : ranges) {
     starts.push_back(range.start.constant());
@@ -76,9 +76,9 @@ bool MergeSlices(Rewriter& r, Op& op) {
 }
 
 // Makes `parts`, which are the consecutive pieces of `source`, the outputs of one new Split.
-bool SplitInto(Rewriter& r, Var* source, int64_t axis, const std::vector<Var*>& parts) {
+bool SplitInto(Rewriter& r, Variable* source, int64_t axis, const std::vector<Variable*>& parts) {
   Ints sizes;
-  for (const Var* part : parts) {
+  for (const Variable* part : parts) {
     const std::optional<Piece> piece = PieceOf(part);
     if (!piece || piece->begin == piece->end) return false;
     sizes.push_back(piece->end - piece->begin);
@@ -90,14 +90,14 @@ bool SplitInto(Rewriter& r, Var* source, int64_t axis, const std::vector<Var*>& 
     split.out(i)->name = parts[i]->name;
     EditableGraph::ReplaceUses(parts[i], split.out(i));
   }
-  for (const Var* part : parts) r.graph().EraseIfUnused(*part->producer);
+  for (const Variable* part : parts) r.graph().EraseIfUnused(*part->producer);
   return true;
 }
 
 // Whether `parts` are all of `source` along `axis`, in order.
-bool Cover(const std::vector<Var*>& parts, const Var* source, int64_t axis) {
+bool Cover(const std::vector<Variable*>& parts, const Variable* source, int64_t axis) {
   int64_t next = 0;
-  for (const Var* part : parts) {
+  for (const Variable* part : parts) {
     const std::optional<Piece> piece = PieceOf(part);
     if (!piece || piece->source != source || piece->axis != axis || piece->begin != next) {
       return false;
@@ -111,7 +111,7 @@ bool Cover(const std::vector<Var*>& parts, const Var* source, int64_t axis) {
 bool SlicesToSplit(Rewriter& r, Op& op) {
   const std::optional<Piece> piece = PieceOf(op.out());
   if (!piece || piece->begin != 0) return false;
-  std::vector<Var*> parts;
+  std::vector<Variable*> parts;
   for (const Op* user : piece->source->users) {
     if (user->block != op.block || !user->Is("Slice")) continue;
     const std::optional<Piece> other = PieceOf(user->out());
@@ -119,7 +119,7 @@ bool SlicesToSplit(Rewriter& r, Op& op) {
       parts.push_back(user->out());
     }
   }
-  std::ranges::sort(parts, {}, [](const Var* part) { return PieceOf(part)->begin; });
+  std::ranges::sort(parts, {}, [](const Variable* part) { return PieceOf(part)->begin; });
   if (parts.size() < 2 || !Cover(parts, piece->source, piece->axis)) return false;
   // The Split goes before the earliest of them.
   const Op* producer = r.Producer(piece->source);
@@ -136,9 +136,9 @@ bool RemoveSplit(Rewriter& r, Op& op) {
 bool MergeSplits(Rewriter& r, Op& op) {
   const std::optional<int64_t> axis = AxisIn(op.Int("axis", 0), op.in(0)->rank());
   if (!axis || std::ranges::count(op.outputs, nullptr) > 0) return false;
-  std::vector<Var*> parts;
+  std::vector<Variable*> parts;
   bool has_inner = false;
-  for (Var* output : op.outputs) {
+  for (Variable* output : op.outputs) {
     const Op* inner = r.OnlyUser(output, "Split");
     if (inner != nullptr && std::ranges::count(inner->outputs, nullptr) == 0 &&
         output->rank() > *axis && Cover(inner->outputs, output, *axis)) {
@@ -156,9 +156,10 @@ std::optional<int64_t> ConcatAxis(const Op& op) {
 }
 
 bool RemoveEmptyParts(Rewriter& r, Op& op) {
-  std::vector<Var*> parts = op.inputs;
+  std::vector<Variable*> parts = op.inputs;
   if (const std::optional<int64_t> axis = ConcatAxis(op)) {
-    std::erase_if(parts, [&](const Var* x) { return x->rank() > *axis && x->dim(*axis) == 0; });
+    std::erase_if(parts,
+                  [&](const Variable* x) { return x->rank() > *axis && x->dim(*axis) == 0; });
   }
   if (parts.size() == 1) return r.Forward(op.out(), parts[0]);
   return !parts.empty() && parts != op.inputs &&
@@ -166,8 +167,8 @@ bool RemoveEmptyParts(Rewriter& r, Op& op) {
 }
 
 bool MergeConcats(Rewriter& r, Op& op) {
-  std::vector<Var*> parts;
-  for (Var* input : op.inputs) {
+  std::vector<Variable*> parts;
+  for (Variable* input : op.inputs) {
     const Op* inner = input->users.size() == 1 ? r.Producer(input, "Concat") : nullptr;
     if (inner != nullptr && (inner->Int("axis", 1) == op.Int("axis", 1) ||
                              (ConcatAxis(op) && ConcatAxis(op) == ConcatAxis(*inner)))) {
@@ -193,10 +194,10 @@ bool RemoveConcatOfPieces(Rewriter& r, Op& op) {
 }
 
 // The input of a Concat that `piece` is.
-Var* PartAt(const Op& concat, const Piece& piece) {
+Variable* PartAt(const Op& concat, const Piece& piece) {
   if (ConcatAxis(concat) != piece.axis) return nullptr;
   Dim begin = 0;
-  for (Var* part : concat.inputs) {
+  for (Variable* part : concat.inputs) {
     if (part->rank() <= piece.axis) break;
     if (begin == piece.begin && part->dim(piece.axis) == piece.end - piece.begin) return part;
     begin += part->dim(piece.axis);
@@ -208,10 +209,11 @@ bool RemovePiecesOfConcat(Rewriter& r, Op& op) {
   const Op* concat = r.Producer(op.in(0), "Concat");
   if (concat == nullptr) return false;
   bool applied = false;
-  for (Var* output : op.outputs) {
+  for (Variable* output : op.outputs) {
     if (output == nullptr || output->users.empty()) continue;
     const std::optional<Piece> piece = PieceOf(output);
-    if (Var* part = piece ? PartAt(*concat, *piece) : nullptr) applied = r.Forward(output, part);
+    if (Variable* part = piece ? PartAt(*concat, *piece) : nullptr)
+      applied = r.Forward(output, part);
   }
   return applied;
 }

@@ -35,8 +35,8 @@ absl::StatusOr<CacheFolder> FolderOf(const Options& options) {
   return absl::ErrnoToStatus(error, absl::StrCat("cannot list '", folder.path(), "'"));
 }
 
-bool HostLoads(const std::string& target) {
-  std::vector<Target> targets = HostLevels();
+bool CpuLoads(const std::string& target) {
+  std::vector<Target> targets = CpuLevels();
   if (const absl::StatusOr<Target> native = ResolveTarget("native"); native.ok()) {
     targets.push_back(*native);
   }
@@ -55,7 +55,7 @@ Verdict JudgeEntry(const CacheEntry& entry, const EntryName& name) {
     return {State::kOtherBuild,
             absl::StrCat("compiler ", entry.key.compiler, " built it, not ", CompilerIdentity())};
   }
-  if (!HostLoads(entry.key.target)) return {State::kOtherCpu, "it is for another CPU"};
+  if (!CpuLoads(entry.key.target)) return {State::kOtherCpu, "it is for another CPU"};
   return {};
 }
 

@@ -31,7 +31,7 @@ Executable::Executable(std::unique_ptr<ExecutableProto> proto, LoadedObjects cod
     : proto_(std::move(proto)),
       code_(std::move(code)),
       cluster_(cluster),
-      schedule_(*proto_, Schedule::Part::kMain, code_.kernels) {
+      step_runner_(*proto_, StepRunner::Part::kMain, code_.kernels) {
   using Buffer = ExecutableProto::Buffer;
   for (int b = 0; b < proto_->buffers_size(); ++b) {
     const Buffer& buffer = proto_->buffers(b);
@@ -44,7 +44,7 @@ Executable::Executable(std::unique_ptr<ExecutableProto> proto, LoadedObjects cod
 Executable::~Executable() = default;
 
 absl::Status Executable::Prepare(Arguments arguments, PreparedWeights& weights) {
-  const Schedule prologue(*proto_, Schedule::Part::kPrologue, code_.kernels);
+  const StepRunner prologue(*proto_, StepRunner::Part::kPrologue, code_.kernels);
   ABSL_ASSIGN_OR_RETURN(memories_, weights.Prepare(*proto_, prologue, arguments));
   for (const std::shared_ptr<void>& memory : memories_) pointers_.push_back(memory.get());
   return absl::OkStatus();
@@ -77,7 +77,7 @@ absl::Status Executable::Run(const Binding& binding, Arguments arguments, Machin
   for (const auto [b, i] : parameters_) buffers[b] = const_cast<void*>(arguments[i].tensor->data());
   for (const auto [b, i] : results_) buffers[b] = std::get<Tensor>(results[i]).mutable_data();
   for (const auto [b, i] : slots_) buffers[b] = memory + binding.slot_offsets[i];
-  return schedule_.Run(
+  return step_runner_.Run(
       {cluster_, binding, buffers, memory, machine.pool, observer ? &observer : nullptr}, 0,
       static_cast<int>(binding.steps.size()));
 }
@@ -104,7 +104,7 @@ absl::Status Executable::RunGuarded(const Binding& binding, Arguments arguments,
   }
   for (const auto [b, i] : results_) buffers[b] = outputs[i].get();
   for (const auto [b, i] : slots_) buffers[b] = parts[i + 1].get();
-  ABSL_RETURN_IF_ERROR(schedule_.Run(
+  ABSL_RETURN_IF_ERROR(step_runner_.Run(
       {cluster_, binding, buffers, parts[0].get(), machine.pool, observer ? &observer : nullptr}, 0,
       static_cast<int>(binding.steps.size())));
   for (size_t i = 0; i < outputs.size(); ++i) {

@@ -54,7 +54,7 @@ class Executable {
   std::unique_ptr<ExecutableProto> proto_;
   LoadedObjects code_;
   const Graph& cluster_;
-  Schedule schedule_;
+  StepRunner step_runner_;
   std::vector<std::shared_ptr<void>> memories_;
   std::vector<void*> pointers_;  // To `memories_`.
   std::vector<Patch> parameters_, results_, slots_;

@@ -113,7 +113,7 @@ TEST(PreparedWeights, AreSharedByContentWhileInUse) {
   const auto prepare = [&](uint64_t second_key) {
     const ExecutableProto proto = TwoPreparedBuffers(second_key);
     kernel_calls = 0;
-    return *weights.Prepare(proto, Schedule(proto, Schedule::Part::kPrologue, {Increment}),
+    return *weights.Prepare(proto, StepRunner(proto, StepRunner::Part::kPrologue, {Increment}),
                             {{&a, true}, {&b, true}});
   };
   const auto value = [](const auto& memory) { return *static_cast<int32_t*>(memory.get()); };

@@ -146,14 +146,14 @@ TEST(Cores, TakesTheTightestQuotaOfEitherVersion) {
   EXPECT_EQ(CoreQuota(root + "/version1", root), 2);
 }
 
-TEST(Block, IsAlignedOrRefused) {
-  EXPECT_EQ(reinterpret_cast<uintptr_t>(Block::Allocate(1)->data()) % 64, 0);
-  EXPECT_EQ(reinterpret_cast<uintptr_t>(Block::Allocate(5'000'001)->data()) % (2 << 20), 0);
-  EXPECT_TRUE(absl::IsResourceExhausted(Block().Reserve(INT64_MAX)));
+TEST(Allocation, IsAlignedOrRefused) {
+  EXPECT_EQ(reinterpret_cast<uintptr_t>(Allocation::Allocate(1)->data()) % 64, 0);
+  EXPECT_EQ(reinterpret_cast<uintptr_t>(Allocation::Allocate(5'000'001)->data()) % (2 << 20), 0);
+  EXPECT_TRUE(absl::IsResourceExhausted(Allocation().Reserve(INT64_MAX)));
 }
 
-TEST(Block, KeepsItsPagesAsItGrows) {
-  Block block = *Block::Allocate(3 << 20);
+TEST(Allocation, KeepsItsPagesAsItGrows) {
+  Allocation block = *Allocation::Allocate(3 << 20);
   block.data()[12345] = std::byte{7};
   for (const int64_t bytes : {5'000'001, 9'000'001}) {
     ASSERT_TRUE(block.Reserve(bytes).ok());

@@ -46,7 +46,7 @@ std::byte* MapOnHugePages(int64_t bytes) {
 
 int64_t AlignUp(int64_t bytes) { return RoundUp(bytes, kBufferAlignment); }
 
-void Block::Free::operator()(std::byte* data) const {
+void Allocation::Free::operator()(std::byte* data) const {
   if (mapped_bytes > 0) {
     munmap(data, mapped_bytes);
   } else {
@@ -54,8 +54,8 @@ void Block::Free::operator()(std::byte* data) const {
   }
 }
 
-absl::StatusOr<Block> Block::Allocate(int64_t bytes) {
-  Block block;
+absl::StatusOr<Allocation> Allocation::Allocate(int64_t bytes) {
+  Allocation block;
   if (bytes < kHugePage) {
     void* data = std::aligned_alloc(kBufferAlignment, AlignUp(std::max<int64_t>(bytes, 1)));
     block.memory_ = {static_cast<std::byte*>(data), Free{0}};
@@ -70,9 +70,10 @@ absl::StatusOr<Block> Block::Allocate(int64_t bytes) {
   return block;
 }
 
-absl::Status Block::Grow(int64_t bytes) {
+absl::Status Allocation::Grow(int64_t bytes) {
   const size_t old_bytes = memory_ ? memory_.get_deleter().mapped_bytes : 0;
-  if (absl::StatusOr<Block> larger; old_bytes > 0 && (larger = Allocate(SizeClass(bytes))).ok()) {
+  if (absl::StatusOr<Allocation> larger;
+      old_bytes > 0 && (larger = Allocate(SizeClass(bytes))).ok()) {
     // The old pages move over, since a fault for each would slow the run that needs more.
     const size_t new_bytes = larger->memory_.get_deleter().mapped_bytes;
     if (mremap(data(), old_bytes, new_bytes, MREMAP_MAYMOVE | MREMAP_FIXED, larger->data()) !=
@@ -83,7 +84,7 @@ absl::Status Block::Grow(int64_t bytes) {
     }
     std::ignore = larger->memory_.release();  // The failed call may have unmapped it.
   }
-  *this = Block();
+  *this = Allocation();
   ABSL_ASSIGN_OR_RETURN(*this, Allocate(SizeClass(bytes)));
   return absl::OkStatus();
 }
@@ -91,13 +92,15 @@ absl::Status Block::Grow(int64_t bytes) {
 absl::StatusOr<Tensor> ResultPool::Allocate(DType dtype, const Extents& shape, int64_t bytes) {
   if (bytes < kSmallestPooled) return Tensor::Allocate(dtype, shape);
   ABSL_ASSIGN_OR_RETURN(MemoryBudget::Charge charge, MemoryBudget::TakeInScope(bytes));
-  Block block = TakeIdle(bytes);
+  Allocation block = TakeIdle(bytes);
   ABSL_RETURN_IF_ERROR(block.Reserve(bytes));
   const std::byte* data = block.data();
-  std::shared_ptr<Block> owner(new Block(std::move(block)), [pool = weak_from_this()](Block* used) {
-    const std::unique_ptr<Block> owned(used);
-    if (const std::shared_ptr<ResultPool> alive = pool.lock()) alive->Recycle(std::move(*owned));
-  });
+  std::shared_ptr<Allocation> owner(new Allocation(std::move(block)),
+                                    [pool = weak_from_this()](Allocation* used) {
+                                      const std::unique_ptr<Allocation> owned(used);
+                                      if (const std::shared_ptr<ResultPool> alive = pool.lock())
+                                        alive->Recycle(std::move(*owned));
+                                    });
   return Tensor::Borrow(dtype, shape, data, WithCharge(std::move(owner), std::move(charge)));
 }
 
@@ -106,7 +109,7 @@ int64_t ResultPool::idle_bytes() {
   return idle_bytes_;
 }
 
-Block ResultPool::TakeIdle(int64_t bytes) {
+Allocation ResultPool::TakeIdle(int64_t bytes) {
   const std::scoped_lock lock(mutex_);
   // The smallest that fits; among equals the latest, which may still be in the CPU's cache.
   auto best = idle_.end();
@@ -115,13 +118,13 @@ Block ResultPool::TakeIdle(int64_t bytes) {
     if (best == idle_.end() || block->bytes() <= best->bytes()) best = block;
   }
   if (best == idle_.end()) return {};
-  Block block = std::move(*best);
+  Allocation block = std::move(*best);
   idle_.erase(best);
   idle_bytes_ -= block.bytes();
   return block;
 }
 
-void ResultPool::Recycle(Block block) {
+void ResultPool::Recycle(Allocation block) {
   if (block.bytes() > kMaxIdleBytes) return;
   const std::scoped_lock lock(mutex_);
   idle_bytes_ += block.bytes();
@@ -133,20 +136,21 @@ void ResultPool::Recycle(Block block) {
 }
 
 WorkspacePool::~WorkspacePool() {
-  for (const std::atomic<Block*>& slot : idle_) delete slot.load();
+  for (const std::atomic<Allocation*>& slot : idle_) delete slot.load();
 }
 
 WorkspacePool::Loan WorkspacePool::Borrow() {
-  for (std::atomic<Block*>& slot : idle_) {
+  for (std::atomic<Allocation*>& slot : idle_) {
     if (slot.load(std::memory_order_relaxed) == nullptr) continue;
-    if (Block* block = slot.exchange(nullptr, std::memory_order_acquire)) return {block, {this}};
+    if (Allocation* block = slot.exchange(nullptr, std::memory_order_acquire))
+      return {block, {this}};
   }
-  return {new Block, {this}};
+  return {new Allocation, {this}};
 }
 
-void WorkspacePool::GiveBack::operator()(Block* block) const {
-  for (std::atomic<Block*>& slot : pool->idle_) {
-    Block* empty = nullptr;
+void WorkspacePool::GiveBack::operator()(Allocation* block) const {
+  for (std::atomic<Allocation*>& slot : pool->idle_) {
+    Allocation* empty = nullptr;
     if (slot.compare_exchange_strong(empty, block, std::memory_order_release)) return;
   }
   delete block;

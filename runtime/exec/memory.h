@@ -19,9 +19,9 @@ int64_t AlignUp(int64_t bytes);
 
 // Uninitialised, aligned memory. Large blocks lie on huge pages where the system allows it, and go
 // back to the system when they are freed.
-class Block {
+class Allocation {
  public:
-  static absl::StatusOr<Block> Allocate(int64_t bytes);
+  static absl::StatusOr<Allocation> Allocate(int64_t bytes);
 
   std::byte* data() const { return memory_.get(); }
   int64_t bytes() const { return bytes_; }
@@ -53,11 +53,11 @@ class ResultPool : public std::enable_shared_from_this<ResultPool> {
   int64_t idle_bytes();
 
  private:
-  Block TakeIdle(int64_t bytes);
-  void Recycle(Block block);
+  Allocation TakeIdle(int64_t bytes);
+  void Recycle(Allocation block);
 
   std::mutex mutex_;
-  std::vector<Block> idle_;  // Oldest first.
+  std::vector<Allocation> idle_;  // Oldest first.
   int64_t idle_bytes_ = 0;
 };
 
@@ -66,9 +66,9 @@ class WorkspacePool {
  public:
   struct GiveBack {
     WorkspacePool* pool;
-    void operator()(Block* block) const;
+    void operator()(Allocation* block) const;
   };
-  using Loan = std::unique_ptr<Block, GiveBack>;
+  using Loan = std::unique_ptr<Allocation, GiveBack>;
 
   WorkspacePool() = default;
   WorkspacePool(const WorkspacePool&) = delete;
@@ -78,7 +78,7 @@ class WorkspacePool {
   Loan Borrow();
 
  private:
-  std::array<std::atomic<Block*>, 64> idle_{};
+  std::array<std::atomic<Allocation*>, 64> idle_{};
 };
 
 }  // namespace clusterjit

@@ -51,8 +51,8 @@ absl::StatusOr<std::shared_ptr<void>> Allocate(int64_t bytes, const Machine& mac
   if (machine.guard_pages != Options::GuardPages::kOff) {
     ABSL_ASSIGN_OR_RETURN(memory, AllocateGuarded(AlignUp(bytes), machine.guard_pages));
   } else {
-    ABSL_ASSIGN_OR_RETURN(Block block, Block::Allocate(bytes));
-    const auto owner = std::make_shared<Block>(std::move(block));
+    ABSL_ASSIGN_OR_RETURN(Allocation block, Allocation::Allocate(bytes));
+    const auto owner = std::make_shared<Allocation>(std::move(block));
     memory = std::shared_ptr<void>(owner, owner->data());
   }
   return std::const_pointer_cast<void>(WithCharge(std::move(memory), std::move(charge)));
@@ -93,14 +93,14 @@ absl::StatusOr<std::vector<PreparedWeights::Slab>> AllocateBuffers(
 // One run of the chosen steps of a prologue.
 class PrologueRun {
  public:
-  PrologueRun(const ExecutableProto& executable, const Schedule& schedule, Arguments arguments,
+  PrologueRun(const ExecutableProto& executable, const StepRunner& step_runner, Arguments arguments,
               const Memories& memories, std::vector<bool> chosen)
       : executable_(executable),
-        schedule_(schedule),
+        step_runner_(step_runner),
         arguments_(arguments),
         chosen_(std::move(chosen)),
         pointers_(memories.size()),
-        staging_(memories.size()),
+        transient_(memories.size()),
         last_use_(memories.size(), -1) {
     for (int b = 0; b < memories.size(); ++b) {
       const Tensor* weight = WeightIn(b);
@@ -116,20 +116,21 @@ class PrologueRun {
     ABSL_ASSIGN_OR_RETURN(Binding binding, BindPrologue(executable_, machine.pool));
     ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<void> scratch,
                           Allocate(binding.workspace_bytes, machine));
-    const std::vector<Schedule::Step>& steps = schedule_.steps();
+    const std::vector<StepRunner::Step>& steps = step_runner_.steps();
     for (int s = 0; s < steps.size(); ++s) {
       if (steps[s].kernel != nullptr && !chosen_[s]) binding.steps[s].tasks = 0;
     }
     for (int begin = 0; begin < steps.size(); begin = steps[begin].next) {
       const int end = steps[begin].next;
       absl::Status status;
-      ForEachUse(begin, end, [&](int /*s*/, int b) { status.Update(Stage(b, machine)); });
+      ForEachUse(begin, end,
+                 [&](int /*s*/, int b) { status.Update(AllocateIfTransient(b, machine)); });
       ABSL_RETURN_IF_ERROR(status);
       ABSL_RETURN_IF_ERROR(
-          schedule_.Run({cluster, binding, pointers_, scratch.get(), machine.pool}, begin, end));
+          step_runner_.Run({cluster, binding, pointers_, scratch.get(), machine.pool}, begin, end));
       ForEachUse(begin, end, [&](int s, int b) {
         if (last_use_[b] != s) return;
-        staging_[b] = nullptr;
+        transient_[b] = nullptr;
         if (store != nullptr && WeightIn(b) != nullptr) store->ReleasePages(*WeightIn(b));
       });
     }
@@ -141,7 +142,7 @@ class PrologueRun {
   void ForEachUse(int begin, int end, Visit visit) const {
     for (int s = begin; s < end; ++s) {
       if (!chosen_[s]) continue;
-      for (const int b : schedule_.steps()[s].buffers) visit(s, b);
+      for (const int b : step_runner_.steps()[s].buffers) visit(s, b);
     }
   }
 
@@ -152,27 +153,27 @@ class PrologueRun {
     return argument.is_weight ? argument.tensor : nullptr;
   }
 
-  absl::Status Stage(int b, const Machine& machine) {
+  absl::Status AllocateIfTransient(int b, const Machine& machine) {
     const Buffer& buffer = executable_.buffers(b);
     if (buffer.kind() != Buffer::STAGING || pointers_[b] != nullptr) return absl::OkStatus();
-    ABSL_ASSIGN_OR_RETURN(staging_[b], Allocate(buffer.bytes(), machine));
-    pointers_[b] = staging_[b].get();
+    ABSL_ASSIGN_OR_RETURN(transient_[b], Allocate(buffer.bytes(), machine));
+    pointers_[b] = transient_[b].get();
     return absl::OkStatus();
   }
 
   const ExecutableProto& executable_;
-  const Schedule& schedule_;
+  const StepRunner& step_runner_;
   Arguments arguments_;
   std::vector<bool> chosen_;
   std::vector<void*> pointers_;
-  Memories staging_;
+  Memories transient_;
   std::vector<int> last_use_;  // -1 for buffers that the main steps use.
 };
 
 }  // namespace
 
 absl::StatusOr<Memories> PreparedWeights::Prepare(const ExecutableProto& executable,
-                                                  const Schedule& prologue, Arguments arguments) {
+                                                  const StepRunner& prologue, Arguments arguments) {
   const std::scoped_lock lock(prologue_mutex_);
   std::erase_if(by_content_, [](const auto& entry) { return entry.second.expired(); });
   const auto is_shared = [&](int b) {

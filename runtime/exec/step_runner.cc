@@ -20,8 +20,8 @@ constexpr int64_t kIterationsBetweenChecks = 64;
 
 // Runs a step that may take seconds in slices, between which the run can stop. Returns the least
 // failure code.
-absl::StatusOr<int64_t> RunInSlices(const Schedule::Frame& frame, KernelCall call, int threads,
-                                    int64_t work) {
+absl::StatusOr<int64_t> RunInSlices(const StepRunner::Operands& operands, KernelCall call,
+                                    int threads, int64_t work) {
   const int64_t tasks = call.tasks;
   const int64_t slices = std::max<int64_t>(
       std::min(work / kWorkPerThreadInOneCall, tasks / kFewestTasksPerThread) / threads, 1);
@@ -32,8 +32,8 @@ absl::StatusOr<int64_t> RunInSlices(const Schedule::Frame& frame, KernelCall cal
   for (; call.first_task < tasks; call.first_task += slice_tasks) {
     ABSL_RETURN_IF_ERROR(CheckInterruption());
     call.tasks = std::min(slice_tasks, tasks - call.first_task);
-    const int64_t code = frame.pool.Run(
-        call, static_cast<int>(std::min<int64_t>(threads, call.tasks)), frame.scratch);
+    const int64_t code = operands.pool.Run(
+        call, static_cast<int>(std::min<int64_t>(threads, call.tasks)), operands.scratch);
     if (code != 0 && (least == 0 || code < least)) least = code;
   }
   return least;
@@ -47,8 +47,8 @@ absl::Status IndexError(const Graph& cluster, int32_t origin) {
 
 }  // namespace
 
-Schedule::Schedule(const ExecutableProto& executable, Part part,
-                   absl::Span<const KernelFunction> kernels) {
+StepRunner::StepRunner(const ExecutableProto& executable, Part part,
+                       absl::Span<const KernelFunction> kernels) {
   int loop = 0;
   for (const ExecutableProto::Step& step :
        part == Part::kPrologue ? executable.prologue() : executable.steps()) {
@@ -63,39 +63,41 @@ Schedule::Schedule(const ExecutableProto& executable, Part part,
   }
 }
 
-absl::Status Schedule::Run(const Frame& frame, int begin, int end) const {
-  return Run(frame, frame.binding.symbols.data(), begin, end);
+absl::Status StepRunner::Run(const Operands& operands, int begin, int end) const {
+  return Run(operands, operands.binding.symbols.data(), begin, end);
 }
 
-absl::Status Schedule::Run(const Frame& frame, const int64_t* symbols, int begin, int end) const {
+absl::Status StepRunner::Run(const Operands& operands, const int64_t* symbols, int begin,
+                             int end) const {
   absl::InlinedVector<void*, 32> pointers;
   for (int i = begin; i < end; i = steps_[i].next) {
     const Step& step = steps_[i];
-    const Binding::Step& sizes = frame.binding.steps[i];
+    const Binding::Step& sizes = operands.binding.steps[i];
     if (sizes.tasks == 0) continue;
     if (step.kernel == nullptr) {
-      absl::InlinedVector<int64_t, 16> in_loop(symbols, symbols + frame.binding.symbols.size());
+      absl::InlinedVector<int64_t, 16> in_loop(symbols, symbols + operands.binding.symbols.size());
       for (in_loop.back() = 0; in_loop.back() < sizes.tasks; ++in_loop.back()) {
         if (in_loop.back() % kIterationsBetweenChecks == 0)
           ABSL_RETURN_IF_ERROR(CheckInterruption());
-        ABSL_RETURN_IF_ERROR(Run(frame, in_loop.data(), i + 1, step.next - 1));
+        ABSL_RETURN_IF_ERROR(Run(operands, in_loop.data(), i + 1, step.next - 1));
       }
       continue;
     }
     pointers.resize(step.buffers.size());
-    for (size_t b = 0; b < pointers.size(); ++b) pointers[b] = frame.buffers[step.buffers[b]];
+    for (size_t b = 0; b < pointers.size(); ++b) pointers[b] = operands.buffers[step.buffers[b]];
     using Clock = std::chrono::steady_clock;
-    const Clock::time_point start = frame.observer != nullptr ? Clock::now() : Clock::time_point();
+    const Clock::time_point start =
+        operands.observer != nullptr ? Clock::now() : Clock::time_point();
     const KernelCall call{step.kernel, pointers.data(), symbols, sizes.tasks, sizes.scratch_bytes};
     const int64_t work = std::max(sizes.flops, sizes.bytes_moved);
     int64_t code = 0;
     if (work < kWorkBetweenChecks) {
-      code = frame.pool.Run(call, sizes.threads, frame.scratch);
+      code = operands.pool.Run(call, sizes.threads, operands.scratch);
     } else {
-      ABSL_ASSIGN_OR_RETURN(code, RunInSlices(frame, call, sizes.threads, work));
+      ABSL_ASSIGN_OR_RETURN(code, RunInSlices(operands, call, sizes.threads, work));
     }
-    if (frame.observer != nullptr) (*frame.observer)(i, start);
-    if (code != 0) return IndexError(frame.cluster, step.checks.at(code - 1));
+    if (operands.observer != nullptr) (*operands.observer)(i, start);
+    if (code != 0) return IndexError(operands.cluster, step.checks.at(code - 1));
   }
   return absl::OkStatus();
 }

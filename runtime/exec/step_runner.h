@@ -21,7 +21,7 @@ class ThreadPool;
 using StepObserver = std::function<void(int step, std::chrono::steady_clock::time_point start)>;
 
 // An executable's steps, or its prologue's, linked to their code.
-class Schedule {
+class StepRunner {
  public:
   struct Step {
     KernelFunction kernel = nullptr;  // Null for the start or end of a loop.
@@ -31,7 +31,7 @@ class Schedule {
   };
 
   // What the steps work on.
-  struct Frame {
+  struct Operands {
     const Graph& cluster;  // For naming the node whose index check fails.
     const Binding& binding;
     absl::Span<void* const> buffers;
@@ -42,15 +42,16 @@ class Schedule {
 
   enum class Part : uint8_t { kPrologue, kMain };
 
-  Schedule(const ExecutableProto& executable, Part part, absl::Span<const KernelFunction> kernels);
+  StepRunner(const ExecutableProto& executable, Part part,
+             absl::Span<const KernelFunction> kernels);
 
   const std::vector<Step>& steps() const { return steps_; }
 
   // Runs steps [begin, end), which hold only whole loops.
-  absl::Status Run(const Frame& frame, int begin, int end) const;
+  absl::Status Run(const Operands& operands, int begin, int end) const;
 
  private:
-  absl::Status Run(const Frame& frame, const int64_t* symbols, int begin, int end) const;
+  absl::Status Run(const Operands& operands, const int64_t* symbols, int begin, int end) const;
 
   std::vector<Step> steps_;
 };

@@ -98,7 +98,7 @@ class ThreadPool::Team {
     std::atomic<Range> share;
     std::atomic<uint32_t> calls = 0;
     std::atomic<bool> asleep = false;
-    Block scratch;
+    Allocation scratch;
   };
 
   void Start() {

@@ -100,12 +100,12 @@ absl::Status ClusterRunner::Run(Inputs inputs, absl::Span<Datum> outputs,
 
 ClusterRunner::Results ClusterRunner::Evaluate(Inputs inputs, const RunControl& control) {
   std::call_once(planned_, [&] {
-    const Plan::RunnerFactory make_runner = [&](const NodeSite& site) {
+    const GraphRunner::RunnerFactory make_runner = [&](const NodeSite& site) {
       return MakeOpRunner(site, environment_, make_runner, node_.name);
     };
-    plan_ = Plan::Create(*node_.bodies.front().graph, make_runner);
+    graph_runner_ = GraphRunner::Create(*node_.bodies.front().graph, make_runner);
   });
-  ABSL_RETURN_IF_ERROR(plan_.status());
+  ABSL_RETURN_IF_ERROR(graph_runner_.status());
   // Weights that go to clusters are as the file has them.
   std::vector<Datum> aligned;
   aligned.reserve(inputs.size());
@@ -116,7 +116,7 @@ ClusterRunner::Results ClusterRunner::Evaluate(Inputs inputs, const RunControl& 
     }
     pointers.push_back(&aligned.back());
   }
-  return (*plan_)->Run(pointers, control);
+  return (*graph_runner_)->Run(pointers, control);
 }
 
 ClusterRunner::Results ClusterRunner::EvaluateUntilCompiled(Inputs inputs, Arguments arguments,

@@ -57,7 +57,7 @@ class ClusterRunner final : public NodeRunner {
   Counters counters_;
 
   std::once_flag planned_;
-  absl::StatusOr<std::unique_ptr<Plan>> plan_;
+  absl::StatusOr<std::unique_ptr<GraphRunner>> graph_runner_;
 
   std::mutex race_mutex_;
   std::condition_variable race_changed_;

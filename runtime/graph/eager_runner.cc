@@ -12,11 +12,11 @@
 
 namespace clusterjit {
 
-class HostRunner::Context final : public HostContext {
+class EagerRunner::Context final : public EagerContext {
  public:
-  Context(HostRunner& runner, absl::Span<const Datum* const> inputs, absl::Span<Datum> outputs,
+  Context(EagerRunner& runner, absl::Span<const Datum* const> inputs, absl::Span<Datum> outputs,
           const RunControl& control)
-      : HostContext(runner.node_),
+      : EagerContext(runner.node_),
         runner_(runner),
         inputs_(inputs),
         outputs_(outputs),
@@ -54,25 +54,27 @@ class HostRunner::Context final : public HostContext {
   }
 
  private:
-  HostRunner& runner_;
+  EagerRunner& runner_;
   absl::Span<const Datum* const> inputs_;
   absl::Span<Datum> outputs_;
   const RunControl& control_;
 };
 
-absl::StatusOr<std::unique_ptr<HostRunner>> HostRunner::Create(
-    const Node& node, const OpDefinition& definition, const Plan::RunnerFactory& make_runner) {
-  auto runner = absl::WrapUnique(new HostRunner(node, definition));
+absl::StatusOr<std::unique_ptr<EagerRunner>> EagerRunner::Create(
+    const Node& node, const OpDefinition& definition,
+    const GraphRunner::RunnerFactory& make_runner) {
+  auto runner = absl::WrapUnique(new EagerRunner(node, definition));
   for (const Body& body : node.bodies) {
-    ABSL_ASSIGN_OR_RETURN(runner->bodies_[body.attribute], Plan::Create(*body.graph, make_runner));
+    ABSL_ASSIGN_OR_RETURN(runner->bodies_[body.attribute],
+                          GraphRunner::Create(*body.graph, make_runner));
   }
   return runner;
 }
 
-absl::Status HostRunner::Run(absl::Span<const Datum* const> inputs, absl::Span<Datum> outputs,
-                             const RunControl& control) {
+absl::Status EagerRunner::Run(absl::Span<const Datum* const> inputs, absl::Span<Datum> outputs,
+                              const RunControl& control) {
   Context context(*this, inputs, outputs, control);
-  const absl::Status status = definition_.host(context);
+  const absl::Status status = definition_.eager(context);
   return status.ok() ? status : WithContext(Describe(node_), status);
 }
 

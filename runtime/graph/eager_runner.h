@@ -12,12 +12,12 @@
 
 namespace clusterjit {
 
-// Runs a node's host kernel, and for it the node's bodies.
-class HostRunner final : public NodeRunner {
+// Runs a node's eager kernel, and for it the node's bodies.
+class EagerRunner final : public NodeRunner {
  public:
-  static absl::StatusOr<std::unique_ptr<HostRunner>> Create(const Node& node,
-                                                            const OpDefinition& definition,
-                                                            const Plan::RunnerFactory& make_runner);
+  static absl::StatusOr<std::unique_ptr<EagerRunner>> Create(
+      const Node& node, const OpDefinition& definition,
+      const GraphRunner::RunnerFactory& make_runner);
 
   absl::Status Run(absl::Span<const Datum* const> inputs, absl::Span<Datum> outputs,
                    const RunControl& control) override;
@@ -25,12 +25,12 @@ class HostRunner final : public NodeRunner {
  private:
   class Context;
 
-  HostRunner(const Node& node, const OpDefinition& definition)
+  EagerRunner(const Node& node, const OpDefinition& definition)
       : node_(node), definition_(definition) {}
 
   const Node& node_;
   const OpDefinition& definition_;
-  std::map<std::string, std::unique_ptr<Plan>, std::less<>> bodies_;
+  std::map<std::string, std::unique_ptr<GraphRunner>, std::less<>> bodies_;
   std::mutex state_mutex_;
   std::shared_ptr<void> state_;
 };

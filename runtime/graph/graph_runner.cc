@@ -11,34 +11,34 @@
 
 namespace clusterjit {
 
-absl::StatusOr<std::unique_ptr<Plan>> Plan::Create(const Graph& graph,
-                                                   const RunnerFactory& make_runner) {
-  auto plan = absl::WrapUnique(new Plan(graph));
-  ABSL_RETURN_IF_ERROR(plan->AddConstants());
+absl::StatusOr<std::unique_ptr<GraphRunner>> GraphRunner::Create(const Graph& graph,
+                                                                 const RunnerFactory& make_runner) {
+  auto graph_runner = absl::WrapUnique(new GraphRunner(graph));
+  ABSL_RETURN_IF_ERROR(graph_runner->AddConstants());
   const int omitted = static_cast<int>(graph.values.size());
   std::vector<int> slot_of(omitted + 1, -1);
   for (const Node& node : graph.nodes) {
-    Step step{.node = &node, .first_slot = plan->slots_};
+    Step step{.node = &node, .first_slot = graph_runner->slots_};
     NodeSite site{graph, node};
     for (const auto* ids : {&node.inputs, &node.captures}) {
       for (const ValueId id : *ids) {
         step.inputs.push_back(id == kNoValue ? omitted : id);
         const bool is_constant = id != kNoValue && graph.values[id].constant.present();
-        site.constants.push_back(is_constant ? &plan->constants_[id] : nullptr);
+        site.constants.push_back(is_constant ? &graph_runner->constants_[id] : nullptr);
       }
     }
     for (const ValueId id : node.outputs) {
-      if (id != kNoValue) slot_of[id] = plan->slots_;
-      ++plan->slots_;
+      if (id != kNoValue) slot_of[id] = graph_runner->slots_;
+      ++graph_runner->slots_;
     }
     ABSL_ASSIGN_OR_RETURN(step.runner, make_runner(std::move(site)));
-    plan->steps_.push_back(std::move(step));
+    graph_runner->steps_.push_back(std::move(step));
   }
-  plan->PlanFrees(slot_of);
-  return plan;
+  graph_runner->FindLastUses(slot_of);
+  return graph_runner;
 }
 
-absl::Status Plan::AddConstants() {
+absl::Status GraphRunner::AddConstants() {
   constants_.resize(graph_.values.size() + 1);
   for (size_t id = 0; id < graph_.values.size(); ++id) {
     if (graph_.values[id].constant.present()) constants_[id] = graph_.values[id].constant;
@@ -62,7 +62,7 @@ absl::Status Plan::AddConstants() {
   return align(graph_.outputs);
 }
 
-void Plan::PlanFrees(const std::vector<int>& slot_of) {
+void GraphRunner::FindLastUses(const std::vector<int>& slot_of) {
   std::vector<bool> used_later(slots_);
   output_slots_.assign(graph_.outputs.size(), -1);
   for (int i = static_cast<int>(graph_.outputs.size()) - 1; i >= 0; --i) {
@@ -82,8 +82,8 @@ void Plan::PlanFrees(const std::vector<int>& slot_of) {
   }
 }
 
-absl::StatusOr<std::vector<Datum>> Plan::Run(absl::Span<const Datum* const> inputs,
-                                             const RunControl& control) const {
+absl::StatusOr<std::vector<Datum>> GraphRunner::Run(absl::Span<const Datum* const> inputs,
+                                                    const RunControl& control) const {
   absl::FixedArray<const Datum*, 256> values(initial_.begin(), initial_.end());
   absl::FixedArray<Datum, 16> slots(slots_);
   for (size_t i = 0; i < inputs.size(); ++i) {

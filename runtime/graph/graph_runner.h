@@ -47,13 +47,13 @@ struct NodeSite {
 };
 
 // Runs a graph's nodes in order, and frees each value after its last use. Thread-safe.
-class Plan {
+class GraphRunner {
  public:
   using RunnerFactory = std::function<absl::StatusOr<std::unique_ptr<NodeRunner>>(NodeSite)>;
 
-  // `graph` must outlive the plan.
-  static absl::StatusOr<std::unique_ptr<Plan>> Create(const Graph& graph,
-                                                      const RunnerFactory& make_runner);
+  // `graph` must outlive the runner.
+  static absl::StatusOr<std::unique_ptr<GraphRunner>> Create(const Graph& graph,
+                                                             const RunnerFactory& make_runner);
 
   const Graph& graph() const { return graph_; }
 
@@ -70,9 +70,9 @@ class Plan {
     std::vector<int> dead_slots;
   };
 
-  explicit Plan(const Graph& graph) : graph_(graph) {}
+  explicit GraphRunner(const Graph& graph) : graph_(graph) {}
   absl::Status AddConstants();
-  void PlanFrees(const std::vector<int>& slot_of);
+  void FindLastUses(const std::vector<int>& slot_of);
 
   const Graph& graph_;
   std::vector<Datum> constants_;       // By value, then one for omitted inputs.

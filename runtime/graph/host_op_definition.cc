@@ -45,7 +45,7 @@ absl::StatusOr<TensorTypes> OutputTypes(const HostOp& op, const Node& node,
   return outputs;
 }
 
-absl::Status RunKernel(const HostOp& op, HostContext& context) {
+absl::Status RunKernel(const HostOp& op, EagerContext& context) {
   const Node& node = context.node();
   std::vector<Tensor> inputs(node.inputs.size());
   TensorTypes input_types(inputs.size());
@@ -157,10 +157,10 @@ OpDefinition DefineByKernel(const HostOp& op) {
   OpDefinition definition{
       .name = op.name,
       .domain = op.domain,
-      .host = std::bind_front(RunKernel, op),
+      .eager = std::bind_front(RunKernel, op),
       .is_random = true,  // It may have state, so two equal calls stay two.
   };
-  if (op.shape_function) definition.host_types = std::bind_front(InferTypes, op);
+  if (op.shape_function) definition.eager_types = std::bind_front(InferTypes, op);
   return definition;
 }
 

@@ -80,11 +80,11 @@ Signatures SignaturesOf(const Graph& graph, const OpTable& table) {
 
 class OpRunner final : public NodeRunner {
  public:
-  OpRunner(const NodeSite& site, const OpDefinition& definition, std::unique_ptr<HostRunner> host,
+  OpRunner(const NodeSite& site, const OpDefinition& definition, std::unique_ptr<EagerRunner> eager,
            Environment& environment, std::string cluster)
       : node_(site.node),
         definition_(definition),
-        host_(std::move(host)),
+        eager_(std::move(eager)),
         environment_(environment),
         cluster_(std::move(cluster)) {
     if (!definition.lower) return;
@@ -94,16 +94,16 @@ class OpRunner final : public NodeRunner {
 
   absl::Status Run(absl::Span<const Datum* const> inputs, absl::Span<Datum> outputs,
                    const RunControl& control) override {
-    if (!definition_.lower) return RunHost(inputs, outputs, control);
+    if (!definition_.lower) return RunEagerly(inputs, outputs, control);
     absl::InlinedVector<Argument, 8> arguments;
     for (const int i : isolated_.inputs) {
       const Tensor* tensor = std::get_if<Tensor>(inputs[i]);
-      if (tensor == nullptr && host_) return RunHost(inputs, outputs, control);
+      if (tensor == nullptr && eager_) return RunEagerly(inputs, outputs, control);
       CLUSTERJIT_REQUIRE(tensor != nullptr, Describe(node_), ": input ", i, " is not a tensor");
       arguments.push_back({tensor});
     }
     ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<Lowering> lowering, Lower(inputs, arguments));
-    if (lowering->needs_host) return RunHost(inputs, outputs, control);
+    if (lowering->needs_eager) return RunEagerly(inputs, outputs, control);
     if (!control.stand_in) {
       environment_.evaluated_nodes.fetch_add(1, std::memory_order_relaxed);
       if (!lowering->remarked.exchange(true)) SendRemarks(lowering->lowered);
@@ -125,7 +125,7 @@ class OpRunner final : public NodeRunner {
  private:
   struct Lowering {
     std::string key;
-    bool needs_host = false;
+    bool needs_eager = false;
     LoweredGraph lowered;
     std::atomic<bool> remarked = false;
   };
@@ -145,10 +145,10 @@ class OpRunner final : public NodeRunner {
     return result;
   }
 
-  absl::Status RunHost(absl::Span<const Datum* const> inputs, absl::Span<Datum> outputs,
-                       const RunControl& control) {
+  absl::Status RunEagerly(absl::Span<const Datum* const> inputs, absl::Span<Datum> outputs,
+                          const RunControl& control) {
     environment_.host_kernel_runs.fetch_add(1, std::memory_order_relaxed);
-    return Profiled("host", control, [&] { return host_->Run(inputs, outputs, control); });
+    return Profiled("host", control, [&] { return eager_->Run(inputs, outputs, control); });
   }
 
   absl::StatusOr<std::shared_ptr<Lowering>> Lower(absl::Span<const Datum* const> inputs,
@@ -164,12 +164,12 @@ class OpRunner final : public NodeRunner {
     }
     auto lowering = std::make_shared<Lowering>();
     lowering->key = key.view();
-    if (host_ && definition_.needs_host) {
+    if (eager_ && definition_.needs_eager) {
       std::vector<ValueType> types;
       for (const Datum* input : inputs) types.push_back(TypeOf(*input));
-      lowering->needs_host = definition_.needs_host(node_, types);
+      lowering->needs_eager = definition_.needs_eager(node_, types);
     }
-    if (!lowering->needs_host) {
+    if (!lowering->needs_eager) {
       ABSL_ASSIGN_OR_RETURN(const SavedArguments saved, signatures_->Save(arguments));
       ABSL_ASSIGN_OR_RETURN(lowering->lowered,
                             LowerGraph(isolated_.graph, environment_.table,
@@ -198,7 +198,7 @@ class OpRunner final : public NodeRunner {
 
   const Node& node_;
   const OpDefinition& definition_;
-  std::unique_ptr<HostRunner> host_;  // Null if the op has no host kernel.
+  std::unique_ptr<EagerRunner> eager_;  // Null if the op has no eager kernel.
   Environment& environment_;
   std::string cluster_;
   IsolatedNode isolated_;
@@ -210,19 +210,18 @@ class OpRunner final : public NodeRunner {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<NodeRunner>> MakeOpRunner(const NodeSite& site,
-                                                         Environment& environment,
-                                                         const Plan::RunnerFactory& make_runner,
-                                                         std::string cluster) {
+absl::StatusOr<std::unique_ptr<NodeRunner>> MakeOpRunner(
+    const NodeSite& site, Environment& environment, const GraphRunner::RunnerFactory& make_runner,
+    std::string cluster) {
   const OpDefinition* definition = environment.table.Find(site.node);
-  if (definition == nullptr || (!definition->lower && !definition->host)) {
+  if (definition == nullptr || (!definition->lower && !definition->eager)) {
     return absl::UnimplementedError(absl::StrCat(Describe(site.node), ": the op is not supported"));
   }
-  std::unique_ptr<HostRunner> host;
-  if (definition->host) {
-    ABSL_ASSIGN_OR_RETURN(host, HostRunner::Create(site.node, *definition, make_runner));
+  std::unique_ptr<EagerRunner> eager;
+  if (definition->eager) {
+    ABSL_ASSIGN_OR_RETURN(eager, EagerRunner::Create(site.node, *definition, make_runner));
   }
-  return std::make_unique<OpRunner>(site, *definition, std::move(host), environment,
+  return std::make_unique<OpRunner>(site, *definition, std::move(eager), environment,
                                     std::move(cluster));
 }
 

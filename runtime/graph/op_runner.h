@@ -11,12 +11,11 @@ namespace clusterjit {
 
 struct Environment;
 
-// Runs an ONNX node on its host kernel, or lowers it and runs it on the evaluator. `make_runner`
+// Runs an ONNX node on its eager kernel, or lowers it and runs it on the evaluator. `make_runner`
 // serves its bodies. `cluster` names the cluster that the node is in, if any, for remarks.
-absl::StatusOr<std::unique_ptr<NodeRunner>> MakeOpRunner(const NodeSite& site,
-                                                         Environment& environment,
-                                                         const Plan::RunnerFactory& make_runner,
-                                                         std::string cluster = "");
+absl::StatusOr<std::unique_ptr<NodeRunner>> MakeOpRunner(
+    const NodeSite& site, Environment& environment, const GraphRunner::RunnerFactory& make_runner,
+    std::string cluster = "");
 
 }  // namespace clusterjit
 

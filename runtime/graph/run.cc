@@ -12,10 +12,11 @@
 
 namespace clusterjit {
 
-absl::StatusOr<std::vector<Datum>> RunForCaller(const Plan& plan, const Environment& environment,
+absl::StatusOr<std::vector<Datum>> RunForCaller(const GraphRunner& graph_runner,
+                                                const Environment& environment,
                                                 absl::Span<const Datum* const> inputs,
                                                 const RunConfig& config, int64_t number) {
-  const Graph& graph = plan.graph();
+  const Graph& graph = graph_runner.graph();
   if (config.outputs.size() > graph.outputs.size()) {
     return absl::InvalidArgumentError(absl::StrCat(
         "there are ", config.outputs.size(), " buffers for ", graph.outputs.size(), " outputs"));
@@ -30,9 +31,9 @@ absl::StatusOr<std::vector<Datum>> RunForCaller(const Plan& plan, const Environm
     std::optional<OutputPlacement> placement;
     if (!config.outputs.empty() || config.allocate_output) placement.emplace(graph, inputs, config);
     absl::StatusOr<std::vector<Datum>> outputs =
-        plan.Run(inputs, {.check_numerics = environment.options.check_numerics,
-                          .profiled_run = environment.options.profile ? number : 0,
-                          .placement = placement ? &*placement : nullptr});
+        graph_runner.Run(inputs, {.check_numerics = environment.options.check_numerics,
+                                  .profiled_run = environment.options.profile ? number : 0,
+                                  .placement = placement ? &*placement : nullptr});
     ABSL_RETURN_IF_ERROR(interruption.status());
     ABSL_RETURN_IF_ERROR(outputs.status());
     if (placement) {

@@ -101,7 +101,7 @@ std::optional<CodeSource::Hit> CodeSource::Find(CodeRequest& request, const Targ
       if (!GuardsHold(*proto, request.arguments())) continue;
       Hit hit{.provenance = {start, std::move(key), CodeBytes(*proto)}};
       // Precompiling looks at code that this machine cannot run.
-      if (!HostCanRun(target)) return hit;
+      if (!CpuCanRun(target)) return hit;
       auto executable = Executable::Load(*std::move(proto), body_, PerfMapOf(environment_.options));
       if (executable.ok()) {
         hit.executable = *std::move(executable);

@@ -28,13 +28,13 @@ absl::Status CheckOptimizationNames(const std::vector<std::string>& names) {
 
 absl::StatusOr<std::vector<Target>> ResolveTargets(const std::string& cpu) {
   ABSL_ASSIGN_OR_RETURN(const Target own, ResolveTarget(cpu));
-  if (!HostCanRun(own)) {
+  if (!CpuCanRun(own)) {
     return absl::InvalidArgumentError(
         absl::StrCat("option 'cpu': this machine cannot run ", own.level, " code"));
   }
   std::vector<Target> targets = {own};
   if (cpu != "native") return targets;
-  for (Target& level : HostLevels()) {
+  for (Target& level : CpuLevels()) {
     if (level.Description() != own.Description()) targets.push_back(std::move(level));
   }
   return targets;

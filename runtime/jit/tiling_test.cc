@@ -42,7 +42,7 @@ class Tilings : public ::testing::TestWithParam<const char*> {
     const std::vector<Argument> arguments = {{inputs.data()}, {&inputs[1], has_weight}};
 
     CompileOptions options{.target = ResolveTarget("native").value()};
-    options.target.tiling = ResolveTarget(GetParam())->tiling;
+    options.target.geometry = ResolveTarget(GetParam())->geometry;
     const Graph cluster;
     Machine machine{.pool = ThreadPool::Shared(2), .guard_pages = Options::GuardPages::kAfter};
     PreparedWeights weights(cluster, nullptr, machine);

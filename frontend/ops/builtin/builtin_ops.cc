@@ -25,7 +25,7 @@ OpTable MakeBuiltin() {
   AddSignalOps(table);
   AddUnaryOps(table);
 
-  // Data movement and host kernels.
+  // Data movement and eager kernels.
   AddShapeOps(table);
   AddSliceOps(table);
   AddIndexOps(table);

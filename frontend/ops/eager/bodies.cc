@@ -17,7 +17,7 @@ ValueType TypeAt(const Graph* graph, std::vector<ValueId> Graph::* list, int64_t
 
 }  // namespace
 
-absl::StatusOr<std::vector<Datum>> RunBody(HostContext& c, std::string_view attribute,
+absl::StatusOr<std::vector<Datum>> RunBody(EagerContext& c, std::string_view attribute,
                                            std::vector<Datum> arguments, int64_t results) {
   const Graph* graph = FindBody(c.node(), attribute);
   CLUSTERJIT_REQUIRE(graph != nullptr, "'", attribute, "' is missing");

@@ -10,7 +10,7 @@
 namespace clusterjit {
 
 // Fails unless the body takes as many inputs as `arguments` has, and gives `results` outputs.
-absl::StatusOr<std::vector<Datum>> RunBody(HostContext& c, std::string_view attribute,
+absl::StatusOr<std::vector<Datum>> RunBody(EagerContext& c, std::string_view attribute,
                                            std::vector<Datum> arguments, int64_t results);
 
 // Unknown if the body has no such input or output.

@@ -18,14 +18,14 @@ const Elements* ElementsOf(const Datum& datum) {
   return sequence == nullptr ? nullptr : &(*sequence)->elements;
 }
 
-absl::StatusOr<const Elements*> FirstSequence(const HostContext& c) {
+absl::StatusOr<const Elements*> FirstSequence(const EagerContext& c) {
   const Elements* elements = ElementsOf(c.input(0));
   CLUSTERJIT_REQUIRE(elements != nullptr, "the first input must be a sequence");
   return elements;
 }
 
 // Input `i` as a position no later than `last` in a sequence of `length`. It defaults to `last`.
-absl::StatusOr<int64_t> ReadPosition(const HostContext& c, int i, int64_t length, int64_t last) {
+absl::StatusOr<int64_t> ReadPosition(const EagerContext& c, int i, int64_t length, int64_t last) {
   int64_t position = last;
   if (HasInput(c, i)) {
     ABSL_ASSIGN_OR_RETURN(const Tensor given, ExpectOneNumber(c.input(i), "the position"));
@@ -45,30 +45,30 @@ absl::Status Insert(Elements& elements, int64_t position, const Datum& element) 
   return absl::OkStatus();
 }
 
-absl::Status Return(HostContext& c, Datum result) {
+absl::Status Return(EagerContext& c, Datum result) {
   c.SetOutput(0, std::move(result));
   return absl::OkStatus();
 }
 
-absl::Status RunSequenceConstruct(HostContext& c) {
+absl::Status RunSequenceConstruct(EagerContext& c) {
   Elements elements;
   for (int i = 0; i < c.num_inputs(); ++i) ABSL_RETURN_IF_ERROR(Insert(elements, i, c.input(i)));
   return Return(c, MakeSequence(std::move(elements)));
 }
 
-absl::Status RunSequenceLength(HostContext& c) {
+absl::Status RunSequenceLength(EagerContext& c) {
   ABSL_ASSIGN_OR_RETURN(const Elements* elements, FirstSequence(c));
   return Return(c, Tensor::Of<int64_t>({}, {std::ssize(*elements)}));
 }
 
-absl::Status RunSequenceAt(HostContext& c) {
+absl::Status RunSequenceAt(EagerContext& c) {
   ABSL_ASSIGN_OR_RETURN(const Elements* elements, FirstSequence(c));
   const int64_t length = std::ssize(*elements);
   ABSL_ASSIGN_OR_RETURN(const int64_t position, ReadPosition(c, 1, length, length - 1));
   return Return(c, (*elements)[position]);
 }
 
-absl::Status RunSequenceInsert(HostContext& c) {
+absl::Status RunSequenceInsert(EagerContext& c) {
   ABSL_ASSIGN_OR_RETURN(const Elements* elements, FirstSequence(c));
   const int64_t length = std::ssize(*elements);
   ABSL_ASSIGN_OR_RETURN(const int64_t position, ReadPosition(c, 2, length, length));
@@ -77,7 +77,7 @@ absl::Status RunSequenceInsert(HostContext& c) {
   return Return(c, MakeSequence(std::move(result)));
 }
 
-absl::Status RunSequenceErase(HostContext& c) {
+absl::Status RunSequenceErase(EagerContext& c) {
   ABSL_ASSIGN_OR_RETURN(const Elements* elements, FirstSequence(c));
   const int64_t length = std::ssize(*elements);
   ABSL_ASSIGN_OR_RETURN(const int64_t position, ReadPosition(c, 1, length, length - 1));
@@ -103,7 +103,7 @@ absl::StatusOr<Extents> PieceSizes(const Tensor& split, int64_t extent) {
   return sizes;
 }
 
-absl::Status RunSplitToSequence(HostContext& c) {
+absl::Status RunSplitToSequence(EagerContext& c) {
   ABSL_ASSIGN_OR_RETURN(const Tensor x, c.TensorInput(0));
   ABSL_ASSIGN_OR_RETURN(const int64_t axis, NormalizeAxis(c.Int("axis", 0), x.rank()));
   Tensor split = Tensor::Of<int64_t>({}, {1});
@@ -123,7 +123,7 @@ absl::Status RunSplitToSequence(HostContext& c) {
   return Return(c, MakeSequence(std::move(pieces)));
 }
 
-absl::Status RunConcatFromSequence(HostContext& c) {
+absl::Status RunConcatFromSequence(EagerContext& c) {
   ABSL_ASSIGN_OR_RETURN(const Elements* elements, FirstSequence(c));
   CLUSTERJIT_REQUIRE(!elements->empty(), "the sequence is empty");
   std::vector<Tensor> parts;
@@ -135,7 +135,7 @@ absl::Status RunConcatFromSequence(HostContext& c) {
       c, 0, c.Int("new_axis", 0) != 0 ? StackTensors(parts, axis) : ConcatTensors(parts, axis));
 }
 
-absl::Status RunSequenceMap(HostContext& c) {
+absl::Status RunSequenceMap(EagerContext& c) {
   ABSL_ASSIGN_OR_RETURN(const Elements* first, FirstSequence(c));
   for (int i = 1; i < c.num_inputs(); ++i) {
     const Elements* other = ElementsOf(c.input(i));
@@ -185,20 +185,20 @@ ValueTypes OptionalOf(const Node& node, const ValueTypes& in) {
 void AddOptionalOps(OpTable& table) {
   table.Add(
       {.name = "Optional",
-       .host = [](HostContext& c) { return Return(c, HasInput(c, 0) ? c.input(0) : Datum()); },
-       .host_types = OptionalOf});
+       .eager = [](EagerContext& c) { return Return(c, HasInput(c, 0) ? c.input(0) : Datum()); },
+       .eager_types = OptionalOf});
   table.Add(
       {.name = "OptionalHasElement",
-       .host = [](HostContext& c) { return Return(c, Tensor::Of<bool>({}, {HasInput(c, 0)})); },
-       .host_types = [](const Node&, const ValueTypes&) -> ValueTypes {
+       .eager = [](EagerContext& c) { return Return(c, Tensor::Of<bool>({}, {HasInput(c, 0)})); },
+       .eager_types = [](const Node&, const ValueTypes&) -> ValueTypes {
          return {TensorType(DType::kBool, {})};
        }});
   table.Add({.name = "OptionalGetElement",
-             .host = [](HostContext& c) -> absl::Status {
+             .eager = [](EagerContext& c) -> absl::Status {
                CLUSTERJIT_REQUIRE(HasInput(c, 0), "the optional is empty");
                return Return(c, c.input(0));
              },
-             .host_types =
+             .eager_types =
                  [](const Node&, ValueTypes types) {
                    types[0].is_optional = false;
                    return types;
@@ -209,25 +209,26 @@ void AddOptionalOps(OpTable& table) {
 
 void AddContainerOps(OpTable& table) {
   table.Add({.name = "SequenceEmpty",
-             .host = [](HostContext& c) { return Return(c, MakeSequence({})); },
-             .host_types = [](const Node& node, const ValueTypes&) -> ValueTypes {
+             .eager = [](EagerContext& c) { return Return(c, MakeSequence({})); },
+             .eager_types = [](const Node& node, const ValueTypes&) -> ValueTypes {
                return {SequenceType(
                    DTypeFromOnnx(NodeView(node).Int("dtype", 1)).value_or(DType::kUnknown))};
              }});
   table.Add(
-      {.name = "SequenceConstruct", .host = RunSequenceConstruct, .host_types = SequenceOfFirst});
+      {.name = "SequenceConstruct", .eager = RunSequenceConstruct, .eager_types = SequenceOfFirst});
   table.Add({.name = "SequenceLength",
-             .host = RunSequenceLength,
-             .host_types = [](const Node&, const ValueTypes&) -> ValueTypes {
+             .eager = RunSequenceLength,
+             .eager_types = [](const Node&, const ValueTypes&) -> ValueTypes {
                return {TensorType(DType::kI64, {})};
              }});
-  table.Add({.name = "SequenceAt", .host = RunSequenceAt, .host_types = TensorOfFirst});
-  table.Add({.name = "SequenceInsert", .host = RunSequenceInsert, .host_types = SequenceOfFirst});
-  table.Add({.name = "SequenceErase", .host = RunSequenceErase, .host_types = SequenceOfFirst});
-  table.Add({.name = "SplitToSequence", .host = RunSplitToSequence, .host_types = SequenceOfFirst});
+  table.Add({.name = "SequenceAt", .eager = RunSequenceAt, .eager_types = TensorOfFirst});
+  table.Add({.name = "SequenceInsert", .eager = RunSequenceInsert, .eager_types = SequenceOfFirst});
+  table.Add({.name = "SequenceErase", .eager = RunSequenceErase, .eager_types = SequenceOfFirst});
   table.Add(
-      {.name = "ConcatFromSequence", .host = RunConcatFromSequence, .host_types = TensorOfFirst});
-  table.Add({.name = "SequenceMap", .host = RunSequenceMap, .host_types = MappedTypes});
+      {.name = "SplitToSequence", .eager = RunSplitToSequence, .eager_types = SequenceOfFirst});
+  table.Add(
+      {.name = "ConcatFromSequence", .eager = RunConcatFromSequence, .eager_types = TensorOfFirst});
+  table.Add({.name = "SequenceMap", .eager = RunSequenceMap, .eager_types = MappedTypes});
   AddOptionalOps(table);
 }
 

@@ -15,17 +15,17 @@ absl::StatusOr<bool> ReadCondition(const Datum& datum) {
   return condition.IntAt(0) != 0;
 }
 
-void SetOutputs(HostContext& c, std::vector<Datum> values) {
+void SetOutputs(EagerContext& c, std::vector<Datum> values) {
   for (int i = 0; i < std::ssize(values); ++i) c.SetOutput(i, std::move(values[i]));
 }
 
-std::vector<Datum> InputRange(const HostContext& c, int begin, int end) {
+std::vector<Datum> InputRange(const EagerContext& c, int begin, int end) {
   std::vector<Datum> values;
   for (int i = begin; i < end; ++i) values.push_back(c.input(i));
   return values;
 }
 
-absl::Status RunIf(HostContext& c) {
+absl::Status RunIf(EagerContext& c) {
   ABSL_ASSIGN_OR_RETURN(const bool condition, ReadCondition(c.input(0)));
   ABSL_ASSIGN_OR_RETURN(std::vector<Datum> results,
                         RunBody(c, condition ? "then_branch" : "else_branch", {}, c.num_outputs()));
@@ -68,7 +68,7 @@ Extents CounterShape(const Node& node, int input) {
   return Extents(type.shape ? type.shape->size() : 0, 1);
 }
 
-absl::Status RunLoop(HostContext& c) {
+absl::Status RunLoop(EagerContext& c) {
   std::vector<Datum> states = InputRange(c, 2, c.num_inputs());
   const int num_states = static_cast<int>(states.size());
   CLUSTERJIT_REQUIRE(num_states <= c.num_outputs(), "each loop-carried value needs an output");
@@ -110,7 +110,7 @@ absl::StatusOr<Extents> ReadPerScan(const NodeView& c, std::string_view name, in
 }
 
 // Scans the last `count` of `inputs`; those before them are the states. Returns the node's outputs.
-absl::StatusOr<std::vector<Datum>> ScanOnce(HostContext& c, std::vector<Datum> inputs,
+absl::StatusOr<std::vector<Datum>> ScanOnce(EagerContext& c, std::vector<Datum> inputs,
                                             int64_t count) {
   const int64_t num_states = std::ssize(inputs) - count;
   Stacks stacks(c.num_outputs() - num_states);
@@ -151,7 +151,7 @@ absl::StatusOr<std::vector<Datum>> ScanOnce(HostContext& c, std::vector<Datum> i
 }
 
 // One sample of a batched scan, whose scan outputs are padded with zeros to the full length.
-absl::StatusOr<std::vector<Datum>> ScanSample(HostContext& c, const std::vector<Tensor>& inputs,
+absl::StatusOr<std::vector<Datum>> ScanSample(EagerContext& c, const std::vector<Tensor>& inputs,
                                               int64_t count, int64_t sample, int64_t length) {
   const int64_t num_states = std::ssize(inputs) - count;
   const int64_t full_length = inputs.back().shape()[1];
@@ -175,7 +175,7 @@ absl::StatusOr<std::vector<Datum>> ScanSample(HostContext& c, const std::vector<
 }
 
 // Opset 8's Scan, whose inputs have a batch axis and follow the optional lengths of the samples.
-absl::Status ScanBatch(HostContext& c, int64_t count) {
+absl::Status ScanBatch(EagerContext& c, int64_t count) {
   std::vector<Tensor> inputs;
   for (int i = 1; i < c.num_inputs(); ++i) {
     ABSL_ASSIGN_OR_RETURN(inputs.emplace_back(), c.TensorInput(i));
@@ -207,7 +207,7 @@ absl::Status ScanBatch(HostContext& c, int64_t count) {
   return absl::OkStatus();
 }
 
-absl::Status RunScan(HostContext& c) {
+absl::Status RunScan(EagerContext& c) {
   const int operands = c.num_inputs() - (c.opset() < 9 ? 1 : 0);
   const int64_t count = c.Int("num_scan_inputs", 0);
   CLUSTERJIT_REQUIRE(count >= 1 && count <= operands && operands - count <= c.num_outputs(),
@@ -284,9 +284,9 @@ ValueTypes ScanTypes(const Node& node, const ValueTypes& in) {
 }  // namespace
 
 void AddControlFlowOps(OpTable& table) {
-  table.Add({.name = "If", .host = RunIf, .host_types = IfTypes});
-  table.Add({.name = "Loop", .host = RunLoop, .host_types = LoopTypes});
-  table.Add({.name = "Scan", .host = RunScan, .host_types = ScanTypes});
+  table.Add({.name = "If", .eager = RunIf, .eager_types = IfTypes});
+  table.Add({.name = "Loop", .eager = RunLoop, .eager_types = LoopTypes});
+  table.Add({.name = "Scan", .eager = RunScan, .eager_types = ScanTypes});
 }
 
 }  // namespace clusterjit

@@ -85,7 +85,7 @@ absl::StatusOr<std::unique_ptr<Pool>> ReadPool(const NodeView& c) {
   return pool;
 }
 
-absl::Status RunTfIdfVectorizer(HostContext& c) {
+absl::Status RunTfIdfVectorizer(EagerContext& c) {
   ABSL_ASSIGN_OR_RETURN(const Tensor x, c.TensorInput(0));
   CLUSTERJIT_REQUIRE(x.rank() == 1 || x.rank() == 2, "the input must be [C] or [N,C], not ",
                      x.TypeString());
@@ -115,8 +115,8 @@ absl::Status RunTfIdfVectorizer(HostContext& c) {
 
 void AddNgramOps(OpTable& table) {
   table.Add({.name = "TfIdfVectorizer",
-             .host = RunTfIdfVectorizer,
-             .host_types = [](const Node&, const ValueTypes& in) -> ValueTypes {
+             .eager = RunTfIdfVectorizer,
+             .eager_types = [](const Node&, const ValueTypes& in) -> ValueTypes {
                return {TensorTypeOfRank(DType::kF32, in[0])};
              }});
 }

@@ -48,7 +48,7 @@ DType OutputType(const NodeView& c, DType fallback) {
 }
 
 // Makes the output from one call of `draw` for each element, in order.
-absl::Status Draw(HostContext& c, DType dtype, Extents shape,
+absl::Status Draw(EagerContext& c, DType dtype, Extents shape,
                   const std::function<double(Engine&)>& draw) {
   ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<Stream> stream, NodeState(c, MakeStream));
   const std::scoped_lock lock(stream->mutex);
@@ -56,7 +56,7 @@ absl::Status Draw(HostContext& c, DType dtype, Extents shape,
       c, 0, TensorFromDoubles(dtype, std::move(shape), [&] { return draw(stream->engine); }));
 }
 
-absl::Status DrawFloats(HostContext& c, bool normal) {
+absl::Status DrawFloats(EagerContext& c, bool normal) {
   DType dtype = OutputType(c, DType::kF32);
   Extents shape = c.Ints("shape");
   if (c.num_inputs() > 0) {
@@ -72,7 +72,7 @@ absl::Status DrawFloats(HostContext& c, bool normal) {
   });
 }
 
-absl::Status RunBernoulli(HostContext& c) {
+absl::Status RunBernoulli(EagerContext& c) {
   ABSL_ASSIGN_OR_RETURN(const Tensor chances, ExpectNumbers(c.input(0), "the input"));
   int64_t next = 0;
   return Draw(c, OutputType(c, chances.dtype()), chances.shape(),
@@ -93,7 +93,7 @@ std::vector<double> CumulativeWeights(const Tensor& logits, int64_t row) {
   return sums;
 }
 
-absl::Status RunMultinomial(HostContext& c) {
+absl::Status RunMultinomial(EagerContext& c) {
   ABSL_ASSIGN_OR_RETURN(const Tensor logits, ExpectNumbers(c.input(0), "the input"));
   CLUSTERJIT_REQUIRE(logits.rank() == 2 && logits.shape()[1] > 0,
                      "the input must be [batch,classes], not ", logits.TypeString());
@@ -124,15 +124,15 @@ void AddRandomOps(OpTable& table) {
        {"RandomUniform", "RandomUniformLike", "RandomNormal", "RandomNormalLike"}) {
     const bool normal = name.starts_with("RandomNormal");
     table.Add({.name = name,
-               .host = [normal](HostContext& c) { return DrawFloats(c, normal); },
-               .host_types = DrawnType,
+               .eager = [normal](EagerContext& c) { return DrawFloats(c, normal); },
+               .eager_types = DrawnType,
                .is_random = true});
   }
   table.Add(
-      {.name = "Bernoulli", .host = RunBernoulli, .host_types = DrawnType, .is_random = true});
+      {.name = "Bernoulli", .eager = RunBernoulli, .eager_types = DrawnType, .is_random = true});
   table.Add({.name = "Multinomial",
-             .host = RunMultinomial,
-             .host_types = [](const Node& node, const ValueTypes&) -> ValueTypes {
+             .eager = RunMultinomial,
+             .eager_types = [](const Node& node, const ValueTypes&) -> ValueTypes {
                const NodeView view(node);
                return {TensorType(OutputType(view, DType::kI32), {-1, view.Int("sample_size", 1)})};
              },

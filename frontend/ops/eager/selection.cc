@@ -1,4 +1,4 @@
-// Host kernels that select elements, so that their output's shape depends on the data.
+// Eager kernels that select elements, so that their output's shape depends on the data.
 
 #include <algorithm>
 #include <cmath>
@@ -35,7 +35,7 @@ absl::StatusOr<Extents> NonZeroOffsets(const Tensor& x) {
   return offsets;
 }
 
-absl::Status RunNonZero(HostContext& c) {
+absl::Status RunNonZero(EagerContext& c) {
   ABSL_ASSIGN_OR_RETURN(const Tensor x, c.TensorInput(0));
   ABSL_ASSIGN_OR_RETURN(const Extents offsets, NonZeroOffsets(x));
   const int64_t count = std::ssize(offsets);
@@ -51,7 +51,7 @@ absl::Status RunNonZero(HostContext& c) {
 }
 
 // The first input and the attribute `axis`; without that attribute, the flattened input and 0.
-absl::StatusOr<std::pair<Tensor, int64_t>> InputAndAxis(const HostContext& c) {
+absl::StatusOr<std::pair<Tensor, int64_t>> InputAndAxis(const EagerContext& c) {
   ABSL_ASSIGN_OR_RETURN(const Tensor x, c.TensorInput(0));
   if (!c.Has("axis")) return std::pair(x.Reshaped({x.size()}), int64_t{0});
   ABSL_ASSIGN_OR_RETURN(const int64_t axis, NormalizeAxis(c.Int("axis", 0), x.rank()));
@@ -69,7 +69,7 @@ ValueType SelectedType(const Node& node, const ValueType& input) {
   return type;
 }
 
-absl::Status RunCompress(HostContext& c) {
+absl::Status RunCompress(EagerContext& c) {
   ABSL_ASSIGN_OR_RETURN((const auto [x, axis]), InputAndAxis(c));
   ABSL_ASSIGN_OR_RETURN(const Tensor condition, c.TensorInput(1));
   CLUSTERJIT_REQUIRE(condition.dtype() == DType::kBool && condition.rank() == 1,
@@ -116,7 +116,7 @@ std::vector<Extents> GroupEqualSlices(const Tensor& x, int64_t axis) {
   return groups;
 }
 
-absl::Status RunUnique(HostContext& c) {
+absl::Status RunUnique(EagerContext& c) {
   ABSL_ASSIGN_OR_RETURN((const auto [x, axis]), InputAndAxis(c));
   CLUSTERJIT_REQUIRE(!IsStorageOnly(x.dtype()), "cannot compare ", x.TypeString());
   ABSL_ASSIGN_OR_RETURN(Tensor inverse, Tensor::Allocate(DType::kI64, {x.shape()[axis]}));
@@ -176,7 +176,7 @@ struct Suppression {
   }
 };
 
-absl::StatusOr<Suppression> ReadSuppression(const HostContext& c) {
+absl::StatusOr<Suppression> ReadSuppression(const EagerContext& c) {
   Suppression rule;
   if (HasInput(c, 2)) {
     ABSL_ASSIGN_OR_RETURN(const Tensor limit, ExpectOneNumber(c.input(2), "the box limit"));
@@ -195,7 +195,7 @@ absl::StatusOr<Suppression> ReadSuppression(const HostContext& c) {
   return rule;
 }
 
-absl::Status RunNonMaxSuppression(HostContext& c) {
+absl::Status RunNonMaxSuppression(EagerContext& c) {
   ABSL_ASSIGN_OR_RETURN(const Tensor corners, c.TensorInput(0));
   ABSL_ASSIGN_OR_RETURN(const Tensor scores, c.TensorInput(1));
   ABSL_ASSIGN_OR_RETURN(const Suppression rule, ReadSuppression(c));
@@ -226,25 +226,25 @@ absl::Status RunNonMaxSuppression(HostContext& c) {
 
 void AddSelectionOps(OpTable& table) {
   table.Add({.name = "NonZero",
-             .host = RunNonZero,
-             .host_types = [](const Node&, const ValueTypes& in) -> ValueTypes {
+             .eager = RunNonZero,
+             .eager_types = [](const Node&, const ValueTypes& in) -> ValueTypes {
                return {TensorType(DType::kI64, {in[0].shape ? std::ssize(*in[0].shape) : -1, -1})};
              }});
   table.Add({.name = "Compress",
-             .host = RunCompress,
-             .host_types = [](const Node& node, const ValueTypes& in) -> ValueTypes {
+             .eager = RunCompress,
+             .eager_types = [](const Node& node, const ValueTypes& in) -> ValueTypes {
                return {SelectedType(node, in[0])};
              }});
   table.Add({.name = "Unique",
-             .host = RunUnique,
-             .host_types = [](const Node& node, const ValueTypes& in) {
+             .eager = RunUnique,
+             .eager_types = [](const Node& node, const ValueTypes& in) {
                ValueTypes types(node.outputs.size(), TensorType(DType::kI64, {-1}));
                types[0] = SelectedType(node, in[0]);
                return types;
              }});
   table.Add({.name = "NonMaxSuppression",
-             .host = RunNonMaxSuppression,
-             .host_types = [](const Node&, const ValueTypes&) -> ValueTypes {
+             .eager = RunNonMaxSuppression,
+             .eager_types = [](const Node&, const ValueTypes&) -> ValueTypes {
                return {TensorType(DType::kI64, {-1, 3})};
              }});
 }

@@ -1,4 +1,4 @@
-// Host kernels on UTF-8 text.
+// Eager kernels on UTF-8 text.
 
 #include <algorithm>
 #include <array>
@@ -63,7 +63,7 @@ absl::StatusOr<std::unique_ptr<StopWords>> ReadStopWords(const NodeView& c) {
   return stops;
 }
 
-absl::Status RunStringNormalizer(HostContext& c) {
+absl::Status RunStringNormalizer(EagerContext& c) {
   ABSL_ASSIGN_OR_RETURN(const Tensor x, ExpectStrings(c.input(0), "the input"));
   CLUSTERJIT_REQUIRE(x.rank() == 1 || (x.rank() == 2 && x.shape()[0] == 1),
                      "the input must be [C] or [1,C], not ", x.TypeString());
@@ -95,7 +95,7 @@ const std::string& BroadcastElement(const Tensor& x, const Extents& shape, int64
   return x.data<std::string>()[source];
 }
 
-absl::Status RunStringConcat(HostContext& c) {
+absl::Status RunStringConcat(EagerContext& c) {
   ABSL_ASSIGN_OR_RETURN(const Tensor a, ExpectStrings(c.input(0), "the first input"));
   ABSL_ASSIGN_OR_RETURN(const Tensor b, ExpectStrings(c.input(1), "the second input"));
   Extents shape = (a.rank() >= b.rank() ? a : b).shape();
@@ -128,7 +128,7 @@ Strings Split(std::string_view text, const std::string& delimiter, int limit) {
   return pieces;
 }
 
-absl::Status RunStringSplit(HostContext& c) {
+absl::Status RunStringSplit(EagerContext& c) {
   ABSL_ASSIGN_OR_RETURN(const Tensor x, ExpectStrings(c.input(0), "the input"));
   const std::string delimiter = c.String("delimiter", "");
   const int64_t requested = c.Int("maxsplit", -1);
@@ -154,7 +154,7 @@ absl::StatusOr<std::unique_ptr<RE2>> CompilePattern(const NodeView& c) {
   return pattern;
 }
 
-absl::Status RunRegexFullMatch(HostContext& c) {
+absl::Status RunRegexFullMatch(EagerContext& c) {
   ABSL_ASSIGN_OR_RETURN(const Tensor x, ExpectStrings(c.input(0), "the input"));
   ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<RE2> pattern, NodeState(c, CompilePattern));
   ABSL_ASSIGN_OR_RETURN(Tensor matches, Tensor::Allocate(DType::kBool, x.shape()));
@@ -168,23 +168,23 @@ absl::Status RunRegexFullMatch(HostContext& c) {
 
 void AddStringOps(OpTable& table) {
   table.Add({.name = "StringNormalizer",
-             .host = RunStringNormalizer,
-             .host_types = [](const Node&, const ValueTypes& in) -> ValueTypes {
+             .eager = RunStringNormalizer,
+             .eager_types = [](const Node&, const ValueTypes& in) -> ValueTypes {
                return {TensorTypeOfRank(DType::kString, in[0])};
              }});
   table.Add({.name = "StringConcat",
-             .host = RunStringConcat,
-             .host_types = [](const Node&, const ValueTypes&) -> ValueTypes {
+             .eager = RunStringConcat,
+             .eager_types = [](const Node&, const ValueTypes&) -> ValueTypes {
                return {TensorType(DType::kString)};
              }});
   table.Add({.name = "StringSplit",
-             .host = RunStringSplit,
-             .host_types = [](const Node&, const ValueTypes& in) -> ValueTypes {
+             .eager = RunStringSplit,
+             .eager_types = [](const Node&, const ValueTypes& in) -> ValueTypes {
                return {TensorType(DType::kString), TensorTypeLike(DType::kI64, in[0])};
              }});
   table.Add({.name = "RegexFullMatch",
-             .host = RunRegexFullMatch,
-             .host_types = [](const Node&, const ValueTypes& in) -> ValueTypes {
+             .eager = RunRegexFullMatch,
+             .eager_types = [](const Node&, const ValueTypes& in) -> ValueTypes {
                return {TensorTypeLike(DType::kBool, in[0])};
              }});
 }

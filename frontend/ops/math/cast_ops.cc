@@ -100,13 +100,13 @@ absl::StatusOr<Tensor> CastTensor(Tensor x, DType dtype, const CastOptions& opti
   return CastNumbers(x, dtype, options);
 }
 
-absl::StatusOr<DType> TargetType(const HostContext& c) {
+absl::StatusOr<DType> TargetType(const EagerContext& c) {
   if (c.num_inputs() == 1) return ElementType(c.Int("to", 0), "to");
   ABSL_ASSIGN_OR_RETURN(const Tensor like, c.TensorInput(1));
   return like.dtype();
 }
 
-absl::Status RunCast(HostContext& c) {
+absl::Status RunCast(EagerContext& c) {
   ABSL_ASSIGN_OR_RETURN(const Tensor x, c.TensorInput(0));
   ABSL_ASSIGN_OR_RETURN(const DType dtype, TargetType(c));
   ABSL_ASSIGN_OR_RETURN(const CastOptions options, ReadOptions(c));
@@ -144,9 +144,9 @@ absl::Status LowerBitCast(OpContext& c) {
 void AddCastOps(OpTable& table) {
   OpDefinition cast{.name = "Cast",
                     .lower = LowerCast,
-                    .host = RunCast,
-                    .needs_host = CastsStrings,
-                    .host_types = CastTypes,
+                    .eager = RunCast,
+                    .needs_eager = CastsStrings,
+                    .eager_types = CastTypes,
                     .keeps_half = true};
   table.Add(cast);
   cast.name = "CastLike";

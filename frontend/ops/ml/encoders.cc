@@ -47,7 +47,7 @@ std::pair<Tensor, Tensor> ReadPairs(const NodeView& c, DType input) {
   return input == DType::kString ? std::pair(strings, integers) : std::pair(integers, strings);
 }
 
-absl::StatusOr<std::unique_ptr<Translation>> ReadTranslation(const HostContext& c) {
+absl::StatusOr<std::unique_ptr<Translation>> ReadTranslation(const EagerContext& c) {
   ABSL_ASSIGN_OR_RETURN(const Tensor x, c.TensorInput(0));
   const auto [keys, values] = ReadPairs(c, x.dtype());
   CLUSTERJIT_REQUIRE(values.present() && values.size() == keys.size(), "each key needs one value");
@@ -59,7 +59,7 @@ absl::StatusOr<std::unique_ptr<Translation>> ReadTranslation(const HostContext& 
   return translation;
 }
 
-absl::Status RunTranslation(HostContext& c) {
+absl::Status RunTranslation(EagerContext& c) {
   ABSL_ASSIGN_OR_RETURN(const Tensor x, c.TensorInput(0));
   ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<Translation> translation,
                         NodeState(c, ReadTranslation));
@@ -76,7 +76,7 @@ absl::StatusOr<std::unique_ptr<KeyIndex>> ReadVocabulary(const NodeView& c) {
   return std::make_unique<KeyIndex>(std::move(index));
 }
 
-absl::Status RunOneHotEncoder(HostContext& c) {
+absl::Status RunOneHotEncoder(EagerContext& c) {
   ABSL_ASSIGN_OR_RETURN(const Tensor x, c.TensorInput(0));
   ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<KeyIndex> categories, NodeState(c, ReadVocabulary));
   ABSL_ASSIGN_OR_RETURN(const Extents positions, categories->Find(x));
@@ -98,14 +98,14 @@ ValueTypes OneHotType(const Node& node, const ValueTypes& in) {
   return {type};
 }
 
-absl::StatusOr<Map> MapInput(const HostContext& c) {
+absl::StatusOr<Map> MapInput(const EagerContext& c) {
   const Map* map = std::get_if<Map>(&c.input(0));
   CLUSTERJIT_REQUIRE(map != nullptr && map->keys.size() == map->values.size(),
                      "the input must be a map");
   return *map;
 }
 
-absl::Status RunDictVectorizer(HostContext& c) {
+absl::Status RunDictVectorizer(EagerContext& c) {
   ABSL_ASSIGN_OR_RETURN(const Map map, MapInput(c));
   ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<KeyIndex> vocabulary, NodeState(c, ReadVocabulary));
   ABSL_ASSIGN_OR_RETURN(const Extents positions, vocabulary->Find(map.keys));
@@ -142,7 +142,7 @@ absl::Status CastElement(const Tensor& values, int64_t i, Tensor& result, int64_
   return absl::OkStatus();
 }
 
-absl::Status RunCastMap(HostContext& c) {
+absl::Status RunCastMap(EagerContext& c) {
   ABSL_ASSIGN_OR_RETURN(const Map map, MapInput(c));
   CLUSTERJIT_REQUIRE(IsInteger(map.keys.dtype()), "the keys must be integers");
   ABSL_ASSIGN_OR_RETURN(const DType dtype, CastMapType(c));
@@ -163,7 +163,7 @@ absl::Status RunCastMap(HostContext& c) {
   return SetTensorOutput(c, 0, result);
 }
 
-absl::Status RunZipMap(HostContext& c) {
+absl::Status RunZipMap(EagerContext& c) {
   ABSL_ASSIGN_OR_RETURN(const Tensor x, c.TensorInput(0));
   const Tensor labels = ml::ClassLabels(c);
   CLUSTERJIT_REQUIRE(
@@ -186,32 +186,32 @@ void AddEncoderOps(OpTable& table) {
   for (const char* name : {"LabelEncoder", "CategoryMapper"}) {
     table.Add({.name = name,
                .domain = kDomain,
-               .host = RunTranslation,
-               .host_types = [](const Node& node, const ValueTypes& in) -> ValueTypes {
+               .eager = RunTranslation,
+               .eager_types = [](const Node& node, const ValueTypes& in) -> ValueTypes {
                  return {
                      TensorTypeLike(ReadPairs(NodeView(node), in[0].dtype).second.dtype(), in[0])};
                }});
   }
   table.Add({.name = "OneHotEncoder",
              .domain = kDomain,
-             .host = RunOneHotEncoder,
-             .host_types = OneHotType});
+             .eager = RunOneHotEncoder,
+             .eager_types = OneHotType});
   table.Add({.name = "DictVectorizer",
              .domain = kDomain,
-             .host = RunDictVectorizer,
-             .host_types = [](const Node&, const ValueTypes& in) -> ValueTypes {
+             .eager = RunDictVectorizer,
+             .eager_types = [](const Node&, const ValueTypes& in) -> ValueTypes {
                return {TensorType(in[0].dtype, {1, -1})};
              }});
   table.Add({.name = "CastMap",
              .domain = kDomain,
-             .host = RunCastMap,
-             .host_types = [](const Node& node, const ValueTypes&) -> ValueTypes {
+             .eager = RunCastMap,
+             .eager_types = [](const Node& node, const ValueTypes&) -> ValueTypes {
                return {TensorType(CastMapType(NodeView(node)).value_or(DType::kUnknown), {1, -1})};
              }});
   table.Add({.name = "ZipMap",
              .domain = kDomain,
-             .host = RunZipMap,
-             .host_types = [](const Node& node, const ValueTypes&) -> ValueTypes {
+             .eager = RunZipMap,
+             .eager_types = [](const Node& node, const ValueTypes&) -> ValueTypes {
                return {{.kind = ValueType::Kind::kSequence,
                         .dtype = DType::kF32,
                         .key_dtype = ml::ClassLabels(NodeView(node)).dtype()}};

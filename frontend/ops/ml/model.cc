@@ -94,7 +94,7 @@ absl::Status Model::ReadCommonAttributes(const NodeView& c) {
   return absl::OkStatus();
 }
 
-absl::Status Model::Run(HostContext& c) const {
+absl::Status Model::Run(EagerContext& c) const {
   ABSL_ASSIGN_OR_RETURN(const Tensor x, ExpectNumbers(c.input(0), "the input"));
   CLUSTERJIT_REQUIRE(x.rank() == 1 || x.rank() == 2, "the input must be [N,F] or [F], not ",
                      x.TypeString());
@@ -127,11 +127,11 @@ absl::Status Model::Run(HostContext& c) const {
 OpDefinition DefineModel(const char* name, ModelReader read) {
   return {.name = name,
           .domain = kDomain,
-          .host = [read](HostContext& c) -> absl::Status {
+          .eager = [read](EagerContext& c) -> absl::Status {
             ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<Model> model, NodeState(c, read));
             return model->Run(c);
           },
-          .host_types = OutputTypes};
+          .eager_types = OutputTypes};
 }
 
 std::vector<double> NumbersAttribute(const NodeView& c, std::string_view name) {

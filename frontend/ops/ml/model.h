@@ -36,7 +36,7 @@ class Model {
   virtual void Predict(const Rows& features, const Rows& scores, int64_t* classes) const = 0;
 
   // Sets the node's outputs from its input.
-  absl::Status Run(HostContext& c) const;
+  absl::Status Run(EagerContext& c) const;
 
  protected:
   // Reads `transform_` and, for a classifier, `labels_`.

@@ -1,4 +1,4 @@
-// Dropout passes its input on, unless the node has a `training_mode` input: then the host runs it.
+// Dropout passes its input on, unless the node has a `training_mode` input: then it runs eagerly.
 
 #include <mutex>
 #include <random>
@@ -37,7 +37,7 @@ class KeepSampler {
   std::mt19937 engine_;
 };
 
-absl::StatusOr<double> ScalarInput(const HostContext& c, Builder& builder, int position,
+absl::StatusOr<double> ScalarInput(const EagerContext& c, Builder& builder, int position,
                                    std::string_view name, double fallback) {
   if (position >= c.num_inputs() || c.node().inputs[position] == kNoValue) return fallback;
   ABSL_ASSIGN_OR_RETURN(Tensor tensor, c.TensorInput(position));
@@ -48,7 +48,7 @@ absl::StatusOr<double> ScalarInput(const HostContext& c, Builder& builder, int p
   return tensor.DoubleAt(0);
 }
 
-absl::Status RunDropout(HostContext& c) {
+absl::Status RunDropout(EagerContext& c) {
   ShapeEnv env;
   Builder builder(env);
   ABSL_ASSIGN_OR_RETURN(Tensor data, c.TensorInput(0));
@@ -90,9 +90,9 @@ std::vector<ValueType> DropoutTypes(const Node& node, const std::vector<ValueTyp
 void AddDropoutOps(OpTable& table) {
   table.Add({.name = "Dropout",
              .lower = LowerDropout,
-             .host = RunDropout,
-             .needs_host = MayTrain,
-             .host_types = DropoutTypes,
+             .eager = RunDropout,
+             .needs_eager = MayTrain,
+             .eager_types = DropoutTypes,
              .keeps_half = true,
              .is_random = true});
 }

@@ -1,5 +1,5 @@
 // Pooling over regions of interest. Where a region's size decides how many elements a bin reads,
-// primitives would have to read the whole image for each bin, so host kernels do those cases.
+// primitives would have to read the whole image for each bin, so eager kernels do those cases.
 
 #include <algorithm>
 #include <cmath>
@@ -101,7 +101,7 @@ struct Region {
 };
 
 // Pools each channel of each region, which `describe` gives by its number. Empty bins give 0.
-absl::Status PoolRegions(HostContext& c, const Tensor& x, int64_t count, const Extents& bins,
+absl::Status PoolRegions(EagerContext& c, const Tensor& x, int64_t count, const Extents& bins,
                          bool takes_max, const std::function<Region(int64_t)>& describe) {
   const Extents shape = {count, x.shape()[1], bins[0], bins[1]};
   const int64_t width = x.shape()[3];
@@ -130,7 +130,7 @@ absl::Status PoolRegions(HostContext& c, const Tensor& x, int64_t count, const E
 }
 
 // The image and the regions, each of which is a row of `columns` numbers.
-absl::StatusOr<std::pair<Tensor, Tensor>> ReadImageAndRegions(const HostContext& c, int columns) {
+absl::StatusOr<std::pair<Tensor, Tensor>> ReadImageAndRegions(const EagerContext& c, int columns) {
   ABSL_ASSIGN_OR_RETURN(const Tensor x, c.TensorInput(0));
   ABSL_ASSIGN_OR_RETURN(const Tensor regions, ExpectNumbers(c.input(1), "rois"));
   CLUSTERJIT_REQUIRE(IsFloat(x.dtype()) && x.rank() == 4 && x.shape()[2] * x.shape()[3] > 0 &&
@@ -183,7 +183,7 @@ Bins AdaptiveBins(const Alignment& alignment, int axis, double from, double to, 
   return bins;
 }
 
-absl::Status RunAdaptiveRoiAlign(HostContext& c) {
+absl::Status RunAdaptiveRoiAlign(EagerContext& c) {
   ABSL_ASSIGN_OR_RETURN(const Alignment alignment, ReadAlignment(c));
   ABSL_ASSIGN_OR_RETURN((const auto [x, regions]), ReadImageAndRegions(c, 4));
   ABSL_ASSIGN_OR_RETURN(const Tensor images, ExpectNumbers(c.input(2), "batch_indices"));
@@ -213,7 +213,7 @@ Bins WholeBins(float first, float last, int64_t count, int64_t extent) {
   return bins;
 }
 
-absl::Status RunMaxRoiPool(HostContext& c) {
+absl::Status RunMaxRoiPool(EagerContext& c) {
   ABSL_ASSIGN_OR_RETURN((const auto [x, regions]), ReadImageAndRegions(c, 5));
   const Extents bins = c.Ints("pooled_shape");
   CLUSTERJIT_REQUIRE(bins.size() == 2 && bins[0] > 0 && bins[1] > 0,
@@ -243,19 +243,20 @@ ValueTypes PooledType(const Node& node, const ValueTypes& in) {
 }  // namespace
 
 void AddRegionPoolingOps(OpTable& table) {
-  table.Add(
-      {.name = "RoiAlign",
-       .lower = LowerRoiAlign,
-       .host = RunAdaptiveRoiAlign,
-       .needs_host = [](const Node& node,
-                        const ValueTypes&) { return NodeView(node).Int("sampling_ratio", 0) == 0; },
-       .host_types = PooledType,
-       .flops =
-           [](const OpContext& c) {
-             const Dim samples = c.Int("sampling_ratio", 0);
-             return PerOutputElement(8)(c) * samples * samples;
-           }});
-  table.Add({.name = "MaxRoiPool", .host = RunMaxRoiPool, .host_types = PooledType});
+  table.Add({.name = "RoiAlign",
+             .lower = LowerRoiAlign,
+             .eager = RunAdaptiveRoiAlign,
+             .needs_eager =
+                 [](const Node& node, const ValueTypes&) {
+                   return NodeView(node).Int("sampling_ratio", 0) == 0;
+                 },
+             .eager_types = PooledType,
+             .flops =
+                 [](const OpContext& c) {
+                   const Dim samples = c.Int("sampling_ratio", 0);
+                   return PerOutputElement(8)(c) * samples * samples;
+                 }});
+  table.Add({.name = "MaxRoiPool", .eager = RunMaxRoiPool, .eager_types = PooledType});
 }
 
 }  // namespace clusterjit

@@ -168,7 +168,7 @@ absl::StatusOr<Tensor> ExpectStrings(const Datum& datum, std::string_view what) 
   return tensor;
 }
 
-absl::Status SetTensorOutput(HostContext& c, int i, absl::StatusOr<Tensor> tensor) {
+absl::Status SetTensorOutput(EagerContext& c, int i, absl::StatusOr<Tensor> tensor) {
   ABSL_RETURN_IF_ERROR(tensor.status());
   c.SetOutput(i, *std::move(tensor));
   return absl::OkStatus();

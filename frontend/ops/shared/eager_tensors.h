@@ -9,7 +9,7 @@
 
 #include "frontend/ops/op_context.h"
 
-// What host kernels share: moving elements of any type, reading inputs, and describing outputs.
+// What eager kernels share: moving elements of any type, reading inputs, and describing outputs.
 namespace clusterjit {
 
 // Copies `count` elements between tensors of one type.
@@ -41,19 +41,19 @@ absl::StatusOr<Tensor> ExpectNumbers(const Datum& datum, std::string_view what);
 absl::StatusOr<Tensor> ExpectOneNumber(const Datum& datum, std::string_view what);
 absl::StatusOr<Tensor> ExpectStrings(const Datum& datum, std::string_view what);
 
-inline bool HasInput(const HostContext& c, int i) {
+inline bool HasInput(const EagerContext& c, int i) {
   return i < c.num_inputs() && !std::holds_alternative<std::monostate>(c.input(i));
 }
 inline Datum MakeSequence(std::vector<Datum> elements) {
   return std::make_shared<const Sequence>(Sequence{std::move(elements)});
 }
 // Sets output `i`, or passes the error on.
-absl::Status SetTensorOutput(HostContext& c, int i, absl::StatusOr<Tensor> tensor);
+absl::Status SetTensorOutput(EagerContext& c, int i, absl::StatusOr<Tensor> tensor);
 
 // What `make` derives from the node's attributes, built once per session.
 template <typename T, typename View>
 absl::StatusOr<std::shared_ptr<T>> NodeState(
-    HostContext& c, absl::StatusOr<std::unique_ptr<T>> (*make)(const View&)) {
+    EagerContext& c, absl::StatusOr<std::unique_ptr<T>> (*make)(const View&)) {
   ABSL_ASSIGN_OR_RETURN(std::shared_ptr<void> state,
                         c.State([&]() -> absl::StatusOr<std::shared_ptr<void>> {
                           ABSL_ASSIGN_OR_RETURN(std::shared_ptr<T> made, make(c));

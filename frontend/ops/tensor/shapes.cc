@@ -200,16 +200,16 @@ absl::Status LowerSpaceToDepth(OpContext& c) {
 void AddShapeOps(OpTable& table) {
   table.Add({.name = "Identity",
              .lower = [](OpContext& c) { return c.Return(c.input(0)); },
-             .host =
-                 [](HostContext& c) {
+             .eager =
+                 [](EagerContext& c) {
                    c.SetOutput(0, c.input(0));
                    return absl::OkStatus();
                  },
-             .needs_host =
+             .needs_eager =
                  [](const Node&, const std::vector<ValueType>& types) {
                    return types[0].kind != ValueType::Kind::kTensor || types[0].is_optional;
                  },
-             .host_types = [](const Node&, const std::vector<ValueType>& types) { return types; },
+             .eager_types = [](const Node&, const std::vector<ValueType>& types) { return types; },
              .keeps_half = true});
   table.Add({.name = "Shape", .lower = LowerShape, .shape_only_inputs = {0}, .keeps_half = true});
   table.Add(
