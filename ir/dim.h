@@ -85,7 +85,8 @@ class Dim {
 };
 
 struct Atom {
-  enum class Kind : uint8_t { kSymbol, kFloorDiv, kMin, kMax };
+  // Numbered as in DimProto.
+  enum class Kind : uint8_t { kSymbol = 0, kFloorDiv = 1, kMin = 2, kMax = 3 };
   Kind kind = Kind::kSymbol;
   int id = -1;
   bool nonnegative = false;

@@ -1,7 +1,6 @@
 #include "ir/prim.h"
 
 #include <cstring>
-#include <iterator>
 #include <limits>
 #include <utility>
 
@@ -14,24 +13,6 @@
 
 namespace clusterjit::prim {
 namespace {
-
-constexpr std::string_view kOpNames[] = {
-    "parameter", "constant",    "dim_value",   "iota",        "neg",        "abs",
-    "not",       "floor",       "ceil",        "round",       "sqrt",       "exp",
-    "expm1",     "log",         "log1p",       "tanh",        "erf",        "logistic",
-    "sin",       "cos",         "tan",         "asin",        "acos",       "atan",
-    "sinh",      "cosh",        "asinh",       "acosh",       "atanh",      "add",
-    "sub",       "mul",         "div",         "rem",         "pow",        "max",
-    "min",       "and",         "or",          "xor",         "shift_left", "shift_right",
-    "eq",        "ne",          "lt",          "le",          "select",     "convert",
-    "bitcast",   "check_index", "broadcast",   "reshape",     "transpose",  "slice",
-    "concat",    "pad",         "gather",      "scatter",     "reduce",     "reduce_window",
-    "scan",      "arg_sort",    "contraction", "convolution", "loop_begin", "loop_state",
-    "loop_end",  "loop_result", "loop_stack",
-};
-static_assert(std::size(kOpNames) == static_cast<size_t>(Op::kLoopStack) + 1);
-
-constexpr std::string_view kReducerNames[] = {"sum", "product", "max", "min", "replace"};
 
 std::string ElementToString(const Tensor& tensor, int64_t i) {
   switch (tensor.dtype()) {
@@ -69,7 +50,7 @@ std::string InstructionToString(const Instruction& instruction) {
   if (op == Op::kParameter || instruction.number != 0) {
     absl::StrAppend(&text, " number=", instruction.number);
   }
-  if (op >= Op::kScatter && op <= Op::kScan) {
+  if (TraitsOf(op).has_reducer) {
     absl::StrAppend(&text, " reducer=", ReducerName(instruction.reducer));
   }
   const auto append_list = [&](const char* name, const auto& list) {
@@ -100,17 +81,6 @@ uint64_t FloatBits(DType dtype, float value) {
 }
 
 }  // namespace
-
-std::string_view OpName(Op op) { return kOpNames[static_cast<size_t>(op)]; }
-
-int OpCost(Op op) {
-  if ((op >= Op::kExp && op <= Op::kAtanh) || op == Op::kPow || op == Op::kRem) return 20;
-  return op == Op::kDiv || op == Op::kSqrt ? 12 : op == Op::kCheckIndex ? 3 : 1;
-}
-
-std::string_view ReducerName(Reducer reducer) {
-  return kReducerNames[static_cast<size_t>(reducer)];
-}
 
 std::string Type::ToString() const {
   return absl::StrCat(DTypeName(dtype), clusterjit::ToString(shape));

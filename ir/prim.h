@@ -2,6 +2,7 @@
 #define CLUSTERJIT_IR_PRIM_H_
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -119,18 +120,59 @@ enum class Op : uint8_t {
   kLoopStack,   // (end, a value of the body): its values, stacked along a new first axis.
 };
 
-std::string_view OpName(Op op);
-constexpr bool IsElementwise(Op op) { return op >= Op::kNeg && op <= Op::kCheckIndex; }
-// Ops that only change how their first operand is indexed.
-constexpr bool IsView(Op op) { return op >= Op::kBroadcast && op <= Op::kSlice; }
-constexpr bool IsWindowed(Op op) { return op == Op::kConvolution || op == Op::kReduceWindow; }
+// All that is known of a primitive besides its meaning. Nothing follows from its place in `Op`.
+struct OpTraits {
+  enum class Kind : uint8_t {
+    kSource,
+    kArithmetic,   // Elementwise, on operands of one type.
+    kElementwise,  // Any other elementwise op.
+    kView,         // Only changes how its operand is indexed.
+    kAssembly,     // Each element is one of an operand's: concat, pad and gather.
+    kReduction,    // Each element merges many, in any order.
+    kSequential,   // Its elements are made in order.
+    kLoop,
+  };
 
-// Roughly the vector instructions that an elementwise op takes.
-int OpCost(Op op);
+  std::string_view name;
+  Kind kind = Kind::kSource;
+  int operands = 0;
+  bool is_variadic = false;  // It may have more operands.
+  int cost = 1;              // Of an elementwise op: roughly its vector instructions.
+  bool compares = false;     // It gives bool.
+  bool rounds = false;       // It leaves integers as they are.
+  bool needs_float = false;
+  bool is_elementary = false;  // A transcendental function.
+  bool has_reducer = false;
+  bool is_windowed = false;
+};
+
+const OpTraits& TraitsOf(Op op);
+std::vector<Op> AllOps();
+
+inline std::string_view OpName(Op op) { return TraitsOf(op).name; }
+inline bool Is(Op op, OpTraits::Kind kind) { return TraitsOf(op).kind == kind; }
+inline bool IsSource(Op op) { return Is(op, OpTraits::Kind::kSource); }
+inline bool IsArithmetic(Op op) { return Is(op, OpTraits::Kind::kArithmetic); }
+inline bool IsElementwise(Op op) {
+  return IsArithmetic(op) || Is(op, OpTraits::Kind::kElementwise);
+}
+inline bool IsView(Op op) { return Is(op, OpTraits::Kind::kView); }
+inline bool IsReduction(Op op) { return Is(op, OpTraits::Kind::kReduction); }
+inline bool IsLoopOp(Op op) { return Is(op, OpTraits::Kind::kLoop); }
+inline bool IsWindowed(Op op) { return TraitsOf(op).is_windowed; }
+// Whether an element of the result takes at most one element of each operand, and so can be
+// computed by itself.
+inline bool IsPointwise(Op op) {
+  return IsElementwise(op) || IsView(op) || Is(op, OpTraits::Kind::kAssembly);
+}
+inline bool TakesOperands(Op op, int count) {
+  return TraitsOf(op).is_variadic ? count >= TraitsOf(op).operands : count == TraitsOf(op).operands;
+}
 
 // kReplace, for kScatter only, keeps the last update.
 enum class Reducer : uint8_t { kSum, kProduct, kMax, kMin, kReplace };
 std::string_view ReducerName(Reducer reducer);
+std::optional<Reducer> ReducerFromName(std::string_view name);
 
 struct Type {
   DType dtype = DType::kUnknown;

@@ -12,7 +12,8 @@ namespace clusterjit {
 
 // A condition on symbols that a program was built under.
 struct Guard {
-  enum class Relation : uint8_t { kZero, kNonZero, kNonNegative };
+  // Numbered as in ExecutableProto.
+  enum class Relation : uint8_t { kZero = 0, kNonZero = 1, kNonNegative = 2 };
   Dim expression;
   Relation relation;
 

@@ -22,7 +22,7 @@ bool WaitsForDivider(const compiler::Stage& stage) {
   int balance = 0;
   for (const Expr& expr : stage.exprs) {
     if (expr.kind == Expr::Kind::kOp)
-      balance += (expr.op == Op::kDiv ? 1 : -1) * compiler::OpCost(expr.op);
+      balance += (expr.op == Op::kDiv ? 1 : -1) * TraitsOf(expr.op).cost;
   }
   return balance > 0;
 }

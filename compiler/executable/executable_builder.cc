@@ -152,7 +152,7 @@ class Scheduler {
 
   void AddStep(Kernel kernel, Step& step) {
     const Stage& first = kernel.stages[0];
-    if (first.kind >= Stage::Kind::kLoopBegin) {
+    if (first.is_loop_marker()) {
       step.set_kind(first.kind == Stage::Kind::kLoopBegin ? Step::LOOP_BEGIN : Step::LOOP_END);
       *step.mutable_tasks() = ToProto(first.trips);
       return;

@@ -53,7 +53,9 @@ double AccessCost(const std::optional<Dim>& stride, bool is_store, bool is_summe
 }
 
 int64_t ExprCost(const Expr& expr) {
-  return expr.kind == Expr::Kind::kOp ? OpCost(expr.op) : expr.kind == Expr::Kind::kLoad ? 1 : 0;
+  return expr.kind == Expr::Kind::kOp     ? TraitsOf(expr.op).cost
+         : expr.kind == Expr::Kind::kLoad ? 1
+                                          : 0;
 }
 
 // The cost per point of the stage's whole space, with vectors along `var`, or none if null.

@@ -146,6 +146,7 @@ struct Stage {
   int jam = 1;
   Dim workspace;  // The byte offset of the stage's own part of the scratch.
 
+  bool is_loop_marker() const { return kind == Kind::kLoopBegin || kind == Kind::kLoopEnd; }
   ExprId Add(Expr expr);
   std::vector<Var> AllVars() const;
   const Var* FindVar(int id) const;

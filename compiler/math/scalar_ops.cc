@@ -104,7 +104,7 @@ Val Elementwise(Op op, DType dtype, const Vals& operands) {
   const Val a = operands[0];
   const Val b = operands.back();
   Emitter& e = *a.emitter;
-  if (op >= Op::kExp && op <= Op::kAtanh) return Elementary(op, a);
+  if (TraitsOf(op).is_elementary) return Elementary(op, a);
   switch (op) {
     case Op::kConvert:
       return Convert(a, dtype);

@@ -150,7 +150,8 @@ ExprId Inliner::Compute(Id value, const Shape& index) {
 
 std::optional<Dim> Inliner::AsIndex(ExprId id) const {
   const Expr& expr = stage_.exprs[id];
-  if (expr.dtype != DType::kI64 || expr.kind > Expr::Kind::kIndex) return std::nullopt;
+  if (expr.dtype != DType::kI64) return std::nullopt;
+  if (expr.kind != Expr::Kind::kConstant && expr.kind != Expr::Kind::kIndex) return std::nullopt;
   const Dim dim = expr.kind == Expr::Kind::kIndex ? expr.dim : Dim(static_cast<int64_t>(expr.bits));
   return IsSmall(dim) ? std::optional(dim) : std::nullopt;
 }

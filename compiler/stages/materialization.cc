@@ -16,8 +16,6 @@ constexpr int kMaxEpilogue = 48;
 // How many cheap ops in a row several stages may each compute for themselves.
 constexpr int kMaxRepeatedOps = 2;
 
-bool IsReduction(Op op) { return op == Op::kReduce || op == Op::kContraction || IsWindowed(op); }
-
 // How a value's users read it.
 struct Demand {
   int context = -1;  // Equal for reads by one stage at one index.
@@ -75,7 +73,7 @@ class Materializer {
       if (op == Op::kLoopBegin) loop = id;
       loop_[id] = loop;
       if (op == Op::kLoopEnd) loop = -1;
-      bool constant = op < Op::kLoopBegin && IsStatic(instruction.type.shape) &&
+      bool constant = !IsLoopOp(op) && IsStatic(instruction.type.shape) &&
                       IsStatic(instruction.dims) &&
                       (op != Op::kParameter || program_.parameters[instruction.number].is_weight);
       bool positional =
@@ -151,7 +149,7 @@ class Materializer {
     for (Id operand : instruction.operands) {
       if (program_[operand].op != Op::kBroadcast) full_size.insert(operand);
     }
-    return prim::IsElementwise(instruction.op) && OpCost(instruction.op) == 1 &&
+    return prim::IsElementwise(instruction.op) && TraitsOf(instruction.op).cost == 1 &&
            full_size.size() <= 1 && instruction.op != Op::kSelect;
   }
 
@@ -167,8 +165,8 @@ class Materializer {
     const Instruction& instruction = program_[id];
     const Demand& demand = demand_[id];
     const Op op = instruction.op;
-    if (op <= Op::kIota || op == Op::kLoopBegin || op == Op::kLoopEnd) return false;
-    if (op > Op::kGather || demand.depth > kMaxDepth) return true;
+    if (IsSource(op) || op == Op::kLoopBegin || op == Op::kLoopEnd) return false;
+    if (!IsPointwise(op) || demand.depth > kMaxDepth) return true;
     if (IsView(op) || is_positional_[id]) return false;
     if (placement_[id].is_result || demand.rereads ||
         (placement_[id].is_constant && demand.at_run_time) ||
@@ -187,7 +185,7 @@ class Materializer {
     if (placement_[id].is_stored || IsReduction(op)) {
       demand = {.context = contexts_++,
                 .at_run_time = !placement_[id].is_constant,
-                .from_map = !in_epilogue_[id] && op <= Op::kGather};
+                .from_map = !in_epilogue_[id] && IsPointwise(op)};
     }
     ++demand.depth;
     if (demand.several_contexts && prim::IsElementwise(op)) ++demand.repeated_ops;

@@ -101,7 +101,7 @@ class Fuser {
     if (!stage.is_isolated && context_.Enabled(Optimization::kKernelFusion)) {
       for (size_t back = 1; back <= std::min(groups_.size(), kMaxLookBack); ++back) {
         const size_t position = groups_.size() - back;
-        if (groups_[position].kernel.stages[0].kind >= Stage::Kind::kLoopBegin) break;
+        if (groups_[position].kernel.stages[0].is_loop_marker()) break;
         if (TryJoin(position, stage, usages)) return;
       }
     }

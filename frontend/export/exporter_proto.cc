@@ -22,11 +22,6 @@ constexpr int64_t kFirstIrWithConstants = 4;
 
 bool IsLarge(const Tensor& tensor) { return tensor.bytes() >= kLargeTensorBytes; }
 
-bool IsPacked(DType t) {
-  return t == DType::kU4 || t == DType::kI4 || t == DType::kF4E2M1 || t == DType::kU2 ||
-         t == DType::kI2;
-}
-
 // Leaves `proto` empty if the type is not known in full, apart from its shape.
 void WriteType(const ValueType& type, onnx::ValueInfoProto& proto) {
   if (type.kind == Kind::kUnknown || type.dtype == DType::kUnknown) return;

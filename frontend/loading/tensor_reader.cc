@@ -18,10 +18,7 @@ namespace {
 // A few bytes of a sparse tensor can claim any size.
 
 // How many elements ONNX packs into a byte.
-int PackedPerByte(DType dtype) {
-  if (dtype == DType::kU2 || dtype == DType::kI2) return 4;
-  return dtype == DType::kU4 || dtype == DType::kI4 || dtype == DType::kF4E2M1 ? 2 : 1;
-}
+int PackedPerByte(DType dtype) { return IsPacked(dtype) ? 8 / BitWidth(dtype) : 1; }
 
 // The number of stored units: bytes for packed types, else elements.
 int64_t StoredCount(DType dtype, int64_t size) {

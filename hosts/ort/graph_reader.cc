@@ -17,8 +17,7 @@ namespace {
 // kUnknown for strings and for the types that ONNX Runtime packs several to a byte.
 DType SharedElementType(ONNXTensorElementDataType number) {
   const DType type = DTypeFromOnnx(number).value_or(DType::kUnknown);
-  const bool is_packed = type >= DType::kU4 && type != DType::kF8E8M0;
-  return is_packed || type == DType::kString ? DType::kUnknown : type;
+  return IsPacked(type) || type == DType::kString ? DType::kUnknown : type;
 }
 
 // Of unknown kind unless it is a tensor that both sides store alike.

@@ -28,8 +28,6 @@ constexpr int64_t kMaxFoldedElements = 256;
 // Nor does it read more than this from a broadcast.
 constexpr int64_t kMaxFoldedReads = 1 << 16;
 
-bool IsLoopOp(Op op) { return op >= Op::kLoopBegin; }
-
 // Empty if `literal` is told apart from others by its address.
 std::string_view ComparedBytes(const Tensor& literal) {
   if (literal.size() > kMaxFoldedElements || literal.bytes() == 0) return {};

@@ -12,9 +12,6 @@ using build::Producer;
 using build::TypeOf;
 using prim::Op;
 
-bool IsComparison(Op op) { return op >= Op::kEq && op <= Op::kLe; }
-bool IsRounding(Op op) { return op >= Op::kFloor && op <= Op::kRound; }
-
 bool Accepts(Op op, DType dtype) {
   switch (op) {
     case Op::kNot:
@@ -34,7 +31,7 @@ bool Accepts(Op op, DType dtype) {
     case Op::kMin:
       return build::IsNumericOrBool(dtype);
     default:
-      return op >= Op::kSqrt && op <= Op::kAtanh ? IsFloat(dtype) : build::IsNumeric(dtype);
+      return TraitsOf(op).needs_float ? IsFloat(dtype) : build::IsNumeric(dtype);
   }
 }
 
@@ -121,19 +118,19 @@ Value RoundToOdd(Value x) {
 }  // namespace
 
 Value Unary(Op op, Value x) {
-  CHECK(op >= Op::kNeg && op <= Op::kAtanh) << prim::OpName(op);
+  CHECK(IsArithmetic(op) && TakesOperands(op, 1)) << prim::OpName(op);
   const DType dtype = x.dtype();
   if (!Accepts(op, dtype)) return Refuse(op, x, x.type());
-  if ((IsRounding(op) && IsInteger(dtype)) || (op == Op::kAbs && IsUnsigned(dtype))) return x;
+  if ((TraitsOf(op).rounds && IsInteger(dtype)) || (op == Op::kAbs && IsUnsigned(dtype))) return x;
   if (IsHalf(dtype)) return Convert(Unary(op, build::Widen(x)), dtype);
   return MapOne(op, dtype, x);
 }
 
 Value Binary(Op op, Operand a, Operand b) {
-  CHECK(op >= Op::kAdd && op <= Op::kLe) << prim::OpName(op);
+  CHECK(IsArithmetic(op) && TakesOperands(op, 2)) << prim::OpName(op);
   auto [x, y] = Resolve(a, b);
   Builder& builder = x.builder();
-  const prim::Type type{IsComparison(op) ? DType::kBool : x.dtype(),
+  const prim::Type type{TraitsOf(op).compares ? DType::kBool : x.dtype(),
                         BroadcastShapes(builder, x.shape(), y.shape())};
   if (x.dtype() != y.dtype()) {
     return Invalid(builder, type,
@@ -144,7 +141,7 @@ Value Binary(Op op, Operand a, Operand b) {
   if (const Value unchanged = Unchanged(op, x, y)) return BroadcastTo(unchanged, type.shape);
   x = BroadcastTo(build::Widen(x), type.shape);
   y = BroadcastTo(build::Widen(y), type.shape);
-  return Convert(Map(op, IsComparison(op) ? DType::kBool : x.dtype(), type.shape, {x, y}),
+  return Convert(Map(op, TraitsOf(op).compares ? DType::kBool : x.dtype(), type.shape, {x, y}),
                  type.dtype);
 }
 

@@ -75,7 +75,7 @@ PartialEvaluator::Needs PartialEvaluator::NeedsOf(Id id) {
     const Instruction& next = instructions_[needs_.size()];
     Needs needs =
         IsStatic(next.type.shape) && IsStatic(next.dims) ? Needs::kNothing : Needs::kSymbols;
-    if (next.op == Op::kParameter || next.op >= Op::kLoopBegin) needs = Needs::kRun;
+    if (next.op == Op::kParameter || IsLoopOp(next.op)) needs = Needs::kRun;
     for (Id operand : next.operands) needs = std::max(needs, needs_[operand]);
     needs_.push_back(needs);
   }
@@ -112,7 +112,7 @@ bool PartialEvaluator::CanInterpret(Id id) {
   };
   const Instruction& instruction = instructions_[id];
   const Op op = instruction.op;
-  const bool has_rule = op == Op::kDimValue || (op >= Op::kNeg && op <= Op::kGather) ||
+  const bool has_rule = op == Op::kDimValue || IsPointwise(op) ||
                         (op == Op::kScatter && instruction.reducer == prim::Reducer::kReplace) ||
                         (op == Op::kReduce && !IsFloat(instruction.type.dtype));
   return has_rule && NeedsOf(id) == Needs::kSymbols && is_small(id) &&

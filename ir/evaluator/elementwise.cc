@@ -159,7 +159,7 @@ void Apply(Op op, const Chunk<T>& chunk) {
 template <typename T>
 void MapArithmetic(Op op, const View& a, const View& b, const View& result) {
   constexpr DType kComputed = DTypeOf<T>();
-  const bool narrows = result.dtype != kComputed && !(op >= Op::kEq && op <= Op::kLe);
+  const bool narrows = result.dtype != kComputed && !TraitsOf(op).compares;
   ChunkReader a_reader, b_reader;
   T wide[kChunk];
   for (Rows rows({&a, &b, &result}, kChunk); rows.Next();) {

@@ -54,9 +54,11 @@ mlir::Type ElementType(mlir::MLIRContext* context, DType dtype) {
 }
 
 DType DTypeOfElements(mlir::Type type) {
-  for (int number = 1; number <= static_cast<int>(DType::kI2); ++number) {
-    const DType dtype = DTypeFromOnnx(number).value_or(DType::kUnknown);
-    if (ElementType(type.getContext(), dtype) == type) return dtype;
+  // Making the type of strings would need the graph dialect, which a prim.program does not load.
+  if (mlir::isa<ValType>(type)) return DType::kString;
+  for (const DTypeTraits& traits : kDTypes) {
+    if (traits.type == DType::kString) continue;
+    if (ElementType(type.getContext(), traits.type) == type) return traits.type;
   }
   return DType::kUnknown;
 }

@@ -28,7 +28,7 @@ mlir::NamedAttrList AttributesOf(const prim::Instruction& instruction, mlir::Bui
   if (instruction.origin >= 0) {
     attributes.set("origin", builder.getI64IntegerAttr(instruction.origin));
   }
-  if (instruction.op >= prim::Op::kScatter && instruction.op <= prim::Op::kScan) {
+  if (TraitsOf(instruction.op).has_reducer) {
     attributes.set("reducer", builder.getStringAttr(prim::ReducerName(instruction.reducer)));
   }
   if (!instruction.dims.empty()) {

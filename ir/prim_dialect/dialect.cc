@@ -26,9 +26,10 @@ namespace {
 using prim::Op;
 
 // Every primitive but kParameter, which is a block's argument.
-auto Primitives() {
-  return llvm::enum_seq_inclusive(Op::kConstant, Op::kLoopStack,
-                                  llvm::force_iteration_on_noniterable_enum);
+std::vector<Op> Primitives() {
+  std::vector<Op> ops = prim::AllOps();
+  std::erase(ops, Op::kParameter);
+  return ops;
 }
 
 mlir::ParseResult ParseDim(mlir::AsmParser& parser, Dim& dim);
@@ -111,16 +112,6 @@ void PrintPrimitive(mlir::Operation* op, mlir::OpAsmPrinter& printer, llvm::Stri
   print_type(op->getResultTypes()[0]);
 }
 
-bool TakesOperands(Op op, size_t count) {
-  if (op <= Op::kIota || op == Op::kLoopBegin) return count == 0;
-  if (op == Op::kConcat || op == Op::kGather || op == Op::kLoopEnd) return count >= 1;
-  if (op == Op::kScatter) return count >= 2;
-  if (op == Op::kSelect) return count == 3;
-  const bool binary = (op >= Op::kAdd && op <= Op::kLe) || op == Op::kPad ||
-                      op == Op::kContraction || op == Op::kConvolution || op >= Op::kLoopResult;
-  return count == (binary ? 2 : 1);
-}
-
 // False if no field has that name and takes such a value.
 bool SetField(prim::Instruction& instruction, llvm::StringRef name, mlir::Attribute value) {
   for (const auto& [field_name, field] : kListFields) {
@@ -140,11 +131,9 @@ bool SetField(prim::Instruction& instruction, llvm::StringRef name, mlir::Attrib
     return name == "dims";
   }
   if (const auto text = mlir::dyn_cast<mlir::StringAttr>(value)) {
-    for (int number = 0; number <= static_cast<int>(prim::Reducer::kReplace); ++number) {
-      instruction.reducer = static_cast<prim::Reducer>(number);
-      if (text.str() == prim::ReducerName(instruction.reducer)) return name == "reducer";
-    }
-    return false;
+    const std::optional<prim::Reducer> reducer = prim::ReducerFromName(text.str());
+    if (reducer) instruction.reducer = *reducer;
+    return reducer && name == "reducer";
   }
   instruction.literal = graph::FromElements(value);
   return name == "literal" && instruction.literal.present();
@@ -168,7 +157,7 @@ std::optional<prim::Instruction> InstructionOf(mlir::Operation* op) {
       !llvm::all_of(op->getOperandTypes(), llvm::IsaPred<ArrayType>)) {
     return refuse("must take tensors and give one");
   }
-  if (!TakesOperands(instruction.op, op->getNumOperands())) {
+  if (!TakesOperands(instruction.op, static_cast<int>(op->getNumOperands()))) {
     return refuse("has the wrong number of operands");
   }
   instruction.type = mlir::cast<ArrayType>(op->getResultTypes()[0]).getKey().type;

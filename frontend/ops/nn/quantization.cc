@@ -63,7 +63,7 @@ Value Quantize(Value steps, Value zero_point, DType dtype, bool saturate = true)
   if (zero_point) steps = steps + CastTo(zero_point, steps.dtype());
   if (IsAnyInteger(dtype) && IsStorageOnly(dtype)) {
     const double count = std::ldexp(1, BitWidth(dtype));
-    const double lowest = dtype == DType::kI4 || dtype == DType::kI2 ? -count / 2 : 0;
+    const double lowest = TraitsOf(dtype).kind == DTypeTraits::Kind::kSigned ? -count / 2 : 0;
     steps = Minimum(Maximum(steps, lowest), lowest + count - 1);
   }
   return CastTo(steps, dtype, {.saturate = saturate});

@@ -122,15 +122,9 @@ Value EncodePower(Value x, const CastOptions& options) {
 
 }  // namespace
 
-int BitWidth(DType dtype) {
-  if (dtype == DType::kU2 || dtype == DType::kI2) return 2;
-  if (dtype == DType::kU4 || dtype == DType::kI4 || dtype == DType::kF4E2M1) return 4;
-  return 8 * ByteSize(dtype);
-}
-
 bool IsAnyInteger(DType dtype) {
-  return IsInteger(dtype) || dtype == DType::kU4 || dtype == DType::kI4 || dtype == DType::kU2 ||
-         dtype == DType::kI2;
+  const DTypeTraits::Kind kind = TraitsOf(dtype).kind;
+  return kind == DTypeTraits::Kind::kSigned || kind == DTypeTraits::Kind::kUnsigned;
 }
 
 absl::StatusOr<DType> ElementType(int64_t number, std::string_view name) {
@@ -146,7 +140,7 @@ Value Decode(Value x) {
   if (const SmallFloat* format = FindSmallFloat(dtype)) return DecodeSmallFloat(x, *format);
   if (dtype == DType::kF8E8M0) return DecodePower(x);
   const int spare = 8 - BitWidth(dtype);
-  const bool is_signed = dtype == DType::kI4 || dtype == DType::kI2;
+  const bool is_signed = TraitsOf(dtype).kind == DTypeTraits::Kind::kSigned;
   return ShiftRight(ShiftLeft(Bitcast(x, is_signed ? DType::kI8 : DType::kU8), spare), spare);
 }
 

@@ -22,8 +22,6 @@ Value Decode(Value x);
 // Integers wrap, and floats round to the nearest even value.
 Value CastTo(Value x, DType dtype, const CastOptions& options = {});
 
-// The bits that a value of `dtype` has, though it may take more in memory.
-int BitWidth(DType dtype);
 // Whether `dtype` is an integer of any width.
 bool IsAnyInteger(DType dtype);
 // The type that the attribute `name` gives by its ONNX number.
