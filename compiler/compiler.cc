@@ -1,105 +1,114 @@
 #include "compiler/compiler.h"
 
 #include <algorithm>
-#include <atomic>
-#include <numeric>
-#include <thread>
 #include <utility>
 
-#include "absl/status/status_macros.h"
-#include "compiler/codegen/object_code.h"
-#include "compiler/emit/kernel.h"
 #include "compiler/executable/executable_builder.h"
 #include "compiler/loops/context.h"
+#include "compiler/loops/printer.h"
+#include "compiler/loops/verifier.h"
+#include "compiler/machine_code.h"
 #include "compiler/simplify/simplify.h"
+#include "compiler/simplify/split_sums.h"
+#include "compiler/stages/build_stages.h"
+#include "compiler/stages/materialization.h"
+#include "compiler/tiling/kernel_fusion.h"
+#include "compiler/tiling/loop_fusion.h"
+#include "compiler/tiling/tiling.h"
 #include "ir/prim_dialect/text.h"
+#include "ir/status.h"
 
 namespace clusterjit {
+namespace compiler {
 namespace {
 
-// Kernels are compiled in groups, since each group has a fixed cost of a few milliseconds. The
-// groups do not depend on the number of threads, so neither does the executable.
-constexpr size_t kKernelsPerObject = 6;
+std::string Print(const prim::Program& program, const Context&) {
+  return prim_dialect::ToText(program);
+}
 
-struct Object {
-  absl::StatusOr<std::string> code;
-  emit::Listings listings;
+// What follows each step: the listing of its result, the verifier, and a chance to stop.
+class Checkpoints {
+ public:
+  Checkpoints(const CompileOptions& options, Context& context)
+      : options_(options), context_(context) {}
+
+  template <typename... Result>
+  absl::Status After(std::string_view listing, const Result&... result) {
+    const std::vector<NodeRemark> declined = context_.TakeDeclined();
+    if (options_.dump) {
+      std::string text = Print(result..., context_);
+      for (const auto& [kind, reason, origin] : declined) {
+        absl::StrAppend(&text, "// declined", origin < 0 ? "" : absl::StrCat(" for node ", origin),
+                        ": ", reason, "\n");
+      }
+      options_.dump(listing, text);
+    }
+    if constexpr (requires { Verify(result..., context_); }) {
+      const absl::Status verdict = options_.verify ? Verify(result..., context_) : absl::OkStatus();
+      if (!verdict.ok())
+        return absl::InternalError(
+            absl::StrCat("the loop IR is broken in '", listing, "': ", verdict.message()));
+    }
+    return CheckCancelled(options_);
+  }
+
+ private:
+  const CompileOptions& options_;
+  Context& context_;
 };
 
-absl::Status CheckCancelled(const CompileOptions& options) {
-  if (!options.cancelled || !options.cancelled()) return absl::OkStatus();
-  return absl::CancelledError("the compile was cancelled");
-}
+// The compiler, from top to bottom.
+absl::StatusOr<ExecutableProto> RunSteps(prim::Program program, const CompileOptions& options) {
+  Context context(program, options.codegen);
+  Checkpoints check(options, context);
+  ABSL_RETURN_IF_ERROR(check.After("prim", program));
 
-absl::StatusOr<std::string> CompileGroup(const compiler::Schedule& schedule, size_t group,
-                                         size_t groups, const CompileOptions& options,
-                                         emit::Listings& listings) {
-  ABSL_RETURN_IF_ERROR(CheckCancelled(options));
-  emit::Emitter emitter(options.target);
-  for (size_t i = group; i < schedule.kernels.size(); i += groups) {
-    emit::EmitKernel(emitter, schedule.kernels[i],
-                     schedule.executable.kernels(static_cast<int>(i)).symbol());
-    ABSL_RETURN_IF_ERROR(CheckCancelled(options));
-  }
-  return emit::CompileToObject(emitter, options.dump ? &listings : nullptr);
-}
+  program = Simplify(program, context);
+  ABSL_RETURN_IF_ERROR(check.After("simplified", program));
 
-std::vector<Object> CompileKernels(const compiler::Schedule& schedule,
-                                   const CompileOptions& options) {
-  std::vector<Object> objects((schedule.kernels.size() + kKernelsPerObject - 1) /
-                              kKernelsPerObject);
-  std::atomic<size_t> next = 0;
-  const auto work = [&] {
-    for (size_t group = next++; group < objects.size(); group = next++) {
-      objects[group].code =
-          CompileGroup(schedule, group, objects.size(), options, objects[group].listings);
-    }
-  };
-  std::vector<std::jthread> workers;
-  for (size_t i = 1; i < std::min<size_t>(std::max(options.threads, 1), objects.size()); ++i)
-    workers.emplace_back(work);
-  work();
-  workers.clear();
-  return objects;
+  // The patterns above look for whole sums.
+  program = SplitSums(program, context);
+  ABSL_RETURN_IF_ERROR(check.After("split", program));
+
+  const Materialization placement = Materialize(program, context);
+  ABSL_RETURN_IF_ERROR(check.After("materialized", program, placement));
+
+  std::vector<Stage> stages = BuildStages(program, placement, context);
+  ABSL_RETURN_IF_ERROR(check.After("stages", stages));
+
+  Phases<Kernel> kernels = FuseKernels(std::move(stages), context);
+  ABSL_RETURN_IF_ERROR(check.After("fused", kernels));
+
+  kernels = FuseLoops(std::move(kernels), context);
+  ABSL_RETURN_IF_ERROR(check.After("loops", kernels));
+
+  Phases<TiledKernel> calls = TileKernels(std::move(kernels), context);
+  ABSL_RETURN_IF_ERROR(check.After("tiled", calls));
+
+  ExecutableDraft draft = BuildExecutable(program, std::move(calls), context);
+  ABSL_RETURN_IF_ERROR(check.After("kernels", draft));
+
+  // Its listings are "mlir", "llvm" and "asm".
+  return GenerateMachineCode(std::move(draft), options);
 }
 
 }  // namespace
-
-std::vector<std::string_view> OptimizationNames() {
-  return {std::begin(compiler::kOptimizationNames), std::end(compiler::kOptimizationNames)};
-}
+}  // namespace compiler
 
 absl::StatusOr<ExecutableProto> Compile(const prim::Program& program,
                                         const CompileOptions& options) {
-  if (std::ranges::any_of(program.instructions, [](const prim::Instruction& i) {
-        return i.type.dtype == DType::kString;
-      })) {
+  const auto holds_strings = [](const prim::Instruction& instruction) {
+    return instruction.type.dtype == DType::kString;
+  };
+  if (std::ranges::any_of(program.instructions, holds_strings)) {
     return absl::UnimplementedError("generated code cannot handle strings");
   }
-  compiler::Context context(program, options.target, options.disabled, options.bfloat16);
-  if (options.dump) options.dump("prim", prim_dialect::ToText(program));
-  compiler::Schedule schedule =
-      compiler::BuildSchedule(compiler::Simplify(program, context), context);
-  if (options.dump) options.dump("kernels", schedule.ToString());
-
-  emit::Listings all;
-  for (Object& object : CompileKernels(schedule, options)) {
-    ABSL_ASSIGN_OR_RETURN(*schedule.executable.add_objects(), std::move(object.code));
-    if (schedule.executable.objects_size() > 1) {  // Each object's text is a module of its own.
-      all.mlir += "\n// -----\n";
-      all.llvm += "\n; -----\n";
-      all.assembly += "\n# -----\n";
-    }
-    all.mlir += object.listings.mlir;
-    all.llvm += object.listings.llvm;
-    all.assembly += object.listings.assembly;
-  }
-  if (options.dump) {
-    options.dump("mlir", all.mlir);
-    options.dump("llvm", all.llvm);
-    options.dump("asm", all.assembly);
-  }
-  return std::move(schedule.executable);
+  ExecutableProto executable;
+  ABSL_RETURN_IF_ERROR(CatchingExceptions([&]() -> absl::Status {
+    ABSL_ASSIGN_OR_RETURN(executable, compiler::RunSteps(program, options));
+    return absl::OkStatus();
+  }));
+  return executable;
 }
 
 }  // namespace clusterjit

@@ -4,34 +4,34 @@
 #include <functional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "absl/status/statusor.h"
-#include "compiler/target/target.h"
+#include "compiler/target/codegen_options.h"
 #include "ir/prim.h"
 #include "proto/executable.pb.h"
 
 namespace clusterjit {
 
-struct CompileOptions {
-  Target target;
-  // Names from OptimizationNames() to switch off, for bisecting.
-  std::vector<std::string> disabled;
-  // Round the operands of float32 contractions to bfloat16, where that is faster.
-  bool bfloat16 = false;
+// The program as it is given, and then after each step of Compile(), in order.
+inline constexpr std::string_view kListingNames[] = {
+    "prim",  "simplified", "split",   "materialized", "stages", "fused",
+    "loops", "tiled",      "kernels", "mlir",         "llvm",   "asm"};
 
-  // The options below do not change the code.
+struct CompileOptions {
+  CodegenOptions codegen;
+
+  // No step sees the options below, so they cannot change the code.
   int threads = 1;
-  // If set, gets each stage of compilation: "prim", "kernels", "mlir", "llvm" and "asm".
-  std::function<void(std::string_view stage, const std::string& text)> dump;
+  // Checks the loop IR after each step, and fails with Internal if it is broken.
+  bool verify = false;
+  // If set, gets each of kListingNames with its text, on the calling thread.
+  std::function<void(std::string_view name, const std::string& text)> dump;
   // If set, each thread asks it between steps, and true ends the compile with a Cancelled error.
   std::function<bool()> cancelled;
 };
 
-// The fusions and fast paths that CompileOptions::disabled can name.
-std::vector<std::string_view> OptimizationNames();
-
-// Thread-safe. Fails with Unimplemented on a program that only the evaluator can run.
+// Thread-safe. Fails with Unimplemented on a program that only the evaluator can run. An
+// exception on any of its threads becomes its error.
 absl::StatusOr<ExecutableProto> Compile(const prim::Program& program,
                                         const CompileOptions& options);
 

@@ -2,7 +2,12 @@
 
 #include "compiler/compiler.h"
 
+#include <atomic>
+#include <functional>
+#include <new>
+#include <set>
 #include <string>
+#include <thread>
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
@@ -26,10 +31,11 @@ prim::Program Product(DType lhs, DType rhs, DType factor) {
 std::string Assembly(const prim::Program& program, const char* level,
                      std::vector<std::string> features = {}, bool bfloat16 = false) {
   std::string assembly;
-  CompileOptions options{.target = ResolveTarget(level).value(), .bfloat16 = bfloat16};
-  options.target.features = std::move(features);
-  options.dump = [&](std::string_view stage, const std::string& text) {
-    if (stage == "asm") assembly = text;
+  CompileOptions options{.codegen = {.target = ResolveTarget(level).value(), .bfloat16 = bfloat16},
+                         .verify = true};
+  options.codegen.target.features = std::move(features);
+  options.dump = [&](std::string_view listing, const std::string& text) {
+    if (listing == "asm") assembly = text;
   };
   EXPECT_EQ(Compile(program, options).status(), absl::OkStatus());
   return assembly;
@@ -59,17 +65,71 @@ TEST(Compile, UsesBfloat16OnlyWhenAsked) {
   EXPECT_THAT(Assembly(program, "x86-64-v4", {"avx512bf16"}), Not(HasSubstr("vdpbf16ps")));
 }
 
-TEST(Compile, DoesNotDependOnThreads) {
+// Enough kernels for several objects.
+prim::Program ManyNegations() {
   ShapeEnv env;
   Builder builder(env);
   std::vector<Value> results;
   results.reserve(20);
   for (int size = 1; size <= 20; ++size)
     results.push_back(-builder.Parameter({{DType::kF32, {size}}}));
-  const prim::Program program = builder.Finish(results).value();
-  const Target target = ResolveTarget("x86-64-v3").value();
-  EXPECT_EQ(Compile(program, {.target = target, .threads = 1}).value().SerializeAsString(),
-            Compile(program, {.target = target, .threads = 3}).value().SerializeAsString());
+  return builder.Finish(results).value();
+}
+
+CodegenOptions ForAvx2() { return {ResolveTarget("x86-64-v3").value()}; }
+
+TEST(Compile, DoesNotDependOnThreads) {
+  const prim::Program program = ManyNegations();
+  EXPECT_EQ(Compile(program, {.codegen = ForAvx2(), .threads = 1}).value().SerializeAsString(),
+            Compile(program, {.codegen = ForAvx2(), .threads = 3}).value().SerializeAsString());
+}
+
+TEST(Compile, GivesEveryListingInOrder) {
+  std::vector<std::string> names;
+  const auto dump = [&](std::string_view name, const std::string&) { names.emplace_back(name); };
+  EXPECT_TRUE(Compile(ManyNegations(), {.codegen = ForAvx2(), .dump = dump}).ok());
+  EXPECT_THAT(names, testing::ElementsAreArray(kListingNames));
+}
+
+TEST(Compile, TurnsAnExceptionOnAnotherThreadIntoItsError) {
+  std::atomic<bool> has_kernels = false;
+  std::atomic<bool> thrown = false;
+  CompileOptions options{.codegen = ForAvx2(), .threads = 2};
+  options.dump = [&](std::string_view name, const std::string&) {
+    has_kernels = name == "kernels";
+  };
+  options.cancelled = [&, caller = std::this_thread::get_id(), calls = 0]() mutable {
+    if (std::this_thread::get_id() != caller) {
+      thrown = true;
+      thrown.notify_all();
+      throw std::bad_alloc();
+    }
+    // From its second call on the worker has started, and the caller leaves it a group.
+    if (has_kernels && calls++ > 0) thrown.wait(false);
+    return false;
+  };
+  EXPECT_TRUE(absl::IsResourceExhausted(Compile(ManyNegations(), options).status()));
+}
+
+TEST(CodegenOptions, EachFieldChangesTheKey) {
+  const std::function<void(CodegenOptions&)> changes[] = {
+      [](CodegenOptions&) {},
+      [](CodegenOptions& o) { o.bfloat16 = true; },
+      [](CodegenOptions& o) { o.disabled = {"winograd"}; },
+      [](CodegenOptions& o) { o.target.level = "x86-64-v4"; },
+      [](CodegenOptions& o) { o.target.features = {"avxvnni"}; },
+      [](CodegenOptions& o) { o.target.geometry.vector_bytes *= 2; },
+      [](CodegenOptions& o) { o.target.geometry.vector_registers *= 2; },
+      [](CodegenOptions& o) { o.target.geometry.l1_bytes *= 2; },
+      [](CodegenOptions& o) { o.target.geometry.l2_bytes *= 2; },
+  };
+  std::set<std::pair<std::string, std::string>> keys;
+  for (const auto& change : changes) {
+    CodegenOptions options = ForAvx2();
+    change(options);
+    keys.emplace(options.ToKey().target, options.ToKey().options);
+  }
+  EXPECT_EQ(keys.size(), std::size(changes));
 }
 
 }  // namespace

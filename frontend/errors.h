@@ -3,6 +3,7 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
+#include "ir/status.h"
 
 namespace clusterjit {
 
@@ -15,7 +16,7 @@ absl::Status InvalidModel(const Parts&... message) {
 template <typename... Parts>
 absl::Status Within(const absl::Status& status, const Parts&... place) {
   if (status.ok()) return status;
-  return absl::Status(status.code(), absl::StrCat(place..., ": ", status.message()));
+  return WithContext(absl::StrCat(place...), status);
 }
 
 }  // namespace clusterjit

@@ -7,14 +7,14 @@
 #include "absl/log/check.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "ir/status.h"
 #include "ir/symbol_solver.h"
 
 namespace clusterjit {
 namespace {
 
 absl::Status AtNode(const Node& node, const absl::Status& status) {
-  return {status.code(),
-          absl::StrCat("node '", node.name, "' (", node.op, "): ", status.message())};
+  return WithContext(absl::StrCat("node '", node.name, "' (", node.op, ")"), status);
 }
 
 // Whether an op from 64-bit integers to the same type works in floats, which cannot hold them all.
@@ -45,7 +45,7 @@ absl::StatusOr<LoweredNode> RunLowering(const OpDefinition& definition, const No
   ABSL_RETURN_IF_ERROR(definition.lower(context));
   ABSL_RETURN_IF_ERROR(builder.status());
   if (RoundsWideIntegers(context)) {
-    context.Remark(OpRemark::Kind::kInaccurate,
+    context.Remark(RemarkKind::kInaccurate,
                    "64-bit integers are computed in floating point, which rounds those past 2^53");
   }
 
@@ -171,7 +171,7 @@ class GraphLowering {
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       if (node.outputs[i] != kNoValue) values_[node.outputs[i]] = lowered.outputs[i];
     }
-    for (OpRemark& remark : lowered.remarks) {
+    for (NodeRemark& remark : lowered.remarks) {
       remark.origin = position;
       lowered_.remarks.push_back(std::move(remark));
     }

@@ -16,7 +16,7 @@ namespace clusterjit {
 struct LoweredNode {
   std::vector<Value> outputs;
   Dim flops;
-  std::vector<OpRemark> remarks;
+  std::vector<NodeRemark> remarks;
 };
 
 // Runs the node's `lower` function. Errors name the node and its op.
@@ -39,7 +39,7 @@ struct LoweringInput {
 
 struct LoweredGraph {
   prim::Program program;  // Has a parameter for each input of the graph.
-  std::vector<OpRemark> remarks;
+  std::vector<NodeRemark> remarks;
 };
 
 // Lowers a graph all of whose nodes have a `lower` function. Symbols that the guards prove equal

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "frontend/schemas.h"
+#include "ir/status.h"
 #include "passes/passes.h"
 #include "passes/queries.h"
 #include "passes/shape_flow.h"
@@ -40,13 +41,30 @@ bool IsBarrier(mlir::OpOperand& use, const ShapeFlow& flow) {
   return !flow.IsShapeDerived(use.get()) && RoleOf(use) == Role::kConstant;
 }
 
+absl::Status CheckOpName(const std::string& name, const OpTable& table) {
+  const auto distance = [&](const OpDefinition* op) {
+    return llvm::StringRef(name).edit_distance_insensitive(op->name);
+  };
+  const std::vector<const OpDefinition*> ops = table.All();
+  const auto is_named = [&](const OpDefinition* op) { return op->name == name; };
+  if (llvm::any_of(ops, is_named) || IsStandardOp("", name)) return absl::OkStatus();
+  std::string message = absl::StrCat("unknown op '", name, "'");
+  const auto nearest = std::ranges::min_element(ops, {}, distance);
+  if (nearest != ops.end() && distance(*nearest) <= 2) {
+    absl::StrAppend(&message, "; did you mean '", (*nearest)->name, "'?");
+  }
+  return absl::InvalidArgumentError(message);
+}
+
 class MarkForCompilation : public impl::MarkForCompilationBase<MarkForCompilation> {
  public:
   using MarkForCompilationBase::MarkForCompilationBase;
 
   void runOnOperation() override {
-    if (mlir::failed(CheckOpNames("ops_to_cluster", *ops_to_cluster)) ||
-        mlir::failed(CheckOpNames("exclude_ops", *exclude_ops))) {
+    const absl::Status names =
+        CheckOpNames(*ops_to_cluster, *exclude_ops, OpTableOf(getOperation()));
+    if (!names.ok()) {
+      mlir::emitError(getOperation().getLoc()) << std::string(names.message());
       return signalPassFailure();
     }
     fuel_ = clustering_fuel;
@@ -56,53 +74,41 @@ class MarkForCompilation : public impl::MarkForCompilationBase<MarkForCompilatio
   }
 
  private:
-  mlir::LogicalResult CheckOpNames(llvm::StringRef option, llvm::ArrayRef<std::string> names) {
-    for (const std::string& name : names) {
-      const auto distance = [&](const OpDefinition* op) {
-        return llvm::StringRef(name).edit_distance_insensitive(op->name);
-      };
-      const std::vector<const OpDefinition*> ops = OpTableOf(getOperation()).All();
-      const auto is_named = [&](const OpDefinition* op) { return op->name == name; };
-      if (llvm::any_of(ops, is_named) || IsStandardOp("", name)) continue;
-      mlir::InFlightDiagnostic error = mlir::emitError(getOperation().getLoc());
-      error << "option '" << option << "': unknown op '" << name << "'";
-      const auto nearest = std::ranges::min_element(ops, {}, distance);
-      if (nearest != ops.end() && distance(*nearest) <= 2) {
-        error << "; did you mean '" << (*nearest)->name << "'?";
-      }
-      return error;
-    }
-    return mlir::success();
-  }
-
-  // Empty if the options let the node in.
-  std::string WhyExcluded(NodeOp node) {
-    if (auto_jit == AutoJit::kOff) return "auto_jit is off";
+  // Fails, blaming an option, unless the options let the node in.
+  absl::Status CheckOptionsAdmit(NodeOp node) {
+    const auto refuse = [](std::string_view option, std::string_view reason) {
+      return BlameOption(option, absl::FailedPreconditionError(reason));
+    };
+    if (auto_jit == AutoJit::kOff) return refuse("auto_jit", "auto_jit is off");
     if (auto_jit == AutoJit::kFusible && DefinitionOf(node)->kind != OpKind::kFusible) {
-      return "auto_jit is 'fusible', and the op is a contraction";
+      return refuse("auto_jit", "auto_jit is 'fusible', and the op is a contraction");
     }
     if (!ops_to_cluster.empty() && !llvm::is_contained(*ops_to_cluster, node.getOpType())) {
-      return "the op is not in ops_to_cluster";
+      return refuse("ops_to_cluster", "the op is not in ops_to_cluster");
     }
-    if (llvm::is_contained(*exclude_ops, node.getOpType())) return "the op is in exclude_ops";
+    if (llvm::is_contained(*exclude_ops, node.getOpType())) {
+      return refuse("exclude_ops", "the op is in exclude_ops");
+    }
     for (const std::string& pattern : exclude_nodes) {
       const std::string name = node.getNodeName().str();
       if (name == pattern || fnmatch(pattern.c_str(), name.c_str(), 0) == 0) {
-        return "its name matches '" + pattern + "' in exclude_nodes";
+        return refuse("exclude_nodes", "its name matches '" + pattern + "' in exclude_nodes");
       }
     }
-    if (fuel_ <= 0) return "clustering_fuel has run out";
+    if (fuel_ <= 0) return refuse("clustering_fuel", "clustering_fuel has run out");
     --fuel_;
-    return "";
+    return absl::OkStatus();
   }
 
   bool Admit(NodeOp node) {
-    std::string reason = WhyUncompilable(node);
-    node.setUncompilable(!reason.empty());
-    if (reason.empty()) reason = WhyExcluded(node);
-    node.removeReasonAttr();
-    if (!reason.empty()) LeaveUnclustered(node, reason);
-    return reason.empty();
+    ForgetMarking(node);
+    const std::string obstacle = WhyUncompilable(node);
+    node.setUncompilable(!obstacle.empty());
+    const absl::Status verdict =
+        obstacle.empty() ? CheckOptionsAdmit(node) : absl::UnimplementedError(obstacle);
+    if (!verdict.ok())
+      LeaveUnclustered(node, verdict.message(), BlamedOption(verdict).value_or(""));
+    return verdict.ok();
   }
 
   void MarkGraph(mlir::Block& block, const ShapeFlow& flow) {
@@ -138,8 +144,10 @@ class MarkForCompilation : public impl::MarkForCompilationBase<MarkForCompilatio
     for (const std::vector<NodeOp>& cluster : ClustersIn(block)) {
       if (std::ssize(cluster) >= min_cluster_size) continue;
       for (NodeOp node : cluster) {
-        LeaveUnclustered(node, "its cluster's size, " + llvm::Twine(cluster.size()) +
-                                   ", would be below min_cluster_size");
+        LeaveUnclustered(node,
+                         "its cluster's size, " + llvm::Twine(cluster.size()) +
+                             ", would be below min_cluster_size",
+                         "min_cluster_size");
       }
     }
     const auto wave_of = [&](mlir::Operation* op) { return waves[positions.at(op)]; };
@@ -151,27 +159,43 @@ class MarkForCompilation : public impl::MarkForCompilationBase<MarkForCompilatio
   static void ExplainCuts(NodeOp node, const ShapeFlow& flow,
                           llvm::function_ref<int(mlir::Operation*)> wave_of) {
     llvm::SmallVector<llvm::StringRef> reasons(node.getNumOperands());
-    bool any = false;
-    for (auto [use, reason] : llvm::zip_equal(node->getOpOperands(), reasons)) {
+    llvm::SmallVector<llvm::StringRef> options(node.getNumOperands());
+    for (auto [use, reason, option] : llvm::zip_equal(node->getOpOperands(), reasons, options)) {
       mlir::Operation* producer = use.get().getDefiningOp();
       if (!ClusterOf(producer) || producer->getBlock() != node->getBlock() ||
           ClusterOf(producer) == node.getClusterAttr()) {
         continue;
       }
-      any = true;
       if (IsBarrier(use, flow)) {
         reason = "the value depends on tensor data, and the consumer needs it to be compiled";
       } else if (wave_of(producer) == wave_of(node)) {
         reason = "the cluster would exceed max_cluster_size";
+        option = "max_cluster_size";
       } else {
         reason = "a path would leave the cluster and re-enter it";
       }
     }
-    if (any) node.setKeptApartAttr(mlir::Builder(node).getStrArrayAttr(reasons));
+    mlir::Builder builder(node);
+    const auto is_blank = [](llvm::StringRef text) { return text.empty(); };
+    if (!llvm::all_of(reasons, is_blank)) node.setKeptApartAttr(builder.getStrArrayAttr(reasons));
+    if (!llvm::all_of(options, is_blank))
+      node.setKeptApartOptionsAttr(builder.getStrArrayAttr(options));
   }
 
   int64_t fuel_ = 0;
 };
 
 }  // namespace
+
+absl::Status CheckOpNames(llvm::ArrayRef<std::string> ops_to_cluster,
+                          llvm::ArrayRef<std::string> exclude_ops, const OpTable& table) {
+  for (const std::string& name : ops_to_cluster) {
+    ABSL_RETURN_IF_ERROR(OptionError("ops_to_cluster", CheckOpName(name, table)));
+  }
+  for (const std::string& name : exclude_ops) {
+    ABSL_RETURN_IF_ERROR(OptionError("exclude_ops", CheckOpName(name, table)));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace clusterjit::passes

@@ -71,10 +71,7 @@ void Outline(const std::vector<NodeOp>& nodes) {
   }
   builder.create<graph::YieldOp>(builder.getUnknownLoc(), outputs);
   cluster->setOperands(inputs);
-  for (NodeOp node : nodes) {
-    node.removeClusterAttr();
-    node.removeKeptApartAttr();
-  }
+  for (NodeOp node : nodes) ForgetMarking(node);
   for (auto [outer, inner] : inside) {
     if (graph::IsConstant(outer) && outer.use_empty()) outer.getDefiningOp()->erase();
   }

@@ -13,6 +13,10 @@ namespace clusterjit::passes {
 #define GEN_PASS_DECL
 #include "passes/passes.h.inc"
 
+// Fails on a name, in the options of these names, that is no op's.
+absl::Status CheckOpNames(llvm::ArrayRef<std::string> ops_to_cluster,
+                          llvm::ArrayRef<std::string> exclude_ops, const OpTable& table);
+
 // The passes that RunPipeline runs before outlining, in order.
 std::vector<std::unique_ptr<mlir::Pass>> CreateClusteringPasses(const ClusteringOptions& options);
 

@@ -45,22 +45,15 @@ namespace {
 
 NodeRef RefTo(NodeOp node) { return {node.getNodeName().str(), node.getOpType().str()}; }
 
-void ListRefusedMerges(NodeOp node, std::vector<RefusedMerge>& merges) {
-  if (!node.getKeptApartAttr()) return;
-  for (const auto [input, reason] : llvm::zip_equal(
-           node.getInputs(), node.getKeptApartAttr().getAsValueRange<mlir::StringAttr>())) {
-    if (reason.empty() || !ClusterOf(input.getDefiningOp())) continue;
-    merges.push_back({RefTo(input.getDefiningOp<NodeOp>()).name, RefTo(node).name, reason.str()});
-  }
-}
-
 void Summarize(ModelOp model, PipelineResult& result) {
   for (mlir::Block* block : GraphsOf(model)) {
     for (const std::vector<NodeOp>& nodes : ClustersIn(*block)) {
       ClusterRecord& record = result.clusters.emplace_back(ClusterOf(nodes.front()).str());
       for (NodeOp node : nodes) {
         record.nodes.push_back(RefTo(node));
-        ListRefusedMerges(node, result.refused_merges);
+        for (const Cut& cut : CutsAt(node)) {
+          result.refused_merges.push_back({RefTo(cut.producer).name, RefTo(node).name, cut.reason});
+        }
       }
     }
     for (NodeOp node : block->getOps<NodeOp>()) {
@@ -76,6 +69,7 @@ void Summarize(ModelOp model, PipelineResult& result) {
 
 absl::StatusOr<PipelineResult> RunPipeline(const Graph& graph, const OpTable& table,
                                            const ClusteringOptions& options) {
+  ABSL_RETURN_IF_ERROR(passes::CheckOpNames(options.ops_to_cluster, options.exclude_ops, table));
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   passes::UseOpTable(context, table);
   const mlir::OwningOpRef<graph::ModelOp> model = graph::ToDialect(graph, context);

@@ -73,10 +73,32 @@ mlir::StringAttr ClusterOf(mlir::Operation* op) {
   return node ? node.getClusterAttr() : nullptr;
 }
 
-void LeaveUnclustered(NodeOp node, const llvm::Twine& reason) {
+void LeaveUnclustered(NodeOp node, const llvm::Twine& reason, llvm::StringRef option) {
+  ForgetMarking(node);
+  node.setReasonAttr(mlir::StringAttr::get(node.getContext(), reason));
+  if (!option.empty()) node.setOption(option);
+}
+
+void ForgetMarking(NodeOp node) {
   node.removeClusterAttr();
   node.removeKeptApartAttr();
-  node.setReasonAttr(mlir::StringAttr::get(node.getContext(), reason));
+  node.removeKeptApartOptionsAttr();
+  node.removeReasonAttr();
+  node.removeOptionAttr();
+}
+
+std::vector<Cut> CutsAt(NodeOp node) {
+  const auto entry = [](mlir::ArrayAttr list, size_t position) {
+    return list ? mlir::cast<mlir::StringAttr>(list[position]).str() : "";
+  };
+  std::vector<Cut> cuts;
+  for (const auto [position, input] : llvm::enumerate(node.getInputs())) {
+    std::string reason = entry(node.getKeptApartAttr(), position);
+    if (reason.empty() || !ClusterOf(input.getDefiningOp())) continue;
+    cuts.push_back({input.getDefiningOp<NodeOp>(), std::move(reason),
+                    entry(node.getKeptApartOptionsAttr(), position)});
+  }
+  return cuts;
 }
 
 std::vector<std::vector<NodeOp>> ClustersIn(mlir::Block& block) {

@@ -2,6 +2,7 @@
 #define CLUSTERJIT_PASSES_QUERIES_H_
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "frontend/ops/op_table.h"
@@ -35,7 +36,18 @@ bool CanReplace(mlir::Value value, mlir::Value replacement);
 
 // The cluster of `op`, or null if it has none or is null.
 mlir::StringAttr ClusterOf(mlir::Operation* op);
-void LeaveUnclustered(NodeOp node, const llvm::Twine& reason);
+// `option` is the one behind `reason`, if any.
+void LeaveUnclustered(NodeOp node, const llvm::Twine& reason, llvm::StringRef option = "");
+// Removes all that marking has said of the node.
+void ForgetMarking(NodeOp node);
+
+// An input of a node that another cluster makes.
+struct Cut {
+  NodeOp producer;
+  std::string reason;
+  std::string option;  // The one behind `reason`, if any.
+};
+std::vector<Cut> CutsAt(NodeOp node);
 
 // The nodes of each cluster in `block`, in order of appearance.
 std::vector<std::vector<NodeOp>> ClustersIn(mlir::Block& block);

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "frontend/ops/op_context.h"
 #include "ir/dim.h"
+#include "ir/remark.h"
 #include "ir/tensor.h"
 #include "llvm/ADT/DenseMap.h"
 #include "passes/dim_names.h"
@@ -18,7 +18,7 @@ struct Survey {
   struct Finding {
     bool lowered = false;
     Dim flops;
-    std::vector<OpRemark> remarks;
+    std::vector<NodeRemark> remarks;
     std::string error;  // Why the node fails whatever the inputs.
   };
 

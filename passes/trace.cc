@@ -245,16 +245,15 @@ class Tracer {
       const NodeHistory& outer = trace_.histories[IdOf(node->getParentOp())];
       history.cluster = outer.cluster;
       history.reason = outer.reason;
+      history.option = outer.option;
       return;
     }
     history.cluster = node.getCluster().value_or("").str();
     history.reason = node.getReason().value_or("").str();
+    history.option = node.getOption().value_or("").str();
     history.uncompilable = node.getUncompilable();
-    if (!node.getKeptApartAttr()) return;
-    for (const auto [input, reason] : llvm::zip_equal(
-             node.getInputs(), node.getKeptApartAttr().getAsValueRange<mlir::StringAttr>())) {
-      if (reason.empty() || !ClusterOf(input.getDefiningOp())) continue;
-      trace_.refused_merges.push_back({IdOf(input.getDefiningOp()), IdOf(node), reason.str()});
+    for (const Cut& cut : CutsAt(node)) {
+      trace_.refused_merges.push_back({IdOf(cut.producer), IdOf(node), cut.reason, cut.option});
     }
   }
 
@@ -308,6 +307,8 @@ class Tracer {
 absl::StatusOr<Trace> TracePipeline(const Graph& graph, const OpTable& table,
                                     const ClusteringOptions& clustering,
                                     const TraceOptions& options) {
+  ABSL_RETURN_IF_ERROR(
+      passes::CheckOpNames(clustering.ops_to_cluster, clustering.exclude_ops, table));
   return passes::Tracer(graph, table, options).Run(clustering);
 }
 

@@ -9,10 +9,10 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "frontend/ops/op_context.h"
 #include "frontend/ops/op_table.h"
 #include "ir/dim.h"
 #include "ir/graph.h"
+#include "ir/remark.h"
 #include "passes/pipeline.h"
 
 // The pipeline again, this time following every node through it.
@@ -27,8 +27,9 @@ struct NodeHistory {
   // The rest is for nodes that stay. Those in the body of a compiled op share that op's fate.
   std::string cluster;
   std::string reason;
+  std::string option;  // The one behind `reason`, if any.
   bool uncompilable = false;
-  std::vector<OpRemark> remarks;  // At the example extents.
+  std::vector<NodeRemark> remarks;  // At the example extents.
 };
 
 // A graph, with what its plain form has no room for.
@@ -58,6 +59,7 @@ struct TracedMerge {
   int producer_id = 0;
   int consumer_id = 0;
   std::string reason;
+  std::string option;  // The one behind `reason`, if any.
 };
 
 struct Trace {

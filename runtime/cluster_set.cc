@@ -5,7 +5,6 @@
 #include <cstdlib>
 #include <list>
 #include <mutex>
-#include <thread>
 #include <utility>
 
 #include "absl/container/fixed_array.h"
@@ -100,8 +99,7 @@ ClusterSet::ClusterSet(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {
 
 ClusterSet::~ClusterSet() {
   // A listener may drop the set during a background job, which cannot wait for itself.
-  if (impl_->environment->background.IsCurrent())
-    std::thread([impl = std::move(impl_)] {}).detach();
+  if (impl_->environment->background.IsCurrent()) DestroyOnAnotherThread(std::move(impl_));
 }
 
 void ClusterSet::Announce(const ClusteringReport& report,

@@ -1,20 +1,13 @@
 #ifndef CLUSTERJIT_RUNTIME_EVENTS_H_
 #define CLUSTERJIT_RUNTIME_EVENTS_H_
 
-#include <cstdint>
 #include <string>
+
+#include "ir/remark.h"
 
 namespace clusterjit {
 
-// Numbered as XlaOptimizationRemark::Warning.
-enum class RemarkKind : uint8_t {
-  kInaccurate = 1,
-  kSlow = 2,
-  kUnimplemented = 3,
-  kSlowResize = 4,
-  kMegamorphic = 5,
-};
-
+// For listeners, on a node or, if `node` is empty, on a whole cluster.
 struct Remark {
   RemarkKind kind;
   std::string message;

@@ -6,7 +6,6 @@
 #include <atomic>
 #include <cstdlib>
 #include <list>
-#include <thread>
 #include <utility>
 
 #include "absl/container/fixed_array.h"
@@ -264,7 +263,7 @@ Session::Session(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {
 Session::~Session() {
   // A listener may drop the session during a background job, which cannot wait for itself.
   if (impl_->environment_->background.IsCurrent()) {
-    std::thread([impl = std::move(impl_)] {}).detach();
+    DestroyOnAnotherThread(std::move(impl_));
   }
 }
 

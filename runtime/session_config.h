@@ -39,7 +39,7 @@ struct SessionConfig {
   Options options;
   // These hear the clustering event, which is sent before the session is returned.
   std::vector<std::shared_ptr<XlaActivityListener>> listeners;
-  // Called on the compiling thread. It must not run the session.
+  // Called on the compiling thread. It must not run the session. An exception becomes a warning.
   std::function<void(const CompileProgress&)> on_compile;
   // Values of the main graph to append to the model's outputs, unless they are among them.
   std::vector<std::string> extra_outputs;

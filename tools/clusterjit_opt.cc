@@ -5,12 +5,14 @@
 #include <memory>
 #include <string>
 
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "compiler/compiler.h"
 #include "frontend/loading/model.h"
 #include "frontend/loading/text_model.h"
 #include "ir/graph_dialect/conversion.h"
 #include "ir/prim_dialect/conversion.h"
+#include "ir/status.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/SourceMgr.h"
@@ -42,24 +44,26 @@ struct LoweringFlags {
       llvm::cl::desc("The value of every dynamic extent in the run that is lowered for")};
   llvm::cl::opt<std::string> emit{
       "emit",
-      llvm::cl::desc("Compile each prim.program, and print its kernels, mlir, llvm or asm")};
+      llvm::cl::desc("Compile and verify each prim.program, and print the listing of this name")};
   llvm::cl::opt<std::string> cpu{"cpu", llvm::cl::init("native"),
                                  llvm::cl::desc("For --emit, as the option of that name")};
+  llvm::cl::list<std::string> extensions{
+      "extensions", llvm::cl::CommaSeparated,
+      llvm::cl::desc("For --emit, what the CPU has beyond its level, such as avx512vnni")};
   llvm::cl::list<std::string> disable{"disable", llvm::cl::CommaSeparated,
                                       llvm::cl::desc("For --emit, as the option of that name")};
   llvm::cl::opt<bool> bfloat16{"bf16", llvm::cl::desc("For --emit, as the option precision=bf16")};
 
-  // Empty if the flags are good.
-  std::string Fault() const {
-    if (!emit.empty() && !llvm::is_contained({"kernels", "mlir", "llvm", "asm"}, emit.getValue())) {
-      return "--emit takes kernels, mlir, llvm or asm";
-    }
+  absl::StatusOr<CodegenOptions> Codegen() const {
+    CLUSTERJIT_REQUIRE(emit.empty() || llvm::is_contained(kListingNames, emit.getValue()),
+                       "--emit takes one of ", absl::StrJoin(kListingNames, ", "));
     for (const std::string& name : disable) {
-      if (!llvm::is_contained(OptimizationNames(), name)) {
-        return "--disable names the unknown optimization '" + name + "'";
-      }
+      CLUSTERJIT_REQUIRE(llvm::is_contained(llvm::make_second_range(kOptimizationNames), name),
+                         "--disable names the unknown optimization '", name, "'");
     }
-    return std::string(ResolveTarget(cpu).status().message());
+    ABSL_ASSIGN_OR_RETURN(Target target, ResolveTarget(cpu));
+    for (const std::string& name : extensions) ABSL_RETURN_IF_ERROR(AddExtension(name, target));
+    return CodegenOptions{std::move(target), {disable.begin(), disable.end()}, bfloat16};
   }
 };
 
@@ -77,12 +81,13 @@ class Driver {
 
   bool RunOnFile(const std::string& path) {
     const std::string extension = std::filesystem::path(path).extension();
-    if (extension == ".kernels" || extension == ".asm") {
+    const bool is_mlir = extension == ".mlir" || extension == ".prim";
+    const bool is_llvm = extension == ".llvm";
+    if (!is_mlir && !is_llvm && !extension.empty() &&
+        llvm::is_contained(kListingNames, extension.substr(1))) {
       return mlir::succeeded(Fail("'" + path + "' is a listing: make it again from the .prim " +
                                   "file beside it, with --emit=" + extension.substr(1)));
     }
-    const bool is_mlir = extension == ".mlir" || extension == ".prim";
-    const bool is_llvm = extension == ".llvm";
     if (!is_mlir && !is_llvm && extension != ".onnxtxt") {
       return Run(LoadModelFile(path, OpTable::Builtin()));
     }
@@ -145,15 +150,14 @@ class Driver {
 
   absl::StatusOr<std::string> Emit(const prim::Program& program) const {
     std::string emitted;
-    const CompileOptions options{.target = *ResolveTarget(lowering_.cpu),
-                                 .disabled = {lowering_.disable.begin(), lowering_.disable.end()},
-                                 .bfloat16 = lowering_.bfloat16,
-                                 .dump = [&](std::string_view stage, const std::string& text) {
-                                   if (stage == lowering_.emit.getValue()) emitted = text;
-                                 }};
-    const absl::Status status = Compile(program, options).status();
-    if (!status.ok()) return status;
-    return emitted;
+    const auto keep = [&](std::string_view listing, const std::string& text) {
+      if (listing == lowering_.emit.getValue()) emitted = text;
+    };
+    const absl::Status status =
+        Compile(program, {.codegen = *lowering_.Codegen(), .verify = true, .dump = keep}).status();
+    if (status.ok()) return emitted;
+    llvm::outs() << emitted;  // It may show what the verifier refused.
+    return status;
   }
 
   bool Print(const prim::Program& program, llvm::StringRef name) {
@@ -213,8 +217,8 @@ int Main(int argc, char** argv) {
   const llvm::cl::opt<std::string> path(llvm::cl::Positional, llvm::cl::Required,
                                         llvm::cl::desc("MODEL"));
   if (!llvm::cl::ParseCommandLineOptions(argc, argv, kOverview, &llvm::errs())) return 2;
-  if (const std::string fault = lowering.Fault(); !fault.empty()) {
-    llvm::errs() << "error: " << fault << "\n";
+  if (const absl::Status status = lowering.Codegen().status(); !status.ok()) {
+    llvm::errs() << "error: " << status.message() << "\n";
     return 2;
   }
   return Driver(passes, lowering).RunOnFile(path) ? 0 : 1;

@@ -6,7 +6,7 @@
 namespace clusterjit::emit {
 namespace {
 
-void EmitTask(Frame& frame, const compiler::TiledKernel& kernel, Val task) {
+void EmitTask(Frame& frame, const compiler::KernelCode& kernel, Val task) {
   Dim rest = frame.Name(task);
   for (size_t i = kernel.tiles.size(); i-- > 0;) {
     const compiler::Var& tile = kernel.tiles[i];
@@ -27,8 +27,8 @@ void EmitTask(Frame& frame, const compiler::TiledKernel& kernel, Val task) {
 
 }  // namespace
 
-void EmitKernel(Emitter& e, const compiler::TiledKernel& kernel, const std::string& name) {
-  const int num_buffers = static_cast<int>(kernel.buffers.size());
+void EmitKernel(Emitter& e, const compiler::KernelCode& kernel, const std::string& name) {
+  const int num_buffers = kernel.num_arguments;
   e.DefineKernel(name, num_buffers, [&](const Vals& arguments) {
     Frame frame(e, kernel.end_variable);
     frame.buffers.assign(arguments.begin(), arguments.begin() + num_buffers);

@@ -4,12 +4,12 @@
 #include <string>
 
 #include "compiler/codegen/emitter.h"
-#include "compiler/tiling/tiling.h"
+#include "compiler/loops/kernel.h"
 
 namespace clusterjit::emit {
 
 // Defines the KernelFunction `name`.
-void EmitKernel(Emitter& emitter, const compiler::TiledKernel& kernel, const std::string& name);
+void EmitKernel(Emitter& emitter, const compiler::KernelCode& kernel, const std::string& name);
 
 }  // namespace clusterjit::emit
 

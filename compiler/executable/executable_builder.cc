@@ -2,15 +2,15 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "compiler/executable/buffer_assignment.h"
-#include "compiler/stages/stage_builder.h"
-#include "compiler/tiling/kernel_fusion.h"
+#include "compiler/executable/kernel_identity.h"
+#include "compiler/loops/printer.h"
 #include "ir/dim_proto.h"
+#include "ir/remark_proto.h"
 #include "xxhash.h"
 
 namespace clusterjit::compiler {
@@ -22,7 +22,7 @@ using Step = ExecutableProto::Step;
 uint64_t Hash(const std::string& text) { return XXH3_64bits(text.data(), text.size()); }
 
 // Names a kernel by its stages, for profilers.
-std::string KernelName(const TiledKernel& kernel, size_t number) {
+std::string KernelName(const KernelCode& kernel, size_t number) {
   std::string name;
   for (const Stage& stage : kernel.stages) {
     const bool across_lanes = !stage.reduced.empty() && stage.reduced.back().id == stage.vector_var;
@@ -55,23 +55,16 @@ void DescribeInterface(const prim::Program& program, ExecutableProto& executable
   }
 }
 
-class Scheduler {
+class ExecutableBuilder {
  public:
-  explicit Scheduler(Context& context) : context_(context) {}
+  explicit ExecutableBuilder(const Context& context) : context_(context) {}
 
-  Schedule Run(const prim::Program& program) {
-    std::vector<Stage> constant;
-    std::vector<Stage> varying;
-    for (Stage& stage : StageBuilder(program, context_).Build())
-      (stage.is_constant ? constant : varying).push_back(std::move(stage));
-    std::vector<Kernel> prologue = FuseKernels(std::move(constant), context_);
-    std::vector<Kernel> steps = FuseKernels(std::move(varying), context_);
-    FindLocalBuffers(prologue, steps);
-
-    ExecutableProto& executable = schedule_.executable;
+  ExecutableDraft Run(const prim::Program& program, Phases<TiledKernel> calls) {
+    ExecutableProto& executable = draft_.executable;
     DescribeInterface(program, executable);
-    for (Kernel& kernel : prologue) AddStep(std::move(kernel), *executable.add_prologue());
-    for (Kernel& kernel : steps) AddStep(std::move(kernel), *executable.add_steps());
+    for (TiledKernel& call : calls.prologue) AddStep(std::move(call), /*in_prologue=*/true);
+    for (TiledKernel& call : calls.steps) AddStep(std::move(call), /*in_prologue=*/false);
+    // What the prologue makes is kept only if the runs read it.
     for (const Step& step : executable.steps()) {
       for (int buffer : step.buffers()) {
         if (executable.buffers(buffer).kind() == BufferProto::STAGING)
@@ -79,43 +72,17 @@ class Scheduler {
       }
     }
     AssignBuffers(executable, bytes_, context_);
-    for (const Note& note : context_.notes()) {
-      ExecutableProto::Note& proto = *executable.add_notes();
-      proto.set_kind(static_cast<ExecutableProto::Note::Kind>(note.kind));
-      proto.set_origin(note.origin);
-      proto.set_message(note.message);
-    }
-    return std::move(schedule_);
+    for (const NodeRemark& remark : context_.remarks()) *executable.add_notes() = ToProto(remark);
+    return std::move(draft_);
   }
 
  private:
-  // A temporary is local if one kernel writes it and no other touches it.
-  void FindLocalBuffers(const std::vector<Kernel>& prologue, const std::vector<Kernel>& steps) {
-    std::vector<const Kernel*> owner(context_.num_buffers());
-    is_local_.resize(owner.size());
-    for (const std::vector<Kernel>* kernels : {&prologue, &steps}) {
-      for (const Kernel& kernel : *kernels) {
-        for (const Stage& stage : kernel.stages) {
-          stage.ForEachAccess([&](const Access& access, bool is_store) {
-            const Buffer& buffer = context_.buffer(access.buffer);
-            const Kernel* previous = std::exchange(owner[access.buffer], &kernel);
-            if (previous == nullptr) {
-              is_local_[access.buffer] =
-                  is_store && buffer.kind == Buffer::Kind::kTemporary && !buffer.has_halo();
-            } else if (previous != &kernel) {
-              is_local_[access.buffer] = false;
-            }
-          });
-        }
-      }
-    }
-  }
-
   int BufferNumber(BufferId id) {
-    const auto [entry, is_new] = numbers_.try_emplace(id, schedule_.executable.buffers_size());
+    const auto [entry, is_new] = numbers_.try_emplace(id, draft_.executable.buffers_size());
     if (!is_new) return entry->second;
     const Buffer& buffer = context_.buffer(id);
-    BufferProto& proto = *schedule_.executable.add_buffers();
+    BufferProto& proto = *draft_.executable.add_buffers();
+    draft_.buffers.push_back(id);
     bytes_.push_back(buffer.Bytes());
     proto.set_index(buffer.number);
     switch (buffer.kind) {
@@ -143,50 +110,46 @@ class Scheduler {
   // What a prologue step writes follows from its code and from what its buffers held before.
   void UpdateContentKeys(const Step& step, std::string recipe) {
     for (int buffer : step.buffers())
-      absl::StrAppend(&recipe, ",", schedule_.executable.buffers(buffer).content_key());
+      absl::StrAppend(&recipe, ",", draft_.executable.buffers(buffer).content_key());
     for (int buffer : step.written()) {
       recipe += '+';
-      schedule_.executable.mutable_buffers(buffer)->set_content_key(Hash(recipe));
+      draft_.executable.mutable_buffers(buffer)->set_content_key(Hash(recipe));
     }
   }
 
-  void AddStep(Kernel kernel, Step& step) {
-    const Stage& first = kernel.stages[0];
-    if (first.is_loop_marker()) {
-      step.set_kind(first.kind == Stage::Kind::kLoopBegin ? Step::LOOP_BEGIN : Step::LOOP_END);
-      *step.mutable_tasks() = ToProto(first.trips);
+  void AddStep(TiledKernel call, bool in_prologue) {
+    Step& step = in_prologue ? *draft_.executable.add_prologue() : *draft_.executable.add_steps();
+    KernelCode& code = call.code;
+    if (!code.stages.empty() && code.stages[0].is_loop_marker()) {
+      const Stage& marker = code.stages[0];
+      step.set_kind(marker.kind == Stage::Kind::kLoopBegin ? Step::LOOP_BEGIN : Step::LOOP_END);
+      *step.mutable_tasks() = ToProto(marker.trips);
       return;
     }
-    const bool is_constant = first.is_constant;
-    TiledKernel tiled = TileKernel(std::move(kernel), is_local_, context_);
-    for (BufferId buffer : tiled.buffers) {
+    for (BufferId buffer : call.arguments) {
       step.add_buffers(BufferNumber(buffer));
-      if (tiled.written.contains(buffer)) step.add_written(BufferNumber(buffer));
+      if (call.written.contains(buffer)) step.add_written(BufferNumber(buffer));
     }
-    *step.mutable_tasks() = ToProto(Product(ExtentsOf(tiled.tiles)));
-    *step.mutable_scratch_bytes() = ToProto(tiled.scratch_bytes);
-    *step.mutable_cycles() = ToProto(tiled.cycles);
-    *step.mutable_flops() = ToProto(tiled.flops);
-    *step.mutable_bytes_moved() = ToProto(tiled.bytes_moved);
-    step.mutable_checks()->Assign(tiled.checks.begin(), tiled.checks.end());
-    std::set<int32_t> origins;
-    for (const Stage& stage : tiled.stages)
-      origins.insert(stage.origins.begin(), stage.origins.end());
-    step.mutable_origins()->Assign(origins.begin(), origins.end());
+    *step.mutable_tasks() = ToProto(Product(ExtentsOf(code.tiles)));
+    *step.mutable_scratch_bytes() = ToProto(call.scratch_bytes);
+    *step.mutable_cycles() = ToProto(call.cost.cycles);
+    *step.mutable_flops() = ToProto(call.cost.flops);
+    *step.mutable_bytes_moved() = ToProto(call.cost.bytes_moved);
+    step.mutable_checks()->Assign(call.checks.begin(), call.checks.end());
+    step.mutable_origins()->Assign(call.origins.begin(), call.origins.end());
 
-    const std::string text = tiled.ToString();
-    if (is_constant) UpdateContentKeys(step, text);
+    std::string identity = IdentityOf(code);
+    if (in_prologue) UpdateContentKeys(step, identity);
     const auto [entry, is_new] =
-        kernel_numbers_.try_emplace(text, static_cast<int>(schedule_.kernels.size()));
+        kernel_numbers_.try_emplace(std::move(identity), static_cast<int>(draft_.kernels.size()));
     step.set_kernel(entry->second);
     if (!is_new) return;
-    schedule_.executable.add_kernels()->set_symbol(KernelName(tiled, schedule_.kernels.size()));
-    schedule_.kernels.push_back(std::move(tiled));
+    draft_.executable.add_kernels()->set_symbol(KernelName(code, draft_.kernels.size()));
+    draft_.kernels.push_back(std::move(code));
   }
 
-  Context& context_;
-  Schedule schedule_;
-  std::vector<bool> is_local_;
+  const Context& context_;
+  ExecutableDraft draft_;
   std::map<BufferId, int> numbers_;
   std::vector<Dim> bytes_;
   std::map<std::string, int> kernel_numbers_;
@@ -194,7 +157,8 @@ class Scheduler {
 
 }  // namespace
 
-std::string Schedule::ToString() const {
+std::string Print(const ExecutableDraft& draft, const Context& context) {
+  const auto& [executable, kernels, buffers] = draft;
   std::string text;
   for (const bool is_prologue : {true, false}) {
     text += is_prologue ? "prologue:\n" : "steps:\n";
@@ -206,15 +170,23 @@ std::string Schedule::ToString() const {
                       FromProto(step.tasks()), "\n");
     }
   }
+  text += "\nbuffers:\n";
+  for (int i = 0; i < executable.buffers_size(); ++i) {
+    const BufferProto& buffer = executable.buffers(i);
+    absl::StrAppend(&text, "  ", i, ": ", Print(context.buffer(buffers[i])));
+    if (buffer.kind() == BufferProto::ARENA) absl::StrAppend(&text, " slot=", buffer.index());
+    absl::StrAppend(&text, buffer.kind() == BufferProto::PREPARED ? " kept\n" : "\n");
+  }
   for (size_t i = 0; i < kernels.size(); ++i) {
     absl::StrAppend(&text, "\n", executable.kernels(static_cast<int>(i)).symbol(), ": ",
-                    kernels[i].ToString());
+                    Print(kernels[i]));
   }
   return text;
 }
 
-Schedule BuildSchedule(const prim::Program& program, Context& context) {
-  return Scheduler(context).Run(program);
+ExecutableDraft BuildExecutable(const prim::Program& program, Phases<TiledKernel> calls,
+                                const Context& context) {
+  return ExecutableBuilder(context).Run(program, std::move(calls));
 }
 
 }  // namespace clusterjit::compiler

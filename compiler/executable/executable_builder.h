@@ -5,22 +5,25 @@
 #include <vector>
 
 #include "compiler/loops/context.h"
-#include "compiler/tiling/tiling.h"
+#include "compiler/loops/kernel.h"
 #include "ir/prim.h"
 #include "proto/executable.pb.h"
 
 namespace clusterjit::compiler {
 
 // An executable that lacks only its object code.
-struct Schedule {
+struct ExecutableDraft {
   ExecutableProto executable;
-  std::vector<TiledKernel> kernels;  // Each once, as `executable.kernels` lists them.
-
-  // The steps and the kernels, for dumps and tests.
-  std::string ToString() const;
+  std::vector<KernelCode> kernels;  // Each once, as `executable.kernels` lists them.
+  std::vector<BufferId> buffers;    // What each of `executable.buffers` is in the context.
 };
 
-Schedule BuildSchedule(const prim::Program& program, Context& context);
+// Lists the calls and their buffers. Equal kernels are kept once, and buffers that are never live
+// together share memory.
+ExecutableDraft BuildExecutable(const prim::Program& program, Phases<TiledKernel> calls,
+                                const Context& context);
+
+std::string Print(const ExecutableDraft& draft, const Context& context);
 
 }  // namespace clusterjit::compiler
 

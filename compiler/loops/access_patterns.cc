@@ -62,8 +62,7 @@ int64_t ExprCost(const Expr& expr) {
 double VectorCost(const Stage& stage, const Var* var, const Context& context, bool may_repack) {
   const double extent = var == nullptr ? 1 : static_cast<double>(context.Estimate(var->extent));
   const double lanes = extent / std::ceil(extent / RegisterLanes(stage, context));
-  const bool is_reduced =
-      var != nullptr && std::ranges::count(stage.reduced, var->id, &Var::id) > 0;
+  const bool is_reduced = var != nullptr && HasVar(stage.reduced, var->id);
   const Dependence dependence(stage, var == nullptr ? -1 : var->id);
   const std::vector<bool> inside = stage.NeededInside();
   double inner = stage.reduced.empty() ? 0 : 1;

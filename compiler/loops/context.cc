@@ -10,22 +10,17 @@ namespace {
 // Code for a symbolic extent must do well when it is large, however small it was at first.
 constexpr int64_t kTypicalExtent = 64;
 
+void AppendUnlessRepeated(NodeRemark remark, std::vector<NodeRemark>& remarks) {
+  if (remarks.empty() || remarks.back() != remark) remarks.push_back(std::move(remark));
+}
+
 }  // namespace
 
-Context::Context(const prim::Program& program, Target target, std::vector<std::string> disabled,
-                 bool bfloat16)
-    : target_(std::move(target)),
-      disabled_(std::move(disabled)),
-      bfloat16_(bfloat16),
-      next_symbol_(static_cast<int>(program.symbols.size()) + 1) {
+Context::Context(const prim::Program& program, CodegenOptions options)
+    : options_(std::move(options)), next_symbol_(static_cast<int>(program.symbols.size()) + 1) {
   for (const prim::SymbolSource& symbol : program.symbols) {
     typical_.push_back(std::clamp<int64_t>(symbol.example, kTypicalExtent, int64_t{1} << 20));
   }
-}
-
-bool Context::Enabled(Optimization optimization) const {
-  return std::ranges::find(disabled_, kOptimizationNames[static_cast<int>(optimization)]) ==
-         disabled_.end();
 }
 
 int64_t Context::Estimate(const Dim& dim) const {
@@ -54,14 +49,14 @@ Dim Context::Offset(const Access& access) const {
   return access.is_linear ? access.index[0] : buffers_[access.buffer].Offset(access.index);
 }
 
-void Context::AddNote(Note note) {
-  const bool repeats = !notes_.empty() && notes_.back().origin == note.origin &&
-                       notes_.back().message == note.message;
-  if (!repeats) notes_.push_back(std::move(note));
+std::nullopt_t Context::Decline(int32_t origin, std::string reason) {
+  AppendUnlessRepeated({RemarkKind::kMissedFastPath, std::move(reason), origin}, declined_);
+  return std::nullopt;
 }
 
-void Context::AddNote(Note::Kind kind, const Stage& stage, std::string message) {
-  AddNote({kind, stage.origins.empty() ? -1 : *stage.origins.begin(), std::move(message)});
+void Context::AddRemark(NodeRemark remark) {
+  if (remark.kind == RemarkKind::kMissedFastPath) Decline(remark.origin, remark.message);
+  AppendUnlessRepeated(std::move(remark), remarks_);
 }
 
 }  // namespace clusterjit::compiler

@@ -3,52 +3,27 @@
 
 #include <cstdint>
 #include <deque>
+#include <optional>
 #include <string>
-#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "compiler/loops/loop_ir.h"
-#include "compiler/target/target.h"
+#include "compiler/target/codegen_options.h"
 #include "ir/prim.h"
+#include "ir/remark.h"
 
 namespace clusterjit::compiler {
-
-// What can be switched off, in the order of kOptimizationNames.
-enum class Optimization : uint8_t {
-  kRowReciprocal,
-  kWinograd,
-  kInlining,
-  kEpilogues,
-  kMicroKernels,
-  kRepacking,
-  kKernelFusion,
-  kLoopFusion,
-  kVectors,
-  kUnrollAndJam,
-  kSplitSums,
-};
-inline constexpr std::string_view kOptimizationNames[] = {
-    "row_reciprocal", "winograd",    "inlining", "epilogues",      "micro_kernels", "repacking",
-    "kernel_fusion",  "loop_fusion", "vectors",  "unroll_and_jam", "split_sums"};
-
-// Something that could not be done well for the node at position `origin`.
-struct Note {
-  enum class Kind : uint8_t { kMissedFastPath, kSlow, kInaccurate };  // As in executable.proto.
-  Kind kind = Kind::kMissedFastPath;
-  int32_t origin = -1;
-  std::string message;
-};
 
 // What the steps of one compile share.
 class Context {
  public:
-  Context(const prim::Program& program, Target target, std::vector<std::string> disabled,
-          bool bfloat16);
+  Context(const prim::Program& program, CodegenOptions options);
 
-  const Target& target() const { return target_; }
-  const CpuGeometry& geometry() const { return target_.geometry; }
-  bool Enabled(Optimization optimization) const;
-  bool allows_bfloat16() const { return bfloat16_; }
+  const CodegenOptions& options() const { return options_; }
+  const Target& target() const { return options_.target; }
+  const CpuGeometry& geometry() const { return target().geometry; }
+  bool Enabled(Optimization optimization) const { return options_.Enabled(optimization); }
 
   // A plausible magnitude of `dim`, for choosing among correct programs.
   int64_t Estimate(const Dim& dim) const;
@@ -68,18 +43,21 @@ class Context {
   // In elements.
   Dim Offset(const Access& access) const;
 
-  void AddNote(Note note);
-  void AddNote(Note::Kind kind, const Stage& stage, std::string message);
-  const std::vector<Note>& notes() const { return notes_; }
+  // Records why a fusion or fast path does not apply to the node at position `origin`. The listing
+  // of the current step shows it. Returns null, for the function that gives up.
+  std::nullopt_t Decline(int32_t origin, std::string reason);
+  std::vector<NodeRemark> TakeDeclined() { return std::exchange(declined_, {}); }
+  // What users should hear of too. A missed fast path is also declined.
+  void AddRemark(NodeRemark remark);
+  const std::vector<NodeRemark>& remarks() const { return remarks_; }
 
  private:
-  Target target_;
-  std::vector<std::string> disabled_;
-  bool bfloat16_;
+  CodegenOptions options_;
   std::vector<int64_t> typical_;
   int next_symbol_;
   std::deque<Buffer> buffers_;  // References stay valid as it grows.
-  std::vector<Note> notes_;
+  std::vector<NodeRemark> declined_;
+  std::vector<NodeRemark> remarks_;
 };
 
 }  // namespace clusterjit::compiler

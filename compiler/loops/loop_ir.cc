@@ -1,11 +1,7 @@
 #include "compiler/loops/loop_ir.h"
 
 #include <algorithm>
-#include <map>
 #include <utility>
-
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 
 namespace clusterjit::compiler {
 namespace {
@@ -186,90 +182,6 @@ Shape ExtentsOf(const std::vector<Var>& vars) {
   Shape extents;
   for (const Var& var : vars) extents.push_back(var.extent);
   return extents;
-}
-
-std::string ToString(const Dim& dim, int first_variable) {
-  return dim.ToString([&](int id) {
-    return id < first_variable ? absl::StrCat("s", id) : absl::StrCat("v", id - first_variable);
-  });
-}
-
-std::string ToString(const Stage& stage, int first_variable) {
-  const auto show = [&](const Dim& dim) { return ToString(dim, first_variable); };
-  const auto name = [&](int id) { return id < 0 ? "none" : show(Dim::Symbol(id)); };
-  const auto show_vars = [&](const std::vector<Var>& vars) {
-    return absl::StrJoin(vars, ", ", [&](std::string* out, const Var& var) {
-      absl::StrAppend(out, name(var.id), " < ", show(var.extent));
-      if (!var.possible_extents.empty())
-        absl::StrAppend(out, " {", absl::StrJoin(var.possible_extents, ","), "}");
-    });
-  };
-  const auto show_access = [&](const Access& access) {
-    return absl::StrCat(
-        "b", access.buffer, "[",
-        absl::StrJoin(access.index, ", ",
-                      [&](std::string* out, const Dim& dim) { out->append(show(dim)); }),
-        "]");
-  };
-
-  std::string text = absl::StrCat(stage.kind == Stage::Kind::kSort ? "  sort (" : "  for (",
-                                  show_vars(stage.parallel), ")");
-  if (!stage.reduced.empty()) {
-    absl::StrAppend(&text, stage.is_ordered ? " in order (" : " reduce (", show_vars(stage.reduced),
-                    ") %", stage.reduced_value, " reducer=", static_cast<int>(stage.reducer));
-  }
-  if (stage.kind == Stage::Kind::kSort) absl::StrAppend(&text, " first=", show(stage.trips));
-  absl::StrAppend(&text, " workspace=", show(stage.workspace), "\n    ");
-  if (const std::optional<Contraction>& c = stage.contraction) {
-    absl::StrAppend(&text, "micro-kernel %", c->lhs, " * %", c->rhs, " row=", name(c->row),
-                    " column=", name(c->column), " tile=", c->rows, "x", c->vectors, "x", c->lanes,
-                    " block=", c->block, c->is_packed ? " packed" : "",
-                    c->prefetches ? " prefetch" : "", c->copies_panels ? " copied" : "",
-                    c->in_groups ? " groups" : "", "\n");
-  } else {
-    absl::StrAppend(&text, "vector=", name(stage.vector_var), " ", stage.unroll, "x", stage.lanes,
-                    " jam=", name(stage.jam_var), " ", stage.jam, "\n");
-  }
-  for (const Requirement& requirement : stage.requirements) {
-    absl::StrAppend(&text, "    require ", show(requirement.slack), " >= 0 #", requirement.origin,
-                    "\n");
-  }
-  for (size_t id = 0; id < stage.exprs.size(); ++id) {
-    const Expr& expr = stage.exprs[id];
-    absl::StrAppend(&text, "    %", id, " = ", DTypeName(expr.dtype), " ");
-    switch (expr.kind) {
-      case Expr::Kind::kConstant:
-        absl::StrAppend(&text, "0x", absl::Hex(expr.bits));
-        break;
-      case Expr::Kind::kIndex:
-        absl::StrAppend(&text, show(expr.dim));
-        break;
-      case Expr::Kind::kLoad:
-        absl::StrAppend(&text, show_access(expr.access));
-        break;
-      case Expr::Kind::kOp:
-        absl::StrAppend(&text, prim::OpName(expr.op), expr.may_fuse ? ".unrounded" : "");
-        break;
-      case Expr::Kind::kLookup:
-        absl::StrAppend(&text, name(expr.number), " < ", show(expr.dim), " from");
-        break;
-      case Expr::Kind::kReduced:
-        absl::StrAppend(&text, "reduced");
-        break;
-    }
-    for (ExprId operand : expr.operands) absl::StrAppend(&text, " %", operand);
-    if (expr.op == prim::Op::kCheckIndex)
-      absl::StrAppend(&text, " < ", show(expr.dim), " #", expr.number);
-    text += "\n";
-  }
-  for (const Store& store : stage.inner_stores) {
-    absl::StrAppend(&text, "    inside: ", show_access(store.access), " = %", store.value,
-                    " merge=", static_cast<int>(store.merge), "\n");
-  }
-  for (const Store& store : stage.stores) {
-    absl::StrAppend(&text, "    ", show_access(store.access), " = %", store.value, "\n");
-  }
-  return text;
 }
 
 }  // namespace clusterjit::compiler

@@ -1,11 +1,11 @@
 #ifndef CLUSTERJIT_COMPILER_LOOPS_LOOP_IR_H_
 #define CLUSTERJIT_COMPILER_LOOPS_LOOP_IR_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <optional>
 #include <set>
-#include <string>
 #include <vector>
 
 #include "ir/dim.h"
@@ -13,7 +13,8 @@
 #include "ir/tensor.h"
 
 // The form between primitives and machine code: stages, each a loop nest over buffers whose
-// indices are Dims. Data movement has dissolved into those indices.
+// indices are Dims. Data movement has dissolved into those indices. docs/architecture.md has a
+// worked example.
 namespace clusterjit::compiler {
 
 using BufferId = int;
@@ -42,6 +43,7 @@ struct Buffer {
   Tensor fill;
   Tensor literal;
   bool is_constant = false;  // Depends only on weights and literals.
+  bool is_local = false;     // One kernel alone uses it, and keeps a tile of it in scratch.
 
   bool has_halo() const { return !halo_before.empty(); }
   bool IsRowMajor() const;
@@ -147,6 +149,8 @@ struct Stage {
   Dim workspace;  // The byte offset of the stage's own part of the scratch.
 
   bool is_loop_marker() const { return kind == Kind::kLoopBegin || kind == Kind::kLoopEnd; }
+  // The first of the nodes that it computes, or -1.
+  int32_t origin() const { return origins.empty() ? -1 : *origins.begin(); }
   ExprId Add(Expr expr);
   std::vector<Var> AllVars() const;
   const Var* FindVar(int id) const;
@@ -190,11 +194,10 @@ constexpr bool IsBytePair(DType a, DType b) {
   return (a == DType::kU8 && b == DType::kI8) || (a == DType::kI8 && b == DType::kU8);
 }
 
+inline bool HasVar(const std::vector<Var>& vars, int id) {
+  return std::ranges::count(vars, id, &Var::id) > 0;
+}
 Shape ExtentsOf(const std::vector<Var>& vars);
-
-// All that decides a stage's code. Symbols from `first_variable` on are numbered from it.
-std::string ToString(const Stage& stage, int first_variable);
-std::string ToString(const Dim& dim, int first_variable);
 
 }  // namespace clusterjit::compiler
 

@@ -14,7 +14,7 @@ using Labels = std::vector<int64_t>;
 
 class ContractionRewriter {
  public:
-  ContractionRewriter(ProgramWriter& out, const Context& context) : out_(out), context_(context) {}
+  ContractionRewriter(ProgramWriter& out, Context& context) : out_(out), context_(context) {}
 
   std::optional<Id> Run(const Instruction& contraction) {
     if (const std::optional<Id> result = DequantizeAfterwards(contraction)) return result;
@@ -56,15 +56,20 @@ class ContractionRewriter {
   // A softmax that only weights a sum is divided by its total afterwards, which saves a pass.
   std::optional<Id> NormalizeAfterwards(Instruction contraction) {
     const Instruction weights = out_[contraction.operands[0]];
-    if (weights.op != Op::kMul || !out_.HasOneUse(contraction.operands[0]) ||
-        out_[weights.operands[0]].op != Op::kExp ||
+    if (weights.op != Op::kMul || out_[weights.operands[0]].op != Op::kExp ||
         !context_.Enabled(Optimization::kRowReciprocal)) {
       return std::nullopt;
     }
+    const auto decline = [&](const std::string& why) {
+      return context_.Decline(contraction.origin,
+                              "the weights are normalised before the product: " + why);
+    };
+    if (!out_.HasOneUse(contraction.operands[0])) return decline("they have other users");
     const std::optional<Labels> labels =
         KeptLabels(contraction, weights.operands[1], contraction.axes);
-    if (!labels || !IsSoftmaxScale(out_[weights.operands[1]].operands[0], weights.operands[0]))
-      return std::nullopt;
+    if (!labels) return decline("their scale changes along the sum");
+    if (!IsSoftmaxScale(out_[weights.operands[1]].operands[0], weights.operands[0]))
+      return decline("they are no softmax");
     // With nothing to sum, the scale is infinite and the result must still be zero.
     Id scale = out_[weights.operands[1]].operands[0];
     if (const Dim count = Product(weights.type.shape); !count.is_constant()) {
@@ -162,9 +167,17 @@ class ContractionRewriter {
       return std::nullopt;
     std::optional<Quantized> a = AsQuantized(wide, wide.operands[0], wide.axes);
     const std::optional<Quantized> b = AsQuantized(wide, wide.operands[1], wide.rhs_axes);
-    if (!b) return std::nullopt;
-    if (!a || !context_.target().has_vnni() ||
-        !IsBytePair(out_[a->bytes].type.dtype, out_[b->bytes].type.dtype)) {
+    const auto decline = [&](const std::string& why) {
+      return context_.Decline(wide.origin, "no byte dot product: " + why);
+    };
+    if (!b) return decline("the right operand is not bytes less a zero point");
+    const char* obstacle = !a ? "the left operand is not bytes less a zero point"
+                           : !context_.target().has_vnni() ? "the CPU has no VNNI"
+                           : !IsBytePair(out_[a->bytes].type.dtype, out_[b->bytes].type.dtype)
+                               ? "the bytes are both signed or both unsigned"
+                               : nullptr;
+    if (obstacle != nullptr) {
+      decline(obstacle);
       if (out_[out_.SkipReshapes(b->bytes)].op != Op::kParameter) return std::nullopt;
       a = {wide.operands[0]};
     }
@@ -185,12 +198,30 @@ class ContractionRewriter {
     return result;
   }
 
+  // Whether `id` is an int32 made float and scaled.
+  bool IsDequantized(Id id) const {
+    const Instruction& scaled = out_[id];
+    return scaled.op == Op::kMul && out_[scaled.operands[0]].op == Op::kConvert &&
+           out_[out_[scaled.operands[0]].operands[0]].type.dtype == DType::kI32;
+  }
+
+  bool IsViewOfDequantized(Id id) const {
+    while (IsView(out_[id].op)) id = out_[id].operands[0];
+    return IsDequantized(id);
+  }
+
   // A product of two dequantised operands is one of integers, times both scales.
   std::optional<Id> DequantizeAfterwards(const Instruction& product) {
     constexpr int64_t kMaxTerms = 8192;  // Their sum cannot overflow.
     const bool convolves = product.op == Op::kConvolution;
-    if (product.type.dtype != DType::kF32 || (convolves && product.number != 1))
-      return std::nullopt;
+    const auto quantized_operands =
+        std::ranges::count_if(product.operands, [&](Id id) { return IsViewOfDequantized(id); });
+    if (product.type.dtype != DType::kF32 || quantized_operands == 0) return std::nullopt;
+    const auto decline = [&](const std::string& why) {
+      return context_.Decline(product.origin, "no integer product: " + why);
+    };
+    if (quantized_operands == 1) return decline("only one operand is quantised");
+    if (convolves && product.number != 1) return decline("the convolution has groups");
     const int rank = product.type.rank();
     Labels labels[2] = {product.axes, product.rhs_axes};
     for (int side = 0; side < 2 && convolves; ++side) {
@@ -201,19 +232,20 @@ class ContractionRewriter {
     for (size_t axis = 0; axis < labels[1].size(); ++axis) {
       if (labels[1][axis] >= rank) terms *= out_[product.operands[1]].type.shape[axis];
     }
-    if (!ProvablyAtMost(terms, kMaxTerms)) return std::nullopt;
+    if (!ProvablyAtMost(terms, kMaxTerms)) return decline("so long a sum might overflow");
 
     Instruction integral = product;
     integral.type.dtype = DType::kI32;
     std::vector<Id> scales;
     for (int side = 0; side < 2; ++side) {
+      if (!IsDequantized(product.operands[side]))
+        return decline("a view follows the dequantisation");
       const Instruction& scaled = out_[product.operands[side]];
-      if (scaled.op != Op::kMul || out_[scaled.operands[0]].op != Op::kConvert) return std::nullopt;
       const Id centered = out_[scaled.operands[0]].operands[0];
-      if (out_[centered].type.dtype != DType::kI32) return std::nullopt;
       const std::optional<Quantized> quantized = AsQuantized(product, centered, labels[side]);
       const std::optional<Labels> kept = KeptLabels(product, scaled.operands[1], labels[side]);
-      if (!quantized || !kept) return std::nullopt;
+      if (!kept) return decline("a scale changes along the sum");
+      if (!quantized) return decline("an operand is not bytes less a zero point");
       scales.push_back(SpreadOver(product, out_[scaled.operands[1]].operands[0], *kept));
       Id& operand = integral.operands[side] = out_.Convert(quantized->bytes, DType::kI16);
       if (!quantized->zero_point) continue;
@@ -222,19 +254,22 @@ class ContractionRewriter {
       spread.operands = {out_.Convert(*quantized->zero_point, DType::kI16)};
       operand = out_.Binary(Op::kSub, operand, out_.Add(std::move(spread)));
     }
-    const std::optional<Id> of_bytes = convolves ? std::nullopt : ContractBytes(integral);
+    const std::optional<Id> of_bytes =
+        convolves
+            ? context_.Decline(product.origin, "no byte dot product: convolutions multiply int16")
+            : ContractBytes(integral);
     const Id sums = out_.Convert(of_bytes ? *of_bytes : out_.Add(std::move(integral)), DType::kF32);
     return out_.Binary(Op::kMul, out_.Binary(Op::kMul, sums, scales[0]), scales[1]);
   }
 
   ProgramWriter& out_;
-  const Context& context_;
+  Context& context_;
 };
 
 }  // namespace
 
 std::optional<Id> RewriteContraction(const Instruction& contraction, ProgramWriter& out,
-                                     const Context& context) {
+                                     Context& context) {
   return ContractionRewriter(out, context).Run(contraction);
 }
 

@@ -12,7 +12,7 @@ namespace clusterjit::compiler {
 // result, if there is one: a softmax's division, or the scales and zero points of quantised values.
 // That may leave a contraction of a byte pair to int32, which only the compiler knows.
 std::optional<prim::Id> RewriteContraction(const prim::Instruction& contraction, ProgramWriter& out,
-                                           const Context& context);
+                                           Context& context);
 
 }  // namespace clusterjit::compiler
 

@@ -8,7 +8,6 @@
 
 #include "compiler/simplify/contraction_rewrites.h"
 #include "compiler/simplify/program_writer.h"
-#include "compiler/simplify/split_sums.h"
 
 namespace clusterjit::compiler {
 namespace {
@@ -41,7 +40,7 @@ class Simplifier {
       if (instruction.op == Op::kContraction || instruction.op == Op::kConvolution) {
         better = RewriteContraction(instruction, out_, context_);
       }
-      if (!better && context_.allows_bfloat16() && GainsFromBfloat16(instruction))
+      if (!better && context_.options().bfloat16 && GainsFromBfloat16(instruction))
         RoundOperands(instruction);
       moved.push_back(better ? *better : out_.Add(std::move(instruction)));
       if (uses[moved.size() - 1] == 1) out_.MarkOneUse(moved.back());
@@ -57,17 +56,23 @@ class Simplifier {
     const bool multiplies = instruction.op == Op::kContraction ||
                             (instruction.op == Op::kConvolution && instruction.number == 1);
     if (!multiplies || instruction.type.dtype != DType::kF32) return false;
-    const Instruction& rhs = out_[out_.SkipReshapes(instruction.operands[1])];
-    if (context_.Estimate(Product(rhs.type.shape)) < kMinElements) return false;
-    if (context_.target().has_bf16()) return true;
-    if (instruction.op != Op::kContraction || rhs.op != Op::kParameter ||
-        !in_.parameters[rhs.number].is_weight)
+    const auto decline = [&](const std::string& why) {
+      context_.Decline(instruction.origin, "no bfloat16: " + why);
       return false;
+    };
+    const Instruction& rhs = out_[out_.SkipReshapes(instruction.operands[1])];
+    if (context_.Estimate(Product(rhs.type.shape)) < kMinElements)
+      return decline("the product is small");
+    if (context_.target().has_bf16()) return true;
     Dim rows = 1;
     for (int64_t axis = 0; axis < instruction.type.rank(); ++axis) {
       if (std::ranges::count(instruction.rhs_axes, axis) == 0) rows *= instruction.type.shape[axis];
     }
-    return ProvablyAtMost(rows, kMaxRows);
+    const bool streams_weight = instruction.op == Op::kContraction && rhs.op == Op::kParameter &&
+                                in_.parameters[rhs.number].is_weight &&
+                                ProvablyAtMost(rows, kMaxRows);
+    return streams_weight ||
+           decline("the CPU has no dot product for it, and no weight is streamed");
   }
 
   void RoundOperands(Instruction& instruction) {
@@ -76,8 +81,8 @@ class Simplifier {
       if (is_new) entry->second = out_.Convert(operand, DType::kBF16);
       operand = entry->second;
     }
-    context_.AddNote({Note::Kind::kInaccurate, instruction.origin,
-                      "multiplies in bfloat16, since precision=bf16"});
+    context_.AddRemark({RemarkKind::kInaccurate, "multiplies in bfloat16, since precision=bf16",
+                        instruction.origin});
   }
 
   // A sum, perhaps scaled, shifted by a scalar or under a root.
@@ -94,20 +99,25 @@ class Simplifier {
   }
 
   void DivideByMultiplying(Instruction& division) {
+    constexpr int kMaxExponent = 100;  // So that the reciprocal is a normal float32.
+    const auto decline = [&](const std::string& why) {
+      context_.Decline(division.origin, "no reciprocal: " + why);
+    };
     const Id divisor = division.operands[1];
     if (const std::optional<Id> scalar = out_.ScalarOf(divisor);
         scalar && out_[*scalar].op == Op::kConstant) {
       int exponent = 0;
       const double value = out_[*scalar].literal.DoubleAt(0);
       const bool has_exact_reciprocal =
-          std::abs(std::frexp(value, &exponent)) == 0.5 && std::abs(exponent) < 100;
-      if (!has_exact_reciprocal) return;
+          std::abs(std::frexp(value, &exponent)) == 0.5 && std::abs(exponent) < kMaxExponent;
+      if (!has_exact_reciprocal) return decline("the divisor is no power of two");
       division.operands[1] = out_.Filled(division.type, 1 / value);
     } else {
       Instruction spread = out_[divisor];
-      if (spread.op != Op::kBroadcast || !IsRowStatistic(spread.operands[0]) ||
-          !context_.Enabled(Optimization::kRowReciprocal))
-        return;
+      if (spread.op != Op::kBroadcast || !IsRowStatistic(spread.operands[0])) {
+        return decline("the divisor is not a row's sum or deviation");
+      }
+      if (!context_.Enabled(Optimization::kRowReciprocal)) return;
       const prim::Type type = out_[spread.operands[0]].type;
       spread.operands[0] = out_.Add(
           {.op = Op::kDiv, .type = type, .operands = {out_.Filled(type, 1), spread.operands[0]}});
@@ -128,7 +138,12 @@ class Simplifier {
     }
     const bool is_computed =
         prim::IsElementwise(out_[source].op) || out_[source].op == Op::kContraction;
-    if (!scalar || views.empty() || !is_computed || !out_.HasOneUse(source)) return std::nullopt;
+    if (!scalar || views.empty()) return std::nullopt;
+    if (!is_computed || !out_.HasOneUse(source)) {
+      return context_.Decline(
+          product.origin,
+          "the scale stays after the views: their source is given, or has other users");
+    }
     const prim::Type type = out_[source].type;
     Id value =
         out_.Add({.op = Op::kMul, .type = type, .operands = {source, out_.Spread(*scalar, type)}});
@@ -149,7 +164,7 @@ class Simplifier {
 }  // namespace
 
 prim::Program Simplify(const prim::Program& program, Context& context) {
-  return SplitSums(Simplifier(program, context).Run(), context);
+  return Simplifier(program, context).Run();
 }
 
 }  // namespace clusterjit::compiler

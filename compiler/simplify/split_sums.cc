@@ -34,7 +34,7 @@ struct Summed {
 
 class Splitter {
  public:
-  Splitter(const prim::Program& program, const Context& context)
+  Splitter(const prim::Program& program, Context& context)
       : in_(program), out_(program), context_(context), uses_(program.instructions.size()) {
     for (const Instruction& instruction : in_.instructions) {
       const bool is_input = instruction.op == Op::kParameter;
@@ -116,13 +116,13 @@ class Splitter {
 
   // `original` names the operands of the given program, and `sum` those of the new one.
   std::optional<Id> Split(const Instruction& original, const Instruction& sum) {
-    if ((sum.op != Op::kReduce && sum.op != Op::kContraction) || sum.axes.empty() ||
-        in_[original.operands[0]].type.dtype != sum.type.dtype ||
-        !std::ranges::all_of(original.operands, [&](Id id) { return MayCut(id); })) {
+    if ((sum.op != Op::kReduce && sum.op != Op::kContraction) || sum.axes.empty())
       return std::nullopt;
-    }
+    const auto decline = [&](const std::string& why) {
+      return context_.Decline(sum.origin, "the sum is not split: " + why);
+    };
     const std::optional<double> least_work = WorkPerPart(original);
-    if (!least_work) return std::nullopt;
+    if (!least_work) return decline("its results are enough for threads, or their number varies");
     const std::vector<Summed> axes = SummedAxes(original);
     double terms = 1;
     for (const Summed& axis : axes) terms *= static_cast<double>(context_.Estimate(axis.extent));
@@ -131,12 +131,17 @@ class Splitter {
         std::min({terms / kMinTerms, work / *least_work, static_cast<double>(kMaxParts)}));
     const auto axis = std::ranges::find_if(
         axes, [&](const Summed& a) { return context_.Estimate(a.extent) >= kMinParts; });
-    if (wanted < kMinParts || axis == axes.end()) return std::nullopt;
+    if (wanted < kMinParts || axis == axes.end()) return decline("it is too short");
+    if (in_[original.operands[0]].type.dtype != sum.type.dtype)
+      return decline("its operands are narrower than its result");
+    if (!std::ranges::all_of(original.operands, [&](Id id) { return MayCut(id); })) {
+      return decline("an operand is a weight, or has other users");
+    }
 
     if (const int64_t parts = EvenParts(axis->extent, wanted)) return InParts(sum, *axis, parts);
     // What is left over is summed apart, which would compute any other operand twice.
     if (!std::ranges::all_of(original.operands, [&](Id id) { return IsInput(id); })) {
-      return std::nullopt;
+      return decline("it does not divide evenly, and an operand is computed");
     }
     const int64_t parts =
         std::clamp(context_.Estimate(axis->extent) / kMinParts, kMinParts, wanted);
@@ -208,14 +213,14 @@ class Splitter {
 
   const prim::Program& in_;
   ProgramWriter out_;
-  const Context& context_;
+  Context& context_;
   std::vector<int> uses_;
   std::vector<bool> is_constant_;
 };
 
 }  // namespace
 
-prim::Program SplitSums(const prim::Program& program, const Context& context) {
+prim::Program SplitSums(const prim::Program& program, Context& context) {
   if (!context.Enabled(Optimization::kSplitSums)) return program;
   return Splitter(program, context).Run();
 }

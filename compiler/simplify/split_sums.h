@@ -8,7 +8,7 @@ namespace clusterjit::compiler {
 
 // Takes a long reduction or contraction with too few results to share among threads in parts, and
 // then merges those. The parts depend on the shapes alone, so the bits do not depend on threads.
-prim::Program SplitSums(const prim::Program& program, const Context& context);
+prim::Program SplitSums(const prim::Program& program, Context& context);
 
 }  // namespace clusterjit::compiler
 

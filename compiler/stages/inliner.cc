@@ -145,7 +145,10 @@ ExprId Inliner::Compute(Id value, const Shape& index) {
   }
   if (const std::optional<Piece> piece = FindPiece(instruction, index))
     return Element(piece->value, piece->index);
-  return cut_ ? stage_.Add(unused) : Load(buffers_.Store(value), index);
+  if (cut_) return stage_.Add(unused);
+  context_.Decline(instruction.origin,
+                   "it is not inlined: its user's loops cannot be cut where its pieces meet");
+  return Load(buffers_.Store(value), index);
 }
 
 std::optional<Dim> Inliner::AsIndex(ExprId id) const {

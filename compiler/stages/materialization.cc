@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "absl/strings/str_cat.h"
+
 namespace clusterjit::compiler {
 namespace {
 
@@ -39,14 +41,13 @@ struct Demand {
 
 class Materializer {
  public:
-  Materializer(const prim::Program& program, const Context& context)
+  Materializer(const prim::Program& program, Context& context)
       : program_(program),
         context_(context),
         size_(static_cast<Id>(program.instructions.size())),
         placement_(size_),
         loop_(size_, -1),
         is_positional_(size_),
-        in_epilogue_(size_),
         demand_(size_) {}
 
   Materialization Run() {
@@ -57,7 +58,7 @@ class Materializer {
     for (Id result : program_.results)
       demand_[result].Merge({.context = contexts_++, .at_run_time = true});
     for (Id id = size_ - 1; id >= 0; --id) {
-      placement_[id].is_stored = placement_[id].is_stored || (!in_epilogue_[id] && ShouldStore(id));
+      placement_[id].is_stored = placement_[id].is_stored || (!InEpilogue(id) && ShouldStore(id));
       placement_[id].may_fuse = MayFuse(id);
       PassDemandOn(id);
     }
@@ -65,6 +66,8 @@ class Materializer {
   }
 
  private:
+  bool InEpilogue(Id id) const { return placement_[id].epilogue_of >= 0; }
+
   void Classify() {
     Id loop = -1;
     for (Id id = 0; id < size_; ++id) {
@@ -111,20 +114,37 @@ class Materializer {
     return next == from.size();
   }
 
+  // Null if `next` can follow `members`, the first of which is the reduction.
+  const char* WhyEpilogueEnds(const std::vector<Id>& members, Id next, bool is_sole_user) const {
+    const Id reduction = members.front();
+    if (placement_[members.back()].is_result) return "its operand is a result";
+    if (members.size() >= kMaxEpilogue) return "the epilogue is full";
+    if (IsView(program_[next].op)) {
+      if (!is_sole_user) return "it is a view of a value with other users";
+      if (!ViewFitsEpilogue(next, reduction)) return "the view would make the stores irregular";
+    } else if (!IsElementwise(program_[next].op)) {
+      return "it is not elementwise";
+    }
+    if (InEpilogue(next)) return "it is in another epilogue";
+    if (loop_[next] != loop_[reduction]) return "the edge of a loop lies between them";
+    if (placement_[next].is_constant != placement_[reduction].is_constant)
+      return "the reduction is in the prologue";
+    return nullptr;
+  }
+
   // Extends the reduction over its users, up to the last value through which all of them pass.
   void ClaimEpilogue(Id reduction) {
     std::vector<Id> members = {reduction};
     size_t claimed = 1;
     std::multiset<Id> pending(placement_[reduction].users.begin(),
                               placement_[reduction].users.end());
-    while (context_.Enabled(Optimization::kEpilogues) && !pending.empty() &&
-           !placement_[members.back()].is_result && members.size() < kMaxEpilogue) {
+    while (context_.Enabled(Optimization::kEpilogues) && !pending.empty()) {
       const Id next = *pending.begin();
-      const bool fits =
-          prim::IsElementwise(program_[next].op) ||
-          (pending.size() == 1 && claimed == members.size() && ViewFitsEpilogue(next, reduction));
-      if (!fits || in_epilogue_[next] || loop_[next] != loop_[reduction] ||
-          placement_[next].is_constant != placement_[reduction].is_constant) {
+      const bool is_sole_user = pending.size() == 1 && claimed == members.size();
+      if (const char* obstacle = WhyEpilogueEnds(members, next, is_sole_user)) {
+        context_.Decline(
+            program_[next].origin,
+            absl::StrCat("%", next, " is not in the epilogue of %", reduction, ": ", obstacle));
         break;
       }
       pending.erase(next);
@@ -137,7 +157,7 @@ class Materializer {
     exit.is_stored = true;
     exit.reduction = reduction;
     for (Id member : members) {
-      in_epilogue_[member] = true;
+      placement_[member].epilogue_of = reduction;
       if (IsView(program_[member].op)) exit.epilogue_views.push_back(member);
     }
   }
@@ -161,21 +181,32 @@ class Materializer {
     return user == Op::kAdd || user == Op::kSub || user == Op::kReduce;
   }
 
-  bool ShouldStore(Id id) const {
+  bool ShouldStore(Id id) {
+    const Op op = program_[id].op;
+    if (IsSource(op) || op == Op::kLoopBegin || op == Op::kLoopEnd) return false;
+    if (!IsPointwise(op)) return true;
+    const char* obstacle = WhyNotInlined(id);
+    if (obstacle != nullptr)
+      context_.Decline(program_[id].origin, absl::StrCat("%", id, " is not inlined: ", obstacle));
+    return obstacle != nullptr;
+  }
+
+  // Null if each of a pointwise op's users can compute it for itself.
+  const char* WhyNotInlined(Id id) const {
     const Instruction& instruction = program_[id];
     const Demand& demand = demand_[id];
     const Op op = instruction.op;
-    if (IsSource(op) || op == Op::kLoopBegin || op == Op::kLoopEnd) return false;
-    if (!IsPointwise(op) || demand.depth > kMaxDepth) return true;
-    if (IsView(op) || is_positional_[id]) return false;
-    if (placement_[id].is_result || demand.rereads ||
-        (placement_[id].is_constant && demand.at_run_time) ||
-        !context_.Enabled(Optimization::kInlining)) {
-      return true;
-    }
-    if ((op == Op::kConcat || op == Op::kPad) && !demand.from_map) return true;
-    return demand.several_contexts &&
-           !(IsCheapToRepeat(instruction) && demand.repeated_ops < kMaxRepeatedOps);
+    if (demand.depth > kMaxDepth) return "its user's expression is too deep";
+    if (IsView(op) || is_positional_[id]) return nullptr;
+    if (placement_[id].is_result) return "it is a result";
+    if (demand.rereads) return "each element is read many times, or out of order";
+    if (placement_[id].is_constant && demand.at_run_time) return "the prologue computes it once";
+    if (!context_.Enabled(Optimization::kInlining)) return "inlining is disabled";
+    if ((op == Op::kConcat || op == Op::kPad) && !demand.from_map)
+      return "its user's loops cannot be cut where its pieces meet";
+    const bool may_repeat = IsCheapToRepeat(instruction) && demand.repeated_ops < kMaxRepeatedOps;
+    return demand.several_contexts && !may_repeat ? "several stages would each compute it"
+                                                  : nullptr;
   }
 
   void PassDemandOn(Id id) {
@@ -185,7 +216,7 @@ class Materializer {
     if (placement_[id].is_stored || IsReduction(op)) {
       demand = {.context = contexts_++,
                 .at_run_time = !placement_[id].is_constant,
-                .from_map = !in_epilogue_[id] && IsPointwise(op)};
+                .from_map = !InEpilogue(id) && IsPointwise(op)};
     }
     ++demand.depth;
     if (demand.several_contexts && prim::IsElementwise(op)) ++demand.repeated_ops;
@@ -204,21 +235,39 @@ class Materializer {
   }
 
   const prim::Program& program_;
-  const Context& context_;
+  Context& context_;
   const Id size_;
   Materialization placement_;
   std::vector<Id> loop_;
   // An index computed from positions and extents alone, which folds into an address.
   std::vector<bool> is_positional_;
-  std::vector<bool> in_epilogue_;
   std::vector<Demand> demand_;
   int contexts_ = 0;
 };
 
 }  // namespace
 
-Materialization Materialize(const prim::Program& program, const Context& context) {
+Materialization Materialize(const prim::Program& program, Context& context) {
   return Materializer(program, context).Run();
+}
+
+std::string Print(const prim::Program& program, const Materialization& placement, const Context&) {
+  std::string text;
+  for (Id id = 0; id < std::ssize(placement); ++id) {
+    const Instruction& instruction = program[id];
+    const ValuePlacement& value = placement[id];
+    absl::StrAppend(&text, "%", id, " = ", OpName(instruction.op));
+    for (Id operand : instruction.operands) absl::StrAppend(&text, " %", operand);
+    absl::StrAppend(&text, " : ", instruction.type.ToString());
+    if (value.epilogue_of >= 0 && value.epilogue_of != id) {
+      absl::StrAppend(&text, " epilogue=%", value.epilogue_of);
+    } else if (!value.is_stored && IsPointwise(instruction.op)) {
+      text += " inlined";
+    }
+    absl::StrAppend(&text, value.is_stored ? " stored" : "", value.may_fuse ? " unrounded" : "",
+                    value.is_constant ? " constant" : "", "\n");
+  }
+  return text;
 }
 
 }  // namespace clusterjit::compiler

@@ -1,6 +1,7 @@
 #ifndef CLUSTERJIT_COMPILER_STAGES_MATERIALIZATION_H_
 #define CLUSTERJIT_COMPILER_STAGES_MATERIALIZATION_H_
 
+#include <string>
 #include <vector>
 
 #include "compiler/loops/context.h"
@@ -20,12 +21,18 @@ struct ValuePlacement {
   // transposes and reshapes on the way from it.
   prim::Id reduction = -1;
   std::vector<prim::Id> epilogue_views;
+  prim::Id epilogue_of = -1;  // The reduction in whose stage it is computed; itself, for one.
 };
 
 using Materialization = std::vector<ValuePlacement>;
 
-// Decides between storing and recomputing, for each instruction.
-Materialization Materialize(const prim::Program& program, const Context& context);
+// Producer-consumer fusion: decides for each instruction between a buffer, inlining into its users
+// and a place in the epilogue of a reduction.
+Materialization Materialize(const prim::Program& program, Context& context);
+
+// Each instruction, and what is decided for it.
+std::string Print(const prim::Program& program, const Materialization& placement,
+                  const Context& context);
 
 }  // namespace clusterjit::compiler
 

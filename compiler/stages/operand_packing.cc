@@ -49,28 +49,37 @@ Stage CopyStage(const Stage& reader, const Expr& load, std::vector<Var> vars, Ac
   return copy;
 }
 
+// How many vectors wide a register tile is, where `needed` vectors cover the columns.
+int ChooseVectors(int widest, int64_t needed, bool has_fma) {
+  // From this many vectors on, the narrow strip that threes leave over costs less than they gain.
+  const int64_t enough_for_a_remainder = needed % 2 == 0 ? 32 : 5;
+  // Beside a width of four, three must divide better. Beside two it also takes fewer loads.
+  const bool prefers_three = widest == 4
+                                 ? needed % 4 != 0 && needed % 3 == 0
+                                 : has_fma && (needed % 3 == 0 || needed >= enough_for_a_remainder);
+  return static_cast<int>(std::min<int64_t>(prefers_three ? 3 : widest, needed));
+}
+
 void ChooseRegisterTile(Contraction& contraction, const Dim& columns, DType sum_type,
                         const Context& context) {
+  constexpr int64_t kMinLanes = 4;
+  constexpr int kMaxRows = 12;
+  constexpr int kRegistersForProducts = 2;
   const CpuGeometry& geometry = context.geometry();
-  const bool is_fused = context.target().has_fma() && IsFloat(sum_type);
+  const bool has_fma = context.target().has_fma() && IsFloat(sum_type);
   contraction.lanes = geometry.vector_bytes / ByteSize(sum_type);
-  contraction.vectors = geometry.vector_registers >= 32 ? 4 : 2;
+  contraction.vectors = geometry.has_many_registers() ? 4 : 2;
   if (columns.is_constant()) {
-    const int64_t narrow =
-        std::max<int64_t>(static_cast<int64_t>(std::bit_ceil<uint64_t>(columns.constant())), 4);
-    contraction.lanes = static_cast<int>(std::min<int64_t>(contraction.lanes, narrow));
-    const int64_t needed = CeilDiv(columns, contraction.lanes).constant();
-    if (contraction.vectors == 4 && needed % 4 != 0 && needed % 3 == 0) contraction.vectors = 3;
-    // Four rows of three take fewer loads than six of two, unless much is left for a narrow strip.
-    if (contraction.vectors == 2 && is_fused &&
-        (needed % 3 == 0 || needed >= (needed % 2 == 0 ? 32 : 5)))
-      contraction.vectors = 3;
-    contraction.vectors = static_cast<int>(std::min<int64_t>(contraction.vectors, needed));
+    const auto covering = static_cast<int64_t>(std::bit_ceil<uint64_t>(columns.constant()));
+    contraction.lanes =
+        static_cast<int>(std::min<int64_t>(contraction.lanes, std::max(covering, kMinLanes)));
+    contraction.vectors =
+        ChooseVectors(contraction.vectors, CeilDiv(columns, contraction.lanes).constant(), has_fma);
   }
-  // Three quarters of the registers accumulate; without FMA, products need some too.
-  const int accumulators =
-      geometry.vector_registers * 3 / 4 - (is_fused || geometry.vector_registers >= 32 ? 0 : 2);
-  contraction.rows = std::min(accumulators / contraction.vectors, 12);
+  // Three quarters of the registers accumulate, and the rest hold operands.
+  int accumulators = geometry.vector_registers * 3 / 4;
+  if (!has_fma && !geometry.has_many_registers()) accumulators -= kRegistersForProducts;
+  contraction.rows = std::min(accumulators / contraction.vectors, kMaxRows);
 }
 
 // Packs the rhs as [batch..., panel, reduced..., column in panel, (place in a group)].
@@ -286,13 +295,16 @@ int RepackSmallOperands(Stage& stage, Context& context, std::vector<Stage>& stag
   const Access* found = DominantLoad(stage, context);
   const Access dominant = found == nullptr ? Access() : *found;
   for (Expr& load : stage.exprs) {
-    if (load.kind != Expr::Kind::kLoad ||
-        (!IsWorthRepacking(load.access, stage, context) &&
-         !IsWorthTransposing(load.access, vector_var, stage, context))) {
-      continue;
-    }
+    if (load.kind != Expr::Kind::kLoad) continue;
     const std::optional<Dim> stride = context.Offset(load.access).StrideOf(vector_var);
     if (stride == 0 || stride == 1) continue;
+    if (!IsWorthRepacking(load.access, stage, context) &&
+        !IsWorthTransposing(load.access, vector_var, stage, context)) {
+      context.Decline(stage.origin(),
+                      absl::StrCat("b", load.access.buffer,
+                                   " is not repacked: it is read too seldom to repay a copy"));
+      continue;
+    }
     std::vector<Var> vars = VarsOf(load.access, stage.AllVars(), stage, context);
     SortByStride(vars, dominant, context);
     std::ranges::stable_partition(vars, [&](const Var& var) { return var.id != vector_var; });

@@ -10,7 +10,7 @@ namespace clusterjit::compiler {
 namespace {
 
 // With fewer multiplications, a contraction's slower code goes unnoticed.
-constexpr double kWorthANote = 1 << 16;
+constexpr double kWorthARemark = 1 << 16;
 
 using prim::Id;
 using prim::Instruction;
@@ -116,9 +116,12 @@ BufferId StageBuilder::StoreReduction(Id exit) {
     for (size_t i = first_copy; i < stages_.size(); ++i) stages_[i].origins = NewStage(id).origins;
     // A depthwise convolution is better off as a window stage.
     const bool is_depthwise = instruction.op == Op::kConvolution && !stage.contraction;
-    if (!missed.empty() && !is_depthwise && !stage.is_constant &&
-        context_.Estimate(stage.AllVars()) > kWorthANote) {
-      context_.AddNote({Note::Kind::kMissedFastPath, instruction.origin, std::move(missed)});
+    const bool is_noticeable =
+        !is_depthwise && !stage.is_constant && context_.Estimate(stage.AllVars()) > kWorthARemark;
+    if (!missed.empty() && is_noticeable) {
+      context_.AddRemark({RemarkKind::kMissedFastPath, std::move(missed), instruction.origin});
+    } else if (!missed.empty()) {
+      context_.Decline(instruction.origin, std::move(missed));
     }
   }
   const int innermost =
@@ -272,6 +275,8 @@ BufferId StageBuilder::WindowInput(const Instruction& window) {
              std::ranges::equal(halo->before, buffer.halo_before, ProvablyAtMost) &&
              std::ranges::equal(halo->after, buffer.halo_after, ProvablyAtMost);
     if (fits) return *existing;
+    context_.Decline(window.origin,
+                     "the input is not read in place: it lacks the layout or the halo");
   }
   std::vector<Stage> stages = CopyStages(Whole(value), placement_[value].is_constant);
   const BufferId copy =

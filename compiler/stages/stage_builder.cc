@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "compiler/loops/access_patterns.h"
+#include "compiler/stages/build_stages.h"
 #include "compiler/stages/operand_packing.h"
 
 namespace clusterjit::compiler {
@@ -65,11 +66,9 @@ std::vector<int64_t> ChannelsLast(int rank) {
   return order;
 }
 
-StageBuilder::StageBuilder(const prim::Program& program, Context& context)
-    : program_(program),
-      context_(context),
-      placement_(Materialize(program, context)),
-      buffers_(placement_.size()) {}
+StageBuilder::StageBuilder(const prim::Program& program, const Materialization& placement,
+                           Context& context)
+    : program_(program), context_(context), placement_(placement), buffers_(placement_.size()) {}
 
 std::vector<Stage> StageBuilder::Build() {
   for (Id id = 0; id < static_cast<Id>(placement_.size()); ++id) {
@@ -377,6 +376,11 @@ void StageBuilder::WriteResult(int number) {
   }
   context_.buffer(buffer).kind = Buffer::Kind::kResult;
   context_.buffer(buffer).number = number;
+}
+
+std::vector<Stage> BuildStages(const prim::Program& program, const Materialization& placement,
+                               Context& context) {
+  return StageBuilder(program, placement, context).Build();
 }
 
 }  // namespace clusterjit::compiler

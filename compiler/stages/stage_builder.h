@@ -12,10 +12,10 @@
 
 namespace clusterjit::compiler {
 
-// Turns a program into stages, in an order in which they can run, and chooses its buffers' layouts.
+// BuildStages() at work.
 class StageBuilder : private ValueBuffers {
  public:
-  StageBuilder(const prim::Program& program, Context& context);
+  StageBuilder(const prim::Program& program, const Materialization& placement, Context& context);
 
   std::vector<Stage> Build();
 
@@ -69,7 +69,7 @@ class StageBuilder : private ValueBuffers {
 
   const prim::Program& program_;
   Context& context_;
-  const Materialization placement_;
+  const Materialization& placement_;
   std::vector<std::optional<BufferId>> buffers_;
   std::vector<Stage> stages_;
   bool in_loop_ = false;

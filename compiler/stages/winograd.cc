@@ -99,20 +99,27 @@ void StoreSquare(Stage& stage, const Square& square, BufferId buffer,
 
 int64_t StageBuilder::WinogradTile(Id exit) {
   const Instruction& conv = program_[placement_[exit].reduction];
-  if (conv.op != Op::kConvolution || program_[conv.operands[0]].type.dtype != DType::kF32 ||
-      conv.number != 1 || conv.type.rank() != 4)
+  if (conv.op != Op::kConvolution || !context_.Enabled(Optimization::kWinograd)) return 0;
+  const auto decline = [&](const std::string& reason) {
+    context_.Decline(conv.origin, reason);
     return 0;
+  };
+  // Users hear only of a convolution that is of the right kind.
+  const auto missed = [&](const std::string& reason) {
+    context_.AddRemark({RemarkKind::kMissedFastPath, reason, conv.origin});
+    return 0;
+  };
   const Shape& filter = program_[conv.operands[1]].type.shape;
   const Shape& shape = conv.type.shape;
   const std::vector<int64_t> ones = {1, 1};
-  if (filter[2] != 3 || filter[3] != 3 || conv.strides != ones || conv.dilations != ones ||
-      placement_[exit].is_constant || !context_.Enabled(Optimization::kWinograd)) {
-    return 0;
+  if (program_[conv.operands[0]].type.dtype != DType::kF32)
+    return decline("no Winograd: it is not in float32");
+  if (conv.number != 1) return decline("no Winograd: it has groups");
+  if (conv.type.rank() != 4 || filter[2] != 3 || filter[3] != 3 || conv.strides != ones ||
+      conv.dilations != ones) {
+    return decline("no Winograd: it is not 3x3 with unit strides and dilations");
   }
-  const auto missed = [&](const std::string& message) {
-    context_.AddNote({Note::Kind::kMissedFastPath, conv.origin, message});
-    return 0;
-  };
+  if (placement_[exit].is_constant) return decline("no Winograd: it runs once, in the prologue");
   if (filter[0].is_constant() && filter[1].is_constant() &&
       std::min(filter[0].constant(), filter[1].constant()) < 16) {
     return missed("no Winograd: it has fewer than 16 input or output channels");
@@ -213,7 +220,9 @@ BufferId StageBuilder::StoreWinograd(Id exit, int64_t tile) {
                                    .op = Op::kMul,
                                    .operands = factors,
                                    .may_fuse = true});
-  UseMicroKernel(stage, factors[0], factors[1], {stage.parallel.back()}, context_, stages_);
+  const std::string missed =
+      UseMicroKernel(stage, factors[0], factors[1], {stage.parallel.back()}, context_, stages_);
+  if (!missed.empty()) context_.Decline(conv.origin, missed);
   stage.stores.push_back({{products, in_tiles(at, outer[0], outer[1])},
                           stage.Add({.kind = Expr::Kind::kReduced, .dtype = DType::kF32})});
   finish();

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "ir/status.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/TargetParser/Host.h"
 
@@ -38,6 +39,11 @@ const std::vector<Level>& Levels() {
 constexpr std::string_view kUsefulExtensions[] = {"avx512bf16", "avx512vbmi", "avx512vnni",
                                                   "avxvnni"};
 
+bool IsUseful(std::string_view extension, const Target& target) {
+  const bool has_base = extension.starts_with("avx512") ? target.has_avx512() : target.has_fma();
+  return has_base && std::ranges::count(kUsefulExtensions, extension) > 0;
+}
+
 bool CpuHas(std::string_view feature) {
   static const auto* const features = new llvm::StringMap<bool>(llvm::sys::getHostCPUFeatures());
   return features->lookup(feature);
@@ -64,9 +70,12 @@ bool Target::Has(std::string_view feature) const {
 }
 
 std::string Target::Description() const {
-  return absl::StrCat(level, features.empty() ? "" : "+", absl::StrJoin(features, "+"),
-                      " vector=", geometry.vector_bytes, "x", geometry.vector_registers,
-                      " l1=", geometry.l1_bytes, " l2=", geometry.l2_bytes);
+  // These stop compiling when a field is added, until the description has it too.
+  const auto& [only_for_people, base, extensions, sizes] = *this;
+  const auto& [vector_bytes, vector_registers, l1_bytes, l2_bytes] = sizes;
+  return absl::StrCat(base, extensions.empty() ? "" : "+", absl::StrJoin(extensions, "+"),
+                      " vector=", vector_bytes, "x", vector_registers, " l1=", l1_bytes,
+                      " l2=", l2_bytes);
 }
 
 std::vector<Target> CpuLevels() {
@@ -76,6 +85,14 @@ std::vector<Target> CpuLevels() {
     targets.insert(targets.begin(), TargetOf(level));
   }
   return targets;
+}
+
+absl::Status AddExtension(std::string_view name, Target& target) {
+  CLUSTERJIT_REQUIRE(IsUseful(name, target), target.level, " code has no use for '", name,
+                     "'; the extensions are ", absl::StrJoin(kUsefulExtensions, ", "));
+  if (!target.Has(name)) target.features.emplace_back(name);
+  std::ranges::sort(target.features);
+  return absl::OkStatus();
 }
 
 bool CpuCanRun(const Target& target) {
@@ -89,8 +106,9 @@ absl::StatusOr<Target> ResolveTarget(std::string_view name) {
     if (level.name == name) return TargetOf(level);
   }
   if (name != "native") {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "option 'cpu': '", name, "' is not one of native, x86-64-v2, x86-64-v3 and x86-64-v4"));
+    return OptionError(
+        "cpu", absl::InvalidArgumentError(absl::StrCat(
+                   "'", name, "' is not one of native, x86-64-v2, x86-64-v3 and x86-64-v4")));
   }
   const std::vector<Target> levels = CpuLevels();
   if (levels.empty())
@@ -98,8 +116,7 @@ absl::StatusOr<Target> ResolveTarget(std::string_view name) {
   Target target = levels.front();
   target.name = name;
   for (std::string_view feature : kUsefulExtensions) {
-    const bool has_base = feature.starts_with("avx512") ? target.has_avx512() : target.has_fma();
-    if (has_base && CpuHas(feature)) target.features.emplace_back(feature);
+    if (IsUseful(feature, target) && CpuHas(feature)) target.features.emplace_back(feature);
   }
   target.geometry.l1_bytes = CacheBytes(_SC_LEVEL1_DCACHE_SIZE, target.geometry.l1_bytes);
   target.geometry.l2_bytes = CacheBytes(_SC_LEVEL2_CACHE_SIZE, target.geometry.l2_bytes);

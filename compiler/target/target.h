@@ -17,6 +17,8 @@ struct CpuGeometry {
   int vector_registers = 16;
   int64_t l1_bytes = int64_t{32} << 10;
   int64_t l2_bytes = int64_t{256} << 10;
+
+  bool has_many_registers() const { return vector_registers >= 32; }
 };
 
 struct Target {
@@ -36,6 +38,8 @@ struct Target {
 
 // `name` is a value of the `cpu` option. The level need not be one that this machine can run.
 absl::StatusOr<Target> ResolveTarget(std::string_view name);
+// Fails unless generated code has a use for the extension at the target's level.
+absl::Status AddExtension(std::string_view name, Target& target);
 bool CpuCanRun(const Target& target);
 // The levels that this machine can run, highest first.
 std::vector<Target> CpuLevels();

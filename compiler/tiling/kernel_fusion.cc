@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
+#include <optional>
+#include <string_view>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "compiler/loops/access_patterns.h"
 
 namespace clusterjit::compiler {
@@ -17,6 +19,29 @@ constexpr double kMinPoints = 8;
 constexpr double kSmallWork = 16384;
 constexpr double kLongSum = 16;
 constexpr double kNegligible = 64;  // Points of work for each byte that passes between stages.
+
+// In sizes of the L2 cache: how much of the right operands each tile may read again.
+constexpr double kMaxRhs = 1.0 / 8;
+constexpr double kMaxRhsIfSpilling = 2;
+// How many points' worth of passed bytes the L2 cache must hold.
+constexpr double kPointsInCache = 2;
+constexpr double kPointsToFillRegisters = 12;
+
+constexpr std::string_view kNotFused = "not fused with the kernel that feeds it: ";
+
+struct Traffic {
+  double work = 0;  // Points of all stages.
+  // For one point of the shared variables: what stages hand on, and the contractions' right
+  // operands.
+  double passed_bytes = 0;
+  double rhs_bytes = 0;
+  bool needs_many_points = false;  // One point has too few rows for a register tile.
+};
+
+struct Objection {
+  std::string_view reason;
+  bool is_near_miss = false;  // Fusing was of real use, so users hear of it.
+};
 
 // How a group of stages uses each buffer.
 struct Usage {
@@ -98,13 +123,7 @@ class Fuser {
   void Add(Stage stage) {
     Usages usages;
     AddUsages(stage, usages);
-    if (!stage.is_isolated && context_.Enabled(Optimization::kKernelFusion)) {
-      for (size_t back = 1; back <= std::min(groups_.size(), kMaxLookBack); ++back) {
-        const size_t position = groups_.size() - back;
-        if (groups_[position].kernel.stages[0].is_loop_marker()) break;
-        if (TryJoin(position, stage, usages)) return;
-      }
-    }
+    if (context_.Enabled(Optimization::kKernelFusion) && JoinRecentGroup(stage, usages)) return;
     std::vector<Var> shared = stage.parallel;
     groups_.push_back({{{std::move(stage)}, std::move(shared)}, std::move(usages)});
   }
@@ -116,7 +135,23 @@ class Fuser {
   }
 
  private:
-  // Joining moves the group to the end, past the groups that follow it.
+  bool JoinRecentGroup(const Stage& stage, const Usages& usages) {
+    size_t position = groups_.size();
+    for (; position > 0 && groups_.size() - position < kMaxLookBack; --position) {
+      if (groups_[position - 1].kernel.stages[0].is_loop_marker()) break;
+      if (TryJoin(position - 1, stage, usages)) return true;
+    }
+    const auto is_linked = [&](const Group& group) { return !Links(usages, group.usages).empty(); };
+    if (std::any_of(groups_.begin(), groups_.begin() + static_cast<ptrdiff_t>(position),
+                    is_linked)) {
+      context_.Decline(stage.origin(),
+                       absl::StrCat(kNotFused, "that is too far back, or outside this loop"));
+    }
+    return false;
+  }
+
+  // A group that gains a stage runs where that stage would have: after all the other groups. So
+  // none of the later ones may depend on it.
   bool CanMoveToEnd(size_t position) const {
     return std::all_of(
         groups_.begin() + static_cast<ptrdiff_t>(position) + 1, groups_.end(),
@@ -138,25 +173,35 @@ class Fuser {
 
   bool TryJoin(size_t position, const Stage& stage, const Usages& usages) {
     const Group& group = groups_[position];
-    if (group.kernel.stages[0].is_isolated || group.kernel.stages.size() >= kMaxStages)
-      return false;
     std::vector<BufferId> links = Links(group.usages, usages);
     const bool is_sibling = links.empty();
     if (is_sibling) links = CommonInputs(group, stage, usages);
-    if (links.empty() || !CanMoveToEnd(position)) return false;
+    if (links.empty()) return false;
+    const auto decline = [&](std::string_view why) {
+      context_.Decline(
+          stage.origin(),
+          absl::StrCat(is_sibling ? "not fused with a kernel on the same input: " : kNotFused,
+                       why));
+      return false;
+    };
+    if (stage.is_isolated || group.kernel.stages[0].is_isolated)
+      return decline("a packing, halo, scan, sort or scatter runs alone");
+    if (group.kernel.stages.size() >= kMaxStages) return decline("that is full");
+    if (!CanMoveToEnd(position)) return decline("a kernel between them depends on it");
 
     Group joined = group;
     Stage& added = joined.kernel.stages.emplace_back(stage);
     joined.kernel.shared = Align(group, added, usages, links);
     AddUsages(added, joined.usages);
     if (is_sibling && (joined.kernel.shared.size() != group.kernel.shared.size() ||
-                       added.parallel.size() != group.kernel.shared.size()))
-      return false;
-    if (const char* reason = Objection(joined, group.kernel)) {
-      if (!joined.kernel.shared.empty() && *reason != '\0' && !stage.origins.empty()) {
-        context_.AddNote(Note::Kind::kMissedFastPath, stage,
-                         std::string("not fused with the kernel that feeds it: ") + reason);
-      }
+                       added.parallel.size() != group.kernel.shared.size())) {
+      return decline("their loops differ");
+    }
+    if (const std::optional<Objection> objection = FindObjection(joined, group.kernel)) {
+      if (!objection->is_near_miss || joined.kernel.shared.empty() || stage.origins.empty())
+        return decline(objection->reason);
+      context_.AddRemark({RemarkKind::kMissedFastPath, absl::StrCat(kNotFused, objection->reason),
+                          stage.origin()});
       return false;
     }
     groups_.erase(groups_.begin() + static_cast<ptrdiff_t>(position));
@@ -174,62 +219,94 @@ class Fuser {
            rows * kStripBytes >= static_cast<double>(context_.geometry().l2_bytes);
   }
 
-  // Why `joined` would be slower than its parts: null if not, and empty if it was never close.
-  const char* Objection(const Group& joined, const Kernel& before) const {
-    const Kernel& kernel = joined.kernel;
-    const auto l2 = static_cast<double>(context_.geometry().l2_bytes);
-    double work = 0;
-    double reread_bytes = 0;
-    double passed_bytes = 0;
-    bool needs_many_points = false;
+  Traffic EstimateTraffic(const Group& group) const {
+    const Kernel& kernel = group.kernel;
+    Traffic traffic;
     for (const Stage& stage : kernel.stages) {
-      work += context_.Estimate(stage.AllVars());
+      traffic.work += context_.Estimate(stage.AllVars());
       stage.ForEachAccess([&](const Access& access, bool is_store) {
-        if (is_store && joined.usages.at(access.buffer).is_read)
-          passed_bytes += BytesPerPoint(access, stage, kernel.shared, context_);
+        if (is_store && group.usages.at(access.buffer).is_read)
+          traffic.passed_bytes += BytesPerPoint(access, stage, kernel.shared, context_);
       });
       if (!stage.contraction) continue;
-      needs_many_points |= !FillsRegisterTiles(stage, kernel.shared, context_);
-      // Every tile reads all of the rhs.
-      reread_bytes +=
+      traffic.needs_many_points |= !FillsRegisterTiles(stage, kernel.shared, context_);
+      traffic.rhs_bytes +=
           BytesPerPoint(stage.exprs[stage.contraction->rhs].access, stage, kernel.shared, context_);
     }
-    if (work <= kSmallWork) return nullptr;
-    const double points = context_.Estimate(kernel.shared);
-    // Transposing the few results of a long sum would tie its loops to their order.
-    const Stage& first = kernel.stages[0];
-    const Stage& previous = kernel.stages.end()[-2];
+    return traffic;
+  }
+
+  // Null unless `joined`, which is `before` and one more stage, would be slower than its parts.
+  std::optional<Objection> FindObjection(const Group& joined, const Kernel& before) const {
+    const Kernel& kernel = joined.kernel;
+    const auto [work, passed_bytes, rhs_bytes, needs_many_points] = EstimateTraffic(joined);
+    if (work <= kSmallWork) return std::nullopt;
+
+    const Stage& previous = before.stages.back();
     const Stage& added = kernel.stages.back();
-    if (!previous.contraction && added.reduced.empty() && added.exprs.size() == 1 &&
-        context_.Estimate(previous.reduced) >= kLongSum)
-      return "";
-    if (IsLongStrip(added, kernel.shared)) return "";
-    // Merging a few partial sums would cost their producer its tasks, and save no traffic.
-    if (!first.reduced.empty() && passed_bytes > 0 && points < context_.Estimate(before.shared) &&
-        passed_bytes * points * kNegligible < work)
-      return "";
+    const bool only_copies = added.reduced.empty() && added.exprs.size() == 1;
+    if (only_copies && !previous.contraction && context_.Estimate(previous.reduced) >= kLongSum) {
+      return Objection{"a long sum's loops would be tied to the order of its few results"};
+    }
+    if (IsLongStrip(added, kernel.shared))
+      return Objection{"the map would walk down columns, where alone it streams rows"};
+
+    const double points = context_.Estimate(kernel.shared);
+    const double points_before = context_.Estimate(before.shared);
+    const bool saves_little = passed_bytes > 0 && passed_bytes * points * kNegligible < work;
+    if (!before.stages[0].reduced.empty() && saves_little && points < points_before) {
+      return Objection{"it would save little traffic, and cost a reduction some of its tasks"};
+    }
+
     // A large rhs is better streamed once, unless what passes between stages would leave the cache.
-    const auto sure_points =
+    const auto l2 = static_cast<double>(context_.geometry().l2_bytes);
+    const auto fewest_points =
         static_cast<double>(Context::LowEstimate(Product(ExtentsOf(kernel.shared))));
-    if (reread_bytes > (passed_bytes * sure_points > l2 ? l2 * 2 : l2 / 8)) return "";
-    if (points < std::min(kMinPoints, context_.Estimate(before.shared)) || kernel.shared.empty())
-      return "too few independent tiles would remain";
-    if (passed_bytes * (needs_many_points ? 12 : 2) > l2)
-      return "one tile would not fit in the cache";
-    return nullptr;
+    const bool spills_if_apart = passed_bytes * fewest_points > l2;
+    if (rhs_bytes > l2 * (spills_if_apart ? kMaxRhsIfSpilling : kMaxRhs)) {
+      return Objection{"every tile would read all of a large right operand"};
+    }
+
+    if (kernel.shared.empty() || points < std::min(kMinPoints, points_before)) {
+      return Objection{"too few independent tiles would remain", /*is_near_miss=*/true};
+    }
+    if (passed_bytes * (needs_many_points ? kPointsToFillRegisters : kPointsInCache) > l2) {
+      return Objection{"one tile would not fit in the cache", /*is_near_miss=*/true};
+    }
+    return std::nullopt;
   }
 
   Context& context_;
   std::vector<Group> groups_;
 };
 
+// A temporary is local if one kernel writes it and no other touches it.
+void MarkLocalBuffers(const Phases<Kernel>& kernels, Context& context) {
+  std::vector<const Kernel*> last_user(context.num_buffers());
+  for (const std::vector<Kernel>* phase : {&kernels.prologue, &kernels.steps}) {
+    for (const Kernel& kernel : *phase) {
+      for (const Stage& stage : kernel.stages) {
+        stage.ForEachAccess([&](const Access& access, bool is_store) {
+          Buffer& buffer = context.buffer(access.buffer);
+          const Kernel* previous = std::exchange(last_user[access.buffer], &kernel);
+          if (previous == nullptr) {
+            buffer.is_local =
+                is_store && buffer.kind == Buffer::Kind::kTemporary && !buffer.has_halo();
+          } else if (previous != &kernel) {
+            buffer.is_local = false;
+          }
+        });
+      }
+    }
+  }
+}
+
 }  // namespace
 
 double BytesPerPoint(const Access& access, const Stage& stage, const std::vector<Var>& shared,
                      const Context& context) {
   std::vector<Var> vars = VarsOf(access, stage.AllVars(), stage, context);
-  std::erase_if(vars,
-                [&](const Var& var) { return std::ranges::count(shared, var.id, &Var::id) > 0; });
+  std::erase_if(vars, [&](const Var& var) { return HasVar(shared, var.id); });
   return context.Estimate(vars) * ByteSize(context.buffer(access.buffer).dtype);
 }
 
@@ -238,16 +315,23 @@ bool FillsRegisterTiles(const Stage& stage, const std::vector<Var>& shared,
   constexpr double kEnoughRows = 32;
   const Dim rhs = context.Offset(stage.exprs[stage.contraction->rhs].access);
   std::vector<Var> rows = stage.parallel;
-  std::erase_if(rows, [&](const Var& var) {
-    return rhs.Mentions(var.id) || std::ranges::count(shared, var.id, &Var::id) > 0;
-  });
+  std::erase_if(rows,
+                [&](const Var& var) { return rhs.Mentions(var.id) || HasVar(shared, var.id); });
   return context.Estimate(rows) >= kEnoughRows;
 }
 
-std::vector<Kernel> FuseKernels(std::vector<Stage> stages, Context& context) {
-  Fuser fuser(context);
-  for (Stage& stage : stages) fuser.Add(std::move(stage));
-  return fuser.Finish();
+Phases<Kernel> FuseKernels(std::vector<Stage> stages, Context& context) {
+  Phases<Stage> sorted;
+  for (Stage& stage : stages)
+    (stage.is_constant ? sorted.prologue : sorted.steps).push_back(std::move(stage));
+  const auto fuse = [&](std::vector<Stage>& phase) {
+    Fuser fuser(context);
+    for (Stage& stage : phase) fuser.Add(std::move(stage));
+    return fuser.Finish();
+  };
+  Phases<Kernel> kernels{fuse(sorted.prologue), fuse(sorted.steps)};
+  MarkLocalBuffers(kernels, context);
+  return kernels;
 }
 
 }  // namespace clusterjit::compiler

@@ -4,20 +4,14 @@
 #include <vector>
 
 #include "compiler/loops/context.h"
+#include "compiler/loops/kernel.h"
 #include "compiler/loops/loop_ir.h"
 
 namespace clusterjit::compiler {
 
-// Stages that run tile by tile. Each has all the `shared` variables among its parallel ones, and
-// reads of another's results only what lies at the same point of them.
-struct Kernel {
-  std::vector<Stage> stages;
-  std::vector<Var> shared;
-};
-
 // Groups stages so that what one writes is still in cache when the next reads it. Softmax, the
-// normalisations and attention all come from this one rule.
-std::vector<Kernel> FuseKernels(std::vector<Stage> stages, Context& context);
+// normalisations and attention all come from this one rule. Marks the buffers that become local.
+Phases<Kernel> FuseKernels(std::vector<Stage> stages, Context& context);
 
 // The bytes that one point of `shared` touches in `access`'s buffer.
 double BytesPerPoint(const Access& access, const Stage& stage, const std::vector<Var>& shared,

@@ -41,12 +41,17 @@ std::optional<Stage> InVarsOf(Stage map, const Stage& next, const std::vector<Va
   return map;
 }
 
-std::optional<Stage> Merge(const Stage& first, const Stage& next, const std::vector<Var>& shared) {
-  if (!first.reduced.empty() || next.contraction ||
-      first.exprs.size() + next.exprs.size() > kMaxExprs)
-    return std::nullopt;
+std::optional<Stage> MergeLoops(const Stage& first, const Stage& next,
+                                const std::vector<Var>& shared, Context& context) {
+  const auto decline = [&](const std::string& why) {
+    return context.Decline(next.origin(), "no loop fusion with the stage before: " + why);
+  };
+  if (!first.reduced.empty()) return decline("that is no map");
+  if (next.contraction) return decline("the micro-kernel reads only memory");
+  if (first.exprs.size() + next.exprs.size() > kMaxExprs)
+    return decline("the loop would be too long");
   const std::optional<Stage> map = InVarsOf(first, next, shared);
-  if (!map) return std::nullopt;
+  if (!map) return decline("they run over different points");
 
   // `next` may read what `map` writes only at the same point, and may write nothing that it uses.
   bool conflicts = false;
@@ -56,7 +61,7 @@ std::optional<Stage> Merge(const Stage& first, const Stage& next, const std::vec
           later.buffer == earlier.buffer && (later_stores || (earlier_stores && later != earlier));
     });
   });
-  if (conflicts) return std::nullopt;
+  if (conflicts) return decline("one point needs the results of others");
 
   Stage merged = next;
   merged.exprs = map->exprs;
@@ -77,13 +82,11 @@ std::optional<Stage> Merge(const Stage& first, const Stage& next, const std::vec
   return merged;
 }
 
-}  // namespace
-
-void FuseLoops(Kernel& kernel) {
+void FuseLoopsOf(Kernel& kernel, Context& context) {
   std::vector<Stage> stages;
   for (Stage& stage : kernel.stages) {
     while (!stages.empty()) {
-      std::optional<Stage> merged = Merge(stages.back(), stage, kernel.shared);
+      std::optional<Stage> merged = MergeLoops(stages.back(), stage, kernel.shared, context);
       if (!merged) break;
       stage = *std::move(merged);
       stages.pop_back();
@@ -91,6 +94,15 @@ void FuseLoops(Kernel& kernel) {
     stages.push_back(std::move(stage));
   }
   kernel.stages = std::move(stages);
+}
+
+}  // namespace
+
+Phases<Kernel> FuseLoops(Phases<Kernel> kernels, Context& context) {
+  if (!context.Enabled(Optimization::kLoopFusion)) return kernels;
+  for (Kernel& kernel : kernels.prologue) FuseLoopsOf(kernel, context);
+  for (Kernel& kernel : kernels.steps) FuseLoopsOf(kernel, context);
+  return kernels;
 }
 
 }  // namespace clusterjit::compiler

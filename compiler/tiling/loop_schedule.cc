@@ -12,6 +12,10 @@ namespace {
 
 // Beyond this many elements, scalar code is worth a remark.
 constexpr double kNoticeableWork = 1 << 16;
+// Classes of PointCost(): the most of a light stage, and of a medium and a heavy one.
+constexpr int64_t kLightCost = 12;
+constexpr int64_t kMediumCost = 48;
+constexpr int64_t kHeavyCost = 160;
 
 bool CanCollapse(Stage& stage, const Var& outer, const Var& inner) {
   if (stage.contraction &&
@@ -97,17 +101,22 @@ bool OnlyStreams(const Stage& stage, int64_t cost, const Context& context) {
             context.Estimate(vars) * ByteSize(load.dtype) >=
                 4 * static_cast<double>(context.geometry().l2_bytes));
   };
-  return cost <= 4 && std::ranges::count(stage.reduced, stage.vector_var, &Var::id) > 0 &&
+  return cost <= 4 && HasVar(stage.reduced, stage.vector_var) &&
          context.Estimate(stage.FindVar(stage.vector_var)->extent) >= kLongRow &&
          std::ranges::all_of(stage.exprs, streams);
 }
 
-void ChooseJam(Stage& stage, int64_t cost, const Context& context) {
+// Unroll-and-jam: each step handles several neighbours along a parallel variable.
+void ChooseJam(Stage& stage, int64_t cost, Context& context) {
   constexpr int64_t kMaxJammedCost = 24;
   constexpr int kSharingJam = 4;
   constexpr int kSmallestSquare = 4;
-  if (cost > kMaxJammedCost || stage.is_ordered || !context.Enabled(Optimization::kUnrollAndJam))
-    return;
+  if (!context.Enabled(Optimization::kUnrollAndJam)) return;
+  const auto decline = [&](const std::string& why) {
+    context.Decline(stage.origin(), "no unroll-and-jam: " + why);
+  };
+  if (stage.is_ordered) return decline("the stage runs in order");
+  if (cost > kMaxJammedCost) return decline("each point is too much code to repeat");
   if (stage.reduced.empty()) {
     // A square of neighbours can be loaded by rows and transposed in registers.
     const int64_t width = context.Estimate(stage.FindVar(stage.vector_var)->extent);
@@ -123,7 +132,7 @@ void ChooseJam(Stage& stage, int64_t cost, const Context& context) {
       stage.jam = stage.lanes = side;
       break;
     }
-  } else if (std::ranges::count(stage.parallel, stage.vector_var, &Var::id) > 0) {
+  } else if (HasVar(stage.parallel, stage.vector_var)) {
     // Neighbours share the vectors of an operand, such as a depthwise filter.
     stage.jam_var = FindJamVar(stage, kSharingJam, context,
                                [](const auto& along_vector, const auto& along_var) {
@@ -134,6 +143,26 @@ void ChooseJam(Stage& stage, int64_t cost, const Context& context) {
     stage.jam_var = stage.parallel.back().id;
     stage.jam = stage.lanes;
   }
+  if (stage.jam_var < 0)
+    decline("neighbours have no load to transpose or share, and no short rows");
+}
+
+// The vectors of one step: enough independent work to hide each operation's latency, in bounded
+// code.
+int ChooseUnroll(const Stage& stage, int64_t cost, const Context& context) {
+  constexpr double kLargeWindow = 25;
+  constexpr double kLongColumn = 256;
+  const double terms = context.Estimate(stage.reduced);
+  const bool has_many_registers = context.geometry().has_many_registers();
+  // Jammed neighbours are independent work already.
+  if (stage.jam > 1) return terms > kLargeWindow ? 2 : 1;
+  if (cost > kHeavyCost) return 1;
+  if (cost > kLightCost) return has_many_registers && cost > kMediumCost ? 2 : 4;
+  if (stage.reduced.empty()) return 2;
+  // Reducing across memory, a wider step reads longer runs of it.
+  const bool reduces_across = HasVar(stage.parallel, stage.vector_var) &&
+                              stage.FindVar(stage.vector_var)->extent.is_constant();
+  return reduces_across && has_many_registers && terms >= kLongColumn ? 8 : 4;
 }
 
 }  // namespace
@@ -142,9 +171,7 @@ void CollapseVars(Kernel& kernel, Context& context) {
   kernel.shared = CollapseAll(absl::MakeSpan(kernel.stages), kernel.shared, context);
   for (Stage& stage : kernel.stages) {
     std::vector<Var> own = stage.parallel;
-    std::erase_if(own, [&](const Var& var) {
-      return std::ranges::count(kernel.shared, var.id, &Var::id) > 0;
-    });
+    std::erase_if(own, [&](const Var& var) { return HasVar(kernel.shared, var.id); });
     CollapseAll({&stage, 1}, own, context);
     if (!stage.is_ordered) CollapseAll({&stage, 1}, stage.reduced, context);
   }
@@ -187,10 +214,11 @@ void ScheduleLoops(Stage& stage, Context& context) {
   if (dominant != nullptr && !stage.is_ordered) SortByStride(stage.reduced, *dominant, context);
   stage.vector_var = ChooseVectorVar(stage, context, /*may_repack=*/false);
   if (stage.vector_var < 0) {
+    const std::string scalar = "runs in scalar code: no axis is laid out for vectors";
+    context.Decline(stage.origin(), scalar);
     if (!stage.is_ordered && !stage.is_constant &&
         context.Estimate(stage.AllVars()) > kNoticeableWork) {
-      context.AddNote(Note::Kind::kSlow, stage,
-                      "runs in scalar code: no axis is laid out for vectors");
+      context.AddRemark({RemarkKind::kSlow, scalar, stage.origin()});
     }
     return;
   }
@@ -203,17 +231,7 @@ void ScheduleLoops(Stage& stage, Context& context) {
   if (context.geometry().vector_bytes > 32 && OnlyStreams(stage, cost, context)) stage.lanes /= 2;
   ChooseJam(stage, cost, context);
 
-  // Enough independent work to hide the latency of each operation, in bounded code.
-  const bool has_many_registers = context.geometry().vector_registers >= 32;
-  stage.unroll = cost > 160 ? 1 : has_many_registers && cost > 48 ? 2 : 4;
-  if (stage.reduced.empty() && cost <= 12) stage.unroll = 2;
-  // Reducing across memory, a wider step reads longer runs of it.
-  const bool reduces_across =
-      !stage.reduced.empty() && std::ranges::count(stage.parallel, stage.vector_var, &Var::id) > 0;
-  if (reduces_across && has_many_registers && cost <= 12 && extent.is_constant() &&
-      context.Estimate(stage.reduced) >= 256)
-    stage.unroll = 8;
-  if (stage.jam > 1) stage.unroll = context.Estimate(stage.reduced) > 25 ? 2 : 1;
+  stage.unroll = ChooseUnroll(stage, cost, context);
   while (stage.unroll > 1 && int64_t{stage.unroll} * stage.lanes > most) stage.unroll /= 2;
 
   MoveLast(stage.parallel, stage.jam_var);

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "compiler/loops/context.h"
+#include "compiler/loops/kernel.h"
 #include "compiler/loops/loop_ir.h"
-#include "compiler/tiling/kernel_fusion.h"
 
 // Shapes the loops of stages whose accesses are linear.
 namespace clusterjit::compiler {

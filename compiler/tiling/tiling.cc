@@ -4,10 +4,9 @@
 #include <map>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
 #include "compiler/loops/access_patterns.h"
 #include "compiler/target/kernel_abi.h"
-#include "compiler/tiling/loop_fusion.h"
+#include "compiler/tiling/kernel_cost.h"
 #include "compiler/tiling/loop_schedule.h"
 #include "compiler/tiling/scratch_sharing.h"
 #include "compiler/tiling/tile_sizes.h"
@@ -23,31 +22,35 @@ struct Scratch {
 
 class Tiler {
  public:
-  Tiler(Kernel kernel, const std::vector<bool>& is_local, Context& context)
-      : kernel_(std::move(kernel)), is_local_(is_local), context_(context) {}
+  Tiler(Kernel kernel, Context& context) : kernel_(std::move(kernel)), context_(context) {}
 
   TiledKernel Run() {
-    if (context_.Enabled(Optimization::kLoopFusion)) FuseLoops(kernel_);
     DropUnreadStores();
+    // From here on an access is one offset, and strides can be read off it.
     Linearize();
-    Measure();
+    tiled_.cost = EstimateCost(kernel_, context_);
     CollapseVars(kernel_, context_);
+    // Scratch is laid out in the order of the shared variables, and loops are ordered by strides.
     OrderSharedVars();
     AddressScratch();
     for (Stage& stage : kernel_.stages) {
       if (!stage.contraction) ScheduleLoops(stage, context_);
     }
+    // A tile is a whole number of the schedule's steps.
     const std::vector<int64_t> sizes = ChooseTileSizes(kernel_, context_);
     Cut(sizes);
     PlaceScratch(Product(ToShape(sizes)));
     for (Stage& stage : kernel_.stages) {
       if (stage.contraction) FinishContraction(stage);
     }
-    Renumber();
+    ExtractCode();
     return std::move(tiled_);
   }
 
  private:
+  bool IsLocal(const Access& access) const { return context_.buffer(access.buffer).is_local; }
+
+  // Dead store elimination, for what loop fusion now passes in registers.
   void DropUnreadStores() {
     std::set<BufferId> read;
     for (Stage& stage : kernel_.stages) {
@@ -56,7 +59,7 @@ class Tiler {
       });
     }
     const auto is_unread = [&](const Store& store) {
-      return is_local_[store.access.buffer] && !read.contains(store.access.buffer);
+      return IsLocal(store.access) && !read.contains(store.access.buffer);
     };
     for (Stage& stage : kernel_.stages) {
       std::erase_if(stage.stores, is_unread);
@@ -69,7 +72,7 @@ class Tiler {
   }
 
   bool IsShared(const Dim& index) const {
-    return std::ranges::count(kernel_.shared, index.symbol().value_or(-1), &Var::id) > 0;
+    return HasVar(kernel_.shared, index.symbol().value_or(-1));
   }
 
   // Vectors that straddle cache lines cost twice as much.
@@ -105,7 +108,7 @@ class Tiler {
     for (Stage& stage : kernel_.stages) {
       stage.ForEachAccess([&](Access& access, bool) {
         const Buffer* layout = &context_.buffer(access.buffer);
-        if (is_local_[access.buffer]) {
+        if (IsLocal(access)) {
           Scratch scratch{*layout};
           for (size_t axis = 0; axis < access.index.size(); ++axis) {
             if (!IsShared(access.index[axis])) continue;
@@ -123,37 +126,6 @@ class Tiler {
         access = {access.buffer, {layout->Offset(access.index)}, /*is_linear=*/true};
       });
     }
-  }
-
-  void Measure() {
-    std::map<BufferId, Dim> moved;
-    for (const Stage& stage : kernel_.stages) {
-      const Dim points = Product(ExtentsOf(stage.AllVars()));
-      const int64_t lanes = RegisterLanes(stage, context_);
-      const std::vector<bool> inside = stage.NeededInside();
-      for (size_t id = 0; id < stage.exprs.size(); ++id) {
-        if (stage.exprs[id].kind == Expr::Kind::kOp && !(stage.contraction && inside[id]))
-          tiled_.flops += inside[id] ? points : Product(ExtentsOf(stage.parallel));
-      }
-      if (stage.contraction) {
-        const int group = stage.contraction->in_groups ? 4 / ByteSize(stage.FactorType()) : 1;
-        tiled_.flops += points * 2 * group;
-      } else if (stage.reduced_value >= 0) {
-        tiled_.flops += points;
-      }
-      tiled_.cycles += stage.contraction
-                           ? FloorDiv(points, 2 * lanes)
-                           : FloorDiv(points * PointCost(stage), stage.is_ordered ? 1 : lanes);
-      stage.ForEachAccess([&](const Access& access, bool) {
-        const Buffer& buffer = context_.buffer(access.buffer);
-        const Dim touched = Product(ExtentsOf(VarsOf(access, stage.AllVars(), stage, context_))) *
-                            ByteSize(buffer.dtype);
-        if (!is_local_[access.buffer])
-          moved.try_emplace(access.buffer, Min(touched, buffer.Bytes()));
-      });
-    }
-    for (const auto& [buffer, bytes] : moved) tiled_.bytes_moved += bytes;
-    tiled_.cycles += FloorDiv(tiled_.bytes_moved, 16);
   }
 
   void OrderSharedVars() {
@@ -184,7 +156,7 @@ class Tiler {
       size_symbols_.push_back(context_.NewVar(0).id);
     for (Stage& stage : kernel_.stages) {
       stage.ForEachAccess([&](Access& access, bool) {
-        if (!is_local_[access.buffer]) return;
+        if (!IsLocal(access)) return;
         const Scratch& scratch = scratch_.at(access.buffer);
         const size_t outer = kernel_.shared.size() - (scratch.shared_is_inner ? 1 : 0);
         Dim offset = 0;
@@ -212,7 +184,7 @@ class Tiler {
     for (size_t i = 0; i < sizes.size(); ++i) {
       const Var& var = kernel_.shared[i];
       const Var tile = context_.NewVar(CeilDiv(var.extent, sizes[i]));
-      if (tile.extent != 1) tiled_.tiles.push_back(tile);
+      if (tile.extent != 1) tiled_.code.tiles.push_back(tile);
       const Dim origin = tile.extent == 1 ? 0 : tile.dim() * sizes[i];
       const Dim last = Mod(var.extent, sizes[i]);
       Var local = context_.NewVar(tile.extent == 1 ? var.extent : Dim(sizes[i]));
@@ -223,7 +195,7 @@ class Tiler {
       }
       for (Stage& stage : kernel_.stages) {
         stage.ForEachAccess([&](Access& access, bool) {
-          if (is_local_[access.buffer])
+          if (IsLocal(access))
             access.index[0] =
                 access.index[0].Substitute(var.id, position).Substitute(size_symbols_[i], sizes[i]);
         });
@@ -262,8 +234,10 @@ class Tiler {
     // Rows that need a pointer each must leave general registers for the loop.
     const std::optional<Dim> stride =
         stage.exprs[contraction.lhs].access.index[0].StrideOf(contraction.row);
-    if (!stride || !stride->is_constant())
-      contraction.rows = contraction.rows > 8 ? 6 : contraction.rows;
+    constexpr int kMaxRowPointers = 8;
+    constexpr int kRowsWithPointers = 6;
+    if ((!stride || !stride->is_constant()) && contraction.rows > kMaxRowPointers)
+      contraction.rows = kRowsWithPointers;
     const Dim sums =
         contraction.block == 0 ? Dim(contraction.rows) * contraction.panel() : rows * columns;
     // The copy of a panel comes first.
@@ -274,19 +248,20 @@ class Tiler {
     contraction.prefetches = contraction.is_packed && kernel_.stages.size() == 1;
   }
 
-  // Numbers buffers, checks and variables in the order of their appearance.
-  void Renumber() {
+  // Parts the code from its place in the program: numbers buffers, checks and variables in the
+  // order of their appearance, and takes away what only earlier steps needed.
+  void ExtractCode() {
     std::map<BufferId, int> numbers;
     for (const bool wants_scratch : {false, true}) {
       for (Stage& stage : kernel_.stages) {
         stage.ForEachAccess([&](Access& access, bool is_store) {
-          if (is_local_[access.buffer] != wants_scratch) return;
+          if (IsLocal(access) != wants_scratch) return;
           if (is_store && !wants_scratch) tiled_.written.insert(access.buffer);
           if (!numbers.try_emplace(access.buffer, static_cast<int>(numbers.size())).second) return;
           if (wants_scratch) {
-            tiled_.scratch_offsets.push_back(scratch_offsets_.at(access.buffer));
+            tiled_.code.scratch_offsets.push_back(scratch_offsets_.at(access.buffer));
           } else {
-            tiled_.buffers.push_back(access.buffer);
+            tiled_.arguments.push_back(access.buffer);
           }
         });
       }
@@ -307,9 +282,11 @@ class Tiler {
         return Dim::Symbol(id);
       });
     };
-    for (Var& tile : tiled_.tiles) number_var(tile.id);
+    for (Var& tile : tiled_.code.tiles) number_var(tile.id);
     for (Stage& stage : kernel_.stages) {
       stage.ForEachAccess([&](Access& access, bool) { access.buffer = numbers.at(access.buffer); });
+      tiled_.origins.merge(std::exchange(stage.origins, {}));
+      stage.is_constant = stage.is_isolated = false;
       for (Requirement& requirement : stage.requirements) number_check(requirement.origin);
       for (std::vector<Var>* vars : {&stage.parallel, &stage.reduced}) {
         for (Var& var : *vars) {
@@ -328,13 +305,13 @@ class Tiler {
       number_var(stage.contraction->row);
       number_var(stage.contraction->column);
     }
-    tiled_.first_variable = context_.first_variable();
-    tiled_.end_variable = context_.first_variable() + static_cast<int>(ids.size());
-    tiled_.stages = std::move(kernel_.stages);
+    tiled_.code.num_arguments = static_cast<int>(tiled_.arguments.size());
+    tiled_.code.first_variable = context_.first_variable();
+    tiled_.code.end_variable = context_.first_variable() + static_cast<int>(ids.size());
+    tiled_.code.stages = std::move(kernel_.stages);
   }
 
   Kernel kernel_;
-  const std::vector<bool>& is_local_;
   Context& context_;
   std::map<BufferId, Scratch> scratch_;
   std::map<BufferId, Dim> scratch_offsets_;
@@ -344,16 +321,20 @@ class Tiler {
 
 }  // namespace
 
-std::string TiledKernel::ToString() const {
-  std::string text =
-      absl::StrCat("tasks ", clusterjit::ToString(ExtentsOf(tiles)), ", ", buffers.size(),
-                   " buffers, scratch at ", clusterjit::ToString(scratch_offsets), "\n");
-  for (const Stage& stage : stages) text += compiler::ToString(stage, first_variable);
-  return text;
-}
-
-TiledKernel TileKernel(Kernel kernel, const std::vector<bool>& is_local, Context& context) {
-  return Tiler(std::move(kernel), is_local, context).Run();
+Phases<TiledKernel> TileKernels(Phases<Kernel> kernels, Context& context) {
+  const auto tile = [&](std::vector<Kernel>& phase) {
+    std::vector<TiledKernel> tiled;
+    for (Kernel& kernel : phase) {
+      if (kernel.stages[0].is_loop_marker()) {
+        tiled.push_back(
+            {{.stages = std::move(kernel.stages), .first_variable = context.first_variable()}});
+      } else {
+        tiled.push_back(Tiler(std::move(kernel), context).Run());
+      }
+    }
+    return tiled;
+  };
+  return {tile(kernels.prologue), tile(kernels.steps)};
 }
 
 }  // namespace clusterjit::compiler

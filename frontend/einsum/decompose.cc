@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "frontend/einsum/graph_writer.h"
+#include "frontend/ops/op_context.h"
 #include "ir/status.h"
 
 namespace clusterjit {

@@ -11,6 +11,7 @@
 #include "frontend/loading/importer.h"
 #include "frontend/loading/model_files.h"
 #include "frontend/loading/split_model.h"
+#include "frontend/ops/op_context.h"
 #include "ir/status.h"
 #include "onnx/defs/schema.h"
 

@@ -15,6 +15,7 @@
 #include "ir/builder.h"
 #include "ir/datum.h"
 #include "ir/graph.h"
+#include "ir/remark.h"
 #include "ir/status.h"
 
 namespace clusterjit {
@@ -44,14 +45,6 @@ class NodeView {
   const Node& node_;
 };
 
-// Something that a user should hear about how a node is computed.
-struct OpRemark {
-  enum class Kind : uint8_t { kInaccurate, kSlowResize };
-  Kind kind;
-  std::string message;
-  int32_t origin = -1;
-};
-
 // What an op's `lower` function works with.
 class OpContext : public NodeView {
  public:
@@ -78,16 +71,16 @@ class OpContext : public NodeView {
     return absl::OkStatus();
   }
 
-  void Remark(OpRemark::Kind kind, std::string message) {
+  void Remark(RemarkKind kind, std::string message) {
     remarks_.push_back({kind, std::move(message)});
   }
-  const std::vector<OpRemark>& remarks() const { return remarks_; }
+  const std::vector<NodeRemark>& remarks() const { return remarks_; }
 
  private:
   Builder& builder_;
   std::vector<Value> inputs_;
   std::vector<Value> outputs_;
-  std::vector<OpRemark> remarks_;
+  std::vector<NodeRemark> remarks_;
 };
 
 // What an eager kernel works with. The runtime implements it.

@@ -1,11 +1,10 @@
 #include "hosts/c/boundary.h"
 
-#include <cxxabi.h>
-
 #include <exception>
 #include <new>
 #include <stdexcept>
 
+#include "ir/status.h"
 #include "runtime/warnings.h"
 
 struct clusterjit_error {
@@ -35,18 +34,10 @@ clusterjit_error* NewError(int32_t code, std::string_view message) noexcept {
 
 clusterjit_error* Guard(absl::FunctionRef<absl::Status()> body) {
   try {
-    const absl::Status status = body();
+    const absl::Status status = CatchingExceptions(body);
     return status.ok() ? nullptr : NewError(status.raw_code(), status.message());
   } catch (const std::bad_alloc&) {
-    return OutOfMemory();
-  } catch (const std::length_error&) {
-    return OutOfMemory();
-  } catch (const std::exception& error) {
-    return NewError(CLUSTERJIT_INTERNAL, error.what());
-  } catch (const abi::__forced_unwind&) {
-    throw;  // The thread is exiting.
-  } catch (...) {
-    return NewError(CLUSTERJIT_UNKNOWN, "a callback threw an exception");
+    return OutOfMemory();  // Too little was left even for a status.
   }
 }
 

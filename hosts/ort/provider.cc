@@ -1,7 +1,6 @@
 #include "hosts/ort/provider.h"
 
 #include <system_error>
-#include <thread>
 #include <utility>
 
 #include "absl/status/status_macros.h"
@@ -9,6 +8,7 @@
 #include "frontend/loading/model_fingerprint.h"
 #include "hosts/ort/claims.h"
 #include "hosts/ort/kernel_call.h"
+#include "runtime/base/background.h"
 #include "runtime/events.h"
 #include "runtime/graph/reports.h"
 
@@ -75,11 +75,7 @@ Provider::Provider(Settings settings, int host_version, Ort::Logger logger)
 // a listener. So the wait for that compile is left to another thread.
 Provider::~Provider() {
   if (set_ == nullptr || !set_->IsCompilingInBackground()) return;
-  try {
-    std::thread([set = std::move(set_)] {}).detach();
-  } catch (const std::system_error&) {
-    return;  // The set has been destroyed here instead.
-  }
+  DestroyOnAnotherThread(std::move(set_));
 }
 
 absl::Status Provider::Claim(Ort::ConstGraph source, OrtEpGraphSupportInfo* support) {

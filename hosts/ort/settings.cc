@@ -7,6 +7,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "ir/status.h"
 #include "runtime/partition.h"
 
 namespace clusterjit::ort {
@@ -19,8 +20,8 @@ absl::Status Set(std::string_view name, const std::string& value, Settings& sett
   }
   if (name != "claim_all") return settings.options.Set(name, value);
   if (absl::SimpleAtob(value, &settings.claim_all)) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrCat("option 'claim_all' must be true or false, not '", value, "'"));
+  return BlameOption(name, absl::InvalidArgumentError(absl::StrCat(
+                               "option 'claim_all' must be true or false, not '", value, "'")));
 }
 
 }  // namespace

@@ -60,8 +60,10 @@ def Graph_NodeOp : Graph_Op<"node", [NamesResults]> {
     UnitAttr:$static_inputs,  // The inputs' types hold in every run, and are not mere advice.
     OptionalAttr<StrAttr>:$cluster,
     OptionalAttr<StrAttr>:$reason,  // Why it is in no cluster.
+    OptionalAttr<StrAttr>:$option,  // The option behind `reason`, if any.
     UnitAttr:$uncompilable,
-    OptionalAttr<StrArrayAttr>:$kept_apart  // For each input, why it is made in another cluster.
+    OptionalAttr<StrArrayAttr>:$kept_apart,  // For each input, why it is made in another cluster.
+    OptionalAttr<StrArrayAttr>:$kept_apart_options  // The option behind each, if any has one.
   );
   let results = (outs Variadic<Graph_Operand>:$outputs);
   let regions = (region VariadicRegion<SizedRegion<1>>:$bodies);

@@ -151,7 +151,10 @@ mlir::LogicalResult NodeOp::verify() {
   if ((getBodyNames() ? getBodyNames()->size() : 0) != getNumRegions()) {
     return emitOpError("needs a name for each body");
   }
-  if (getKeptApart() && getKeptApart()->size() != getNumOperands()) {
+  const auto misfits = [&](mlir::ArrayAttr list) {
+    return list && list.size() != getNumOperands();
+  };
+  if (misfits(getKeptApartAttr()) || misfits(getKeptApartOptionsAttr())) {
     return emitOpError("needs an entry of kept_apart for each input");
   }
   return mlir::success();

@@ -23,6 +23,7 @@
 #include "runtime/events/event_sender.h"
 #include "runtime/graph/clustering_options.h"
 #include "runtime/graph/run.h"
+#include "runtime/jit/compile_options.h"
 #include "runtime/library.h"
 
 namespace clusterjit {
@@ -182,9 +183,8 @@ class Writer {
       entry.set_producer_id(merge.producer_id + 1);
       entry.set_consumer_id(merge.consumer_id + 1);
       entry.set_reason(merge.reason);
-      if (auto remedy = RemedyFor(merge.reason, *nodes_[merge.consumer_id], options_)) {
-        *entry.mutable_remedy() = *std::move(remedy);
-      }
+      if (merge.option.empty()) continue;
+      *entry.mutable_remedy() = RemedyFor(merge.option, *nodes_[merge.consumer_id], options_);
     }
   }
 
@@ -253,10 +253,8 @@ class Writer {
     message.set_added_by(history.added_by);
     message.set_supported(table_.Find(node) != nullptr);
     message.set_error(AsUtf8(facts.error));
-    if (history.reason.empty()) return;
-    if (auto remedy = RemedyFor(history.reason, node, options_)) {
-      *message.mutable_remedy() = *std::move(remedy);
-    }
+    if (history.option.empty()) return;
+    *message.mutable_remedy() = RemedyFor(history.option, node, options_);
   }
 
   // For a node that stays.
@@ -268,9 +266,9 @@ class Writer {
       by_cluster_[message.cluster()].Add(message.op(), facts.flops);
       ClusterNamed(message.cluster()).add_node_ids(message.id());
     }
-    const auto remark = [&](const std::string& kind, const std::string& text) {
+    const auto remark = [&](RemarkKind kind, const std::string& text) {
       Analysis::Remark& entry = *analysis_.add_remarks();
-      entry.set_kind(kind);
+      entry.set_kind(RemarkName(kind));
       entry.set_message(text);
       entry.set_cluster(message.cluster());
       entry.set_node_id(message.id());
@@ -278,18 +276,16 @@ class Writer {
       entry.set_op(message.op());
     };
     if (message.uncompilable() && options_.auto_jit != Options::AutoJit::kOff) {
-      remark("UNIMPLEMENTED_OPERATION", message.reason());
+      remark(RemarkKind::kUnimplemented, message.reason());
     }
     if (message.cluster().empty() && trace_.refusal.empty() && !message.uncompilable() &&
         message.flops().value() >= kSlowFlops) {
-      remark("SLOW_OPERATION",
+      remark(RemarkKind::kSlow,
              absl::StrCat("about ", message.flops().value(),
                           " operations run on the evaluator, not as compiled code"));
     }
-    for (const OpRemark& entry : trace_.histories[facts.id].remarks) {
-      remark(entry.kind == OpRemark::Kind::kInaccurate ? "INACCURATE_OPERATION"
-                                                       : "SLOW_IMAGE_RESIZE_DIMENSIONS",
-             AsUtf8(entry.message));
+    for (const NodeRemark& entry : trace_.histories[facts.id].remarks) {
+      remark(entry.kind, AsUtf8(entry.message));
     }
   }
 
@@ -322,26 +318,18 @@ class Writer {
   std::map<std::string, Tally> by_cluster_;
 };
 
-absl::Status CheckNames(std::string_view what, const std::vector<std::string>& names,
-                        const std::vector<std::string>& known) {
-  for (const std::string& name : names) {
-    if (std::ranges::count(known, name) == 0) return UnknownName(what, name, known);
-  }
-  return absl::OkStatus();
-}
-
 absl::Status CheckRequest(const Options& options, const AnalysisRequest& request) {
   ABSL_RETURN_IF_ERROR(options.Validate());
-  const std::vector<std::string_view> optimizations = OptimizationNames();
-  ABSL_RETURN_IF_ERROR(WithContext(
-      "option 'disable'",
-      CheckNames("optimization", options.disable, {optimizations.begin(), optimizations.end()})));
+  ABSL_RETURN_IF_ERROR(CheckOptimizationNames(options));
   for (const auto& [name, extent] : request.dims) {
     if (extent < 0)
       return absl::OutOfRangeError(absl::StrCat("dimension '", name, "' is negative"));
   }
-  ABSL_RETURN_IF_ERROR(CheckNames("stage", request.stages, AnalysisStages()));
-  return WithContext("option 'dump_dir'", MakeFolders(options.dump_dir));
+  const std::vector<std::string> known = AnalysisStages();
+  for (const std::string& name : request.stages) {
+    if (std::ranges::count(known, name) == 0) return UnknownName("stage", name, known);
+  }
+  return OptionError("dump_dir", MakeFolders(options.dump_dir));
 }
 
 absl::StatusOr<Analysis> Analyze(const Model& model, const OpTable& table,
@@ -404,7 +392,9 @@ absl::StatusOr<Analysis> AnalyzeLoaded(const std::function<absl::StatusOr<Model>
 }  // namespace
 
 std::vector<std::string> AnalysisStages() {
-  return {"graph", "prim", "kernels", "mlir", "llvm", "asm"};
+  std::vector<std::string> names = {"graph"};
+  names.insert(names.end(), std::begin(kListingNames), std::end(kListingNames));
+  return names;
 }
 
 absl::StatusOr<Analysis> AnalyzeModel(const Model& model, const OpTable& table,

@@ -10,16 +10,17 @@
 #include "compiler/compiler.h"
 #include "frontend/lower.h"
 #include "ir/dim_proto.h"
+#include "ir/remark_proto.h"
 #include "runtime/base/cores.h"
 #include "runtime/base/files.h"
 #include "runtime/base/names.h"
 #include "runtime/events/event_sender.h"
+#include "runtime/jit/compile_options.h"
 #include "runtime/jit/signature.h"
 
 namespace clusterjit {
 namespace {
 
-using Note = ExecutableProto::Note;
 using Step = ExecutableProto::Step;
 
 // A cluster's node, in the graph that feeds it.
@@ -40,11 +41,6 @@ void FindClusters(const Graph& graph, std::map<std::string, Site>& sites) {
   }
 }
 
-std::string KindOf(const Note& note) {
-  if (note.kind() == Note::MISSED_FAST_PATH) return "MISSED_FAST_PATH";
-  return note.kind() == Note::SLOW ? "SLOW_OPERATION" : "INACCURATE_OPERATION";
-}
-
 class ClusterAnalyzer {
  public:
   ClusterAnalyzer(const Site& site, const TracedCluster& traced, const OpTable& table,
@@ -58,8 +54,7 @@ class ClusterAnalyzer {
     const absl::StatusOr<ExecutableProto> executable = Compile(lowered->program, options);
     if (!executable.ok()) {
       cluster_.set_not_compiled(AsUtf8(executable.status().message()));
-      return AddRemark("UNIMPLEMENTED_OPERATION", cluster_.not_compiled(), -1,
-                       *analysis_.add_remarks());
+      return AddRemark({RemarkKind::kUnimplemented, cluster_.not_compiled()});
     }
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
     cluster_.set_compile_seconds(elapsed.count());
@@ -73,11 +68,7 @@ class ClusterAnalyzer {
     symbols.push_back(0);  // A loop's iteration.
     AddSteps(*executable, /*prologue=*/true, symbols);
     AddSteps(*executable, /*prologue=*/false, symbols);
-    for (const Note& note : executable->notes()) {
-      AddRemark(KindOf(note), note.message(), note.origin(),
-                note.kind() == Note::MISSED_FAST_PATH ? *analysis_.add_missed_fast_paths()
-                                                      : *analysis_.add_remarks());
-    }
+    for (const ExecutableProto::Note& note : executable->notes()) AddRemark(FromProto(note));
   }
 
  private:
@@ -124,9 +115,12 @@ class ClusterAnalyzer {
     }
   }
 
-  void AddRemark(const std::string& kind, const std::string& message, int32_t origin,
-                 Analysis::Remark& remark) const {
-    remark.set_kind(kind);
+  void AddRemark(const NodeRemark& given) const {
+    const auto& [kind, message, origin] = given;
+    Analysis::Remark& remark = kind == RemarkKind::kMissedFastPath
+                                   ? *analysis_.add_missed_fast_paths()
+                                   : *analysis_.add_remarks();
+    remark.set_kind(RemarkName(kind));
     remark.set_message(message);
     remark.set_cluster(cluster_.name());
     if (!IsNode(origin)) return;
@@ -145,7 +139,7 @@ class ClusterAnalyzer {
 }  // namespace
 
 absl::Status AddKernels(const Trace& trace, const OpTable& table, const Options& options,
-                        const Target& target, const std::vector<std::string>& stages,
+                        const Target& target, const std::vector<std::string>& listings,
                         Analysis& analysis) {
   std::map<std::string, Site> sites;
   FindClusters(trace.outlined, sites);
@@ -153,25 +147,25 @@ absl::Status AddKernels(const Trace& trace, const OpTable& table, const Options&
       options.compile_mode == Options::CompileMode::kDynamic ? Form::kSymbolic : Form::kSpecialized;
   std::map<std::string, std::string> texts;
   CompileOptions compile{
-      .target = target,
-      .disabled = options.disable,
-      .bfloat16 = options.precision == Options::Precision::kBF16,
+      .codegen = ToCodegenOptions(options, target),
       .threads = static_cast<int>(std::min<int64_t>(options.threads, UsableCores())),
+      .verify = !options.dump_dir.empty(),
   };
-  if (!stages.empty() || !options.dump_dir.empty()) {
-    compile.dump = [&](std::string_view stage, const std::string& text) {
-      texts[std::string(stage)] += text;
+  if (!listings.empty() || !options.dump_dir.empty()) {
+    compile.dump = [&](std::string_view listing, const std::string& text) {
+      texts[std::string(listing)] += text;
     };
   }
   for (Analysis::Cluster& cluster : *analysis.mutable_clusters()) {
     const std::string& name = cluster.name();
     ClusterAnalyzer(sites.at(name), trace.clusters.at(name), table, cluster, analysis)
         .Run(form, compile);
-    for (const auto& [stage, text] : std::exchange(texts, {})) {
-      if (std::ranges::count(stages, stage) > 0) (*cluster.mutable_stages())[stage] = AsUtf8(text);
+    for (const auto& [listing, text] : std::exchange(texts, {})) {
+      if (std::ranges::count(listings, listing) > 0)
+        (*cluster.mutable_stages())[listing] = AsUtf8(text);
       if (options.dump_dir.empty()) continue;
       ABSL_RETURN_IF_ERROR(
-          WriteFileAtomically(absl::StrCat(options.dump_dir, "/", name, ".0.", stage), text));
+          WriteFileAtomically(absl::StrCat(options.dump_dir, "/", name, ".0.", listing), text));
     }
   }
   return absl::OkStatus();

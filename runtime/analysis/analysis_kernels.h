@@ -14,10 +14,10 @@
 namespace clusterjit {
 
 // Compiles each of `analysis`'s clusters as a first run at the example extents would, and adds its
-// kernels, the text of `stages`, and the compiler's notes. Fails only if `dump_dir` cannot be
+// kernels, the text of `listings`, and the compiler's notes. Fails only if `dump_dir` cannot be
 // written.
 absl::Status AddKernels(const Trace& trace, const OpTable& table, const Options& options,
-                        const Target& target, const std::vector<std::string>& stages,
+                        const Target& target, const std::vector<std::string>& listings,
                         Analysis& analysis);
 
 }  // namespace clusterjit

@@ -1,8 +1,7 @@
 #ifndef CLUSTERJIT_RUNTIME_ANALYSIS_REMEDIES_H_
 #define CLUSTERJIT_RUNTIME_ANALYSIS_REMEDIES_H_
 
-#include <optional>
-#include <string_view>
+#include <string>
 
 #include "ir/graph.h"
 #include "proto/analysis.pb.h"
@@ -10,10 +9,9 @@
 
 namespace clusterjit {
 
-// The change to `options` that lifts `reason`, which the clustering passes gave for leaving `node`
-// out or for keeping it apart from its producer. Null if no option is behind it.
-std::optional<Analysis::Remedy> RemedyFor(std::string_view reason, const Node& node,
-                                          const Options& options);
+// The change to `option` that stops it from leaving `node` out, or from keeping it apart from its
+// producer.
+Analysis::Remedy RemedyFor(const std::string& option, const Node& node, const Options& options);
 
 }  // namespace clusterjit
 

@@ -59,13 +59,7 @@ void StopJobsAtExit() {
   [[maybe_unused]] static const int registered = std::atexit(StopJobsAndCompiles);
 }
 
-void RunGuarded(const Background::Job& job) {
-  try {
-    job();
-  } catch (const std::exception& error) {
-    Warn(absl::StrCat("background work failed: ", error.what()));
-  }
-}
+void RunGuarded(const Background::Job& job) { WarnIfThrown("background work", job); }
 
 }  // namespace
 

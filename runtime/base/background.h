@@ -4,6 +4,9 @@
 #include <atomic>
 #include <functional>
 #include <memory>
+#include <thread>
+
+#include "runtime/warnings.h"
 
 namespace clusterjit {
 
@@ -41,6 +44,14 @@ class Background {
   struct State;
   std::shared_ptr<State> state_;
 };
+
+// For an object whose destructor would wait for the calling thread. Leaks it if no thread can be
+// started.
+template <typename T>
+void DestroyOnAnotherThread(std::unique_ptr<T> object) {
+  WarnIfThrown("starting a thread to close a session",
+               [&] { std::thread([leaked = object.release()] { delete leaked; }).detach(); });
+}
 
 }  // namespace clusterjit
 

@@ -29,11 +29,6 @@ std::string Describe(const Node& node) {
   return absl::StrCat("node '", node.name, "' (", node.op, ")");
 }
 
-absl::Status WithContext(std::string_view context, const absl::Status& status) {
-  if (status.ok()) return status;
-  return {status.code(), absl::StrCat(context, ": ", status.message())};
-}
-
 std::string AsUtf8(std::string_view text) {
   return utf8_range::IsStructurallyValid(text) ? std::string(text) : absl::CHexEscape(text);
 }

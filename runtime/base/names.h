@@ -7,6 +7,7 @@
 
 #include "absl/status/status.h"
 #include "ir/graph.h"
+#include "ir/status.h"
 
 // Wording that the runtime's messages share.
 namespace clusterjit {
@@ -17,9 +18,6 @@ absl::Status UnknownName(std::string_view what, std::string_view name,
 
 // For example "node 'add_1' (Add)", or "cluster 'cluster_0'".
 std::string Describe(const Node& node);
-
-// `status` with "`context`: " before its message.
-absl::Status WithContext(std::string_view context, const absl::Status& status);
 
 // `text`, escaped if it is not UTF-8. A model's names may be any bytes, but a message's may not.
 std::string AsUtf8(std::string_view text);

@@ -275,8 +275,7 @@ absl::StatusOr<Options> Options::FromEnvironment() {
 
 absl::Status Options::Set(std::string_view name, std::string_view value) {
   ABSL_ASSIGN_OR_RETURN(const Definition* definition, Find(name));
-  return WithContext(absl::StrCat("option '", definition->name, "'"),
-                     definition->field.set(*this, value));
+  return OptionError(definition->name, definition->field.set(*this, value));
 }
 
 absl::Status Options::SetFromFlags(std::string_view flags) {
@@ -290,8 +289,9 @@ absl::Status Options::SetFromFlags(std::string_view flags) {
     }
     ABSL_ASSIGN_OR_RETURN(const Definition* definition, Find(word));
     if (definition->field.type != Type::kFlag) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("option '", definition->name, "' needs a value, as in ", word, "=VALUE"));
+      return BlameOption(definition->name, absl::InvalidArgumentError(absl::StrCat(
+                                               "option '", definition->name,
+                                               "' needs a value, as in ", word, "=VALUE")));
     }
     ABSL_RETURN_IF_ERROR(Set(word, "true"));
   }
@@ -309,7 +309,9 @@ absl::Status Options::Validate() const {
     ABSL_RETURN_IF_ERROR(copy.Set(definition.name, definition.field.get(*this)));
   }
   if (min_cluster_size > max_cluster_size) {
-    return absl::InvalidArgumentError("option 'min_cluster_size' is above 'max_cluster_size'");
+    return BlameOption(
+        "min_cluster_size",
+        absl::InvalidArgumentError("option 'min_cluster_size' is above 'max_cluster_size'"));
   }
   return absl::OkStatus();
 }

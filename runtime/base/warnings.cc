@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/base/no_destructor.h"
+#include "ir/status.h"
 #include "runtime/base/fork_gate.h"
 
 namespace clusterjit {
@@ -35,11 +36,25 @@ void Warn(const std::string& message) {
   const std::shared_ptr<const WarningHandler> handler = Slot().handler;
   lock.unlock();
   const ForkGate::Pause pause;
-  if (handler) {
+  const auto print = [](const std::string& text) {
+    std::fprintf(stderr, "clusterjit: warning: %s\n", text.c_str());
+  };
+  if (!handler) return print(message);
+  const absl::Status handled = CatchingExceptions([&] {
     (*handler)(message);
-  } else {
-    std::fprintf(stderr, "clusterjit: warning: %s\n", message.c_str());
-  }
+    return absl::OkStatus();
+  });
+  if (handled.ok()) return;
+  print(message);
+  print(absl::StrCat("the warning handler failed: ", handled.message()));
+}
+
+void WarnIfThrown(std::string_view what, absl::FunctionRef<void()> work) {
+  const absl::Status status = CatchingExceptions([&] {
+    work();
+    return absl::OkStatus();
+  });
+  if (!status.ok()) Warn(absl::StrCat(what, " failed: ", status.message()));
 }
 
 }  // namespace clusterjit

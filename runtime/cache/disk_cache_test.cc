@@ -172,5 +172,24 @@ TEST(CanonicalForm, IgnoresNamesAndNothingThatChangesResults) {
   EXPECT_NE(form, CanonicalForm(older));
 }
 
+TEST(CanonicalForm, CoversBodiesAndCaptures) {
+  const auto form = [](const std::string& attribute, const Graph& body, ValueId captured) {
+    const Node branch{.op = "If",
+                      .inputs = {0},
+                      .outputs = {3},
+                      .bodies = {{attribute, std::make_shared<const Graph>(body)}},
+                      .captures = {captured}};
+    return CanonicalForm({.values = std::vector<ValueInfo>(4),
+                          .inputs = {0, 1, 2},
+                          .outputs = {3},
+                          .nodes = {branch}});
+  };
+  const std::string first = form("then_branch", ScaledByConstant("a", 0, 1), 1);
+  EXPECT_EQ(first, form("then_branch", ScaledByConstant("b", 0, 1), 1));
+  EXPECT_NE(first, form("then_branch", ScaledByConstant("a", 2, 1), 1));
+  EXPECT_NE(first, form("else_branch", ScaledByConstant("a", 0, 1), 1));
+  EXPECT_NE(first, form("then_branch", ScaledByConstant("a", 0, 1), 2));
+}
+
 }  // namespace
 }  // namespace clusterjit

@@ -87,13 +87,21 @@ std::string CanonicalForm(const Graph& cluster) {
 
   std::string text = absl::StrCat("inputs ", absl::StrJoin(cluster.inputs, ", ", define), "\n");
   for (const Node& node : cluster.nodes) {
-    absl::StrAppend(&text, absl::StrJoin(node.outputs, ", ", define), " = ",
-                    absl::CHexEscape(node.domain), node.domain.empty() ? "" : ".",
-                    absl::CHexEscape(node.op), "-", node.opset);
-    absl::StrAppend(&text, "(", absl::StrJoin(node.inputs, ", ", use), ")");
-    for (const auto& [name, attribute] : node.attributes) {
+    // This stops compiling when a field is added, until the text has it too.
+    const auto& [op, domain, opset, only_for_people, attributes, inputs, outputs, bodies,
+                 captures] = node;
+    absl::StrAppend(&text, absl::StrJoin(outputs, ", ", define), " = ", absl::CHexEscape(domain),
+                    domain.empty() ? "" : ".", absl::CHexEscape(op), "-", opset);
+    absl::StrAppend(&text, "(", absl::StrJoin(inputs, ", ", use), ")");
+    for (const auto& [name, attribute] : attributes) {
       absl::StrAppend(&text, " ", absl::CHexEscape(name), "=",
                       std::visit([](const auto& value) { return Canonical(value); }, attribute));
+    }
+    if (!captures.empty())
+      absl::StrAppend(&text, " captures(", absl::StrJoin(captures, ", ", use), ")");
+    for (const Body& body : bodies) {
+      absl::StrAppend(&text, " ", absl::CHexEscape(body.attribute), "={\n",
+                      CanonicalForm(*body.graph), "}");
     }
     text += "\n";
   }

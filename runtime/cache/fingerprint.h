@@ -16,8 +16,8 @@ uint64_t Fingerprint(std::string_view bytes, uint64_t seed = 0);
 // Text that tells tensors of one type and shape apart: the elements, or a 128-bit hash of many.
 std::string CanonicalElements(const Tensor& tensor);
 
-// The text of a cluster's body: its ops, versions, attributes, constants and edges, without names
-// or inferred types. Bodies with equal texts lower alike.
+// The text of a cluster's body: its ops, versions, attributes, constants, edges and inner bodies,
+// without names or inferred types. Bodies with equal texts lower alike.
 std::string CanonicalForm(const Graph& cluster);
 
 // For people, from such a text. For example "12 nodes: MatMul, Add, Relu", the commonest op first.

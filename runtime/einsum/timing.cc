@@ -18,6 +18,7 @@
 #include "runtime/base/cores.h"
 #include "runtime/cache/disk_cache.h"
 #include "runtime/cache/fingerprint.h"
+#include "runtime/jit/compile_options.h"
 #include "runtime/library.h"
 #include "runtime/session.h"
 #include "runtime/warnings.h"
@@ -31,7 +32,7 @@ constexpr double kSecondsPerRound = 0.005;
 // The cost model is not off by this factor.
 constexpr double kNotWorthTiming = 8;
 // A candidate that is this many times slower than another is not timed again.
-constexpr double kHopeless = 1.5;
+constexpr double kDropOutSlowdown = 1.5;
 constexpr double kNoise = 1.02;
 // A session keeps its workspace, so those of larger plans are not kept for later rounds.
 constexpr double kMaxKeptBytes = 128 << 20;
@@ -110,8 +111,8 @@ absl::StatusOr<std::vector<double>> Measure(const Einsum& einsum, Options option
       if (sessions[i] == nullptr) continue;
       ABSL_ASSIGN_OR_RETURN(const double median, MedianSeconds(*sessions[i], inputs));
       seconds[i] = std::min(seconds[i], median);
-      const bool is_hopeless = round > 0 && seconds[i] > kHopeless * std::ranges::min(seconds);
-      if (is_hopeless || einsum.PeakBytes(plans[i]) > kMaxKeptBytes) {
+      const bool drops_out = round > 0 && seconds[i] > kDropOutSlowdown * std::ranges::min(seconds);
+      if (drops_out || einsum.PeakBytes(plans[i]) > kMaxKeptBytes) {
         sessions[i] = nullptr;
       }
     }
@@ -121,7 +122,9 @@ absl::StatusOr<std::vector<double>> Measure(const Einsum& einsum, Options option
 
 // What a stored record starts with; the times follow. A record only ranks the plans that this
 // process has made, so it can give no wrong result.
-std::string RecordHeader(const Einsum& einsum, const Options& options) {
+absl::StatusOr<std::string> RecordHeader(const Einsum& einsum, const Options& options) {
+  ABSL_ASSIGN_OR_RETURN(const Target target, ResolveTarget(options.cpu));
+  const CodegenOptions::Key codegen = ToCodegenOptions(options, target).ToKey();
   const EinsumCall& call = einsum.call();
   std::string header = absl::StrCat("einsum ", call.equation);
   for (const EinsumCall::Operand& operand : call.operands) {
@@ -131,9 +134,8 @@ std::string RecordHeader(const Einsum& einsum, const Options& options) {
   absl::StrAppend(&header, "\nversion ", kRecordVersion, "\nresult ", TypeText(call.result),
                   "\ncompiler ", CompilerIdentity(), "\nmachine ", CpuName(), ", ", HostCpuLevel(),
                   "\noptions threads=", options.threads == 0 ? UsableCores() : options.threads);
-  for (const char* name : {"cpu", "precision", "disable", "auto_jit"}) {
-    absl::StrAppend(&header, " ", name, "=", options.Get(name).value_or(""));
-  }
+  absl::StrAppend(&header, " ", codegen.target, " ", codegen.options,
+                  " auto_jit=", options.Get("auto_jit").value_or(""));
   for (const EinsumPlan& plan : einsum.candidates()) {
     absl::StrAppend(&header, "\ncandidate ", absl::StrJoin(einsum.SpellSteps(plan), " "));
   }
@@ -160,7 +162,7 @@ absl::StatusOr<std::vector<double>> TimeCandidates(const Einsum& einsum, const O
                                                    const std::function<bool(double)>& progress) {
   if (options.cache_dir.empty()) return Measure(einsum, options, progress);
   DiskCache cache(DiskCache::Config::From(options));
-  const std::string header = RecordHeader(einsum, options);
+  ABSL_ASSIGN_OR_RETURN(const std::string header, RecordHeader(einsum, options));
   const std::string name =
       absl::StrCat(options.cache_prefix, "__", Fingerprint(header), "__einsum");
   absl::StatusOr<std::vector<double>> stored =

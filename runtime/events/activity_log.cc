@@ -9,6 +9,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "google/protobuf/json/json.h"
+#include "ir/status.h"
 #include "proto/xla_activity.pb.h"
 #include "runtime/base/files.h"
 
@@ -46,8 +47,8 @@ absl::StatusOr<std::shared_ptr<XlaActivityListener>> OpenActivityLog(const std::
   const int descriptor = open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
   if (descriptor < 0) {
     const int error = errno;
-    return absl::ErrnoToStatus(error,
-                               absl::StrCat("option 'activity_log': cannot open '", path, "'"));
+    return OptionError("activity_log",
+                       absl::ErrnoToStatus(error, absl::StrCat("cannot open '", path, "'")));
   }
   return MakeActivityLog(descriptor, path);
 }

@@ -13,6 +13,7 @@
 
 #include "runtime/events.h"
 #include "runtime/events/listener_set.h"
+#include "runtime/warnings.h"
 
 namespace clusterjit {
 
@@ -47,7 +48,7 @@ class Outbox {
   Outbox(const Outbox&) = delete;
   Outbox& operator=(const Outbox&) = delete;
   ~Outbox() {
-    for (const auto& send : held_) send();
+    for (const auto& send : held_) WarnIfThrown("sending an event", send);
   }
 
   void Add(std::function<void()> send) { held_.push_back(std::move(send)); }

@@ -108,6 +108,29 @@ TEST(Listeners, MayRemoveThemselvesOnTwoThreadsAtOnce) {
   EXPECT_EQ(listener->flushes, 1);
 }
 
+TEST(Listeners, MayThrowAnythingFromAnOutbox) {
+  std::vector<std::string> heard;
+  SetWarningHandler([&](const std::string& message) { heard.push_back(message); });
+  EventSender events(1);
+  events.listeners().Add(Listener([] { throw 7; }));
+  {
+    Outbox outbox;
+    outbox.Add([] { throw std::bad_alloc(); });
+    outbox.Add([&] { events.Send(XlaJitCompilationActivity()); });
+  }
+  SetWarningHandler(nullptr);
+  EXPECT_THAT(heard, ElementsAre(HasSubstr("out of memory"), HasSubstr("a listener failed")));
+}
+
+TEST(Warnings, GoToStandardErrorIfTheHandlerThrows) {
+  SetWarningHandler([](const std::string&) { throw std::runtime_error("closed"); });
+  testing::internal::CaptureStderr();
+  Warn("damaged");
+  SetWarningHandler(nullptr);
+  EXPECT_THAT(testing::internal::GetCapturedStderr(),
+              AllOf(HasSubstr("warning: damaged"), HasSubstr("handler failed: closed")));
+}
+
 TEST(Remarks, AreSentOnceForEachNodeAndKind) {
   int count = 0;
   EventSender events(1);
@@ -117,6 +140,13 @@ TEST(Remarks, AreSentOnceForEachNodeAndKind) {
   events.Send(Remark{.kind = RemarkKind::kSlow, .node = "b"});
   events.Send(Remark{.kind = RemarkKind::kInaccurate, .node = "a"});
   EXPECT_EQ(count, 3);
+}
+
+TEST(Remarks, AreNumberedAndNamedAsWarnings) {
+  using enum RemarkKind;
+  for (const RemarkKind kind : {kInaccurate, kSlow, kUnimplemented, kSlowResize, kMegamorphic}) {
+    EXPECT_EQ(XlaOptimizationRemark::Warning_Name(static_cast<int>(kind)), RemarkName(kind));
+  }
 }
 
 TEST(Remarks, EscapeNamesThatAreNotUtf8) {

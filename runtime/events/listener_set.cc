@@ -12,6 +12,7 @@
 #include "absl/base/no_destructor.h"
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "ir/status.h"
 #include "runtime/base/fork_gate.h"
 #include "runtime/warnings.h"
 
@@ -48,12 +49,7 @@ using Call = absl::FunctionRef<absl::Status(XlaActivityListener&)>;
 // The listener may be destroyed here too.
 void CallGuarded(std::shared_ptr<XlaActivityListener> listener, Call call) {
   const ForkGate::Pause pause;
-  absl::Status status;
-  try {
-    status = call(*listener);
-  } catch (const std::exception& error) {
-    status = absl::UnknownError(error.what());
-  }
+  const absl::Status status = CatchingExceptions([&] { return call(*listener); });
   if (!status.ok()) Warn(absl::StrCat("a listener failed: ", status.message()));
   listener.reset();
 }

@@ -185,11 +185,7 @@ class OpRunner final : public NodeRunner {
     const auto send = [&](RemarkKind kind, const std::string& message) {
       environment_.events.Send(Remark{kind, message, cluster_, node_.name, node_.op});
     };
-    for (const OpRemark& remark : lowered.remarks) {
-      send(remark.kind == OpRemark::Kind::kInaccurate ? RemarkKind::kInaccurate
-                                                      : RemarkKind::kSlowResize,
-           remark.message);
-    }
+    for (const NodeRemark& remark : lowered.remarks) send(remark.kind, remark.message);
     const double work = EstimateWork(lowered.program);
     if (work < kSlowWork) return;
     send(RemarkKind::kSlow,

@@ -7,8 +7,9 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/strings/str_join.h"
 #include "compiler/compiler.h"
+#include "ir/remark_proto.h"
+#include "ir/status.h"
 #include "proto/executable.pb.h"
 #include "proto/xla_activity.pb.h"
 #include "runtime/base/file_lock.h"
@@ -20,6 +21,7 @@
 #include "runtime/cache/fingerprint.h"
 #include "runtime/exec/thread_pool.h"
 #include "runtime/jit/cache_export.h"
+#include "runtime/jit/compile_options.h"
 #include "runtime/library.h"
 #include "runtime/session_config.h"
 #include "runtime/warnings.h"
@@ -28,7 +30,6 @@ namespace clusterjit {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-using Note = ExecutableProto::Note;
 
 int64_t CodeBytes(const ExecutableProto& executable) {
   int64_t bytes = 0;
@@ -38,6 +39,12 @@ int64_t CodeBytes(const ExecutableProto& executable) {
 
 PerfMap PerfMapOf(const Options& options) {
   return options.perf_map ? PerfMap::kAppend : PerfMap::kSkip;
+}
+
+// The program was valid, so only being stopped or out of memory is not the compiler's failure.
+absl::Status AsCompilerFailure(const absl::Status& status) {
+  return absl::IsCancelled(status) || absl::IsResourceExhausted(status) ? status
+                                                                        : BlameCompiler(status);
 }
 
 // A dump is of no use if the compiler does not run.
@@ -59,14 +66,12 @@ CodeSource::CodeSource(const Node& node, const Signatures& signatures, MemoryCac
 
 CacheKey CodeSource::KeyFor(const CodeRequest* request, const Target& target) {
   std::call_once(canonicalized_, [&] { canonical_form_ = CanonicalForm(body_); });
-  const std::vector<std::string>& disable = environment_.options.disable;
+  const CodegenOptions::Key codegen = ToCodegenOptions(environment_.options, target).ToKey();
   CacheKey key{
       .cluster = canonical_form_,
       .compiler = std::string(CompilerIdentity()),
-      .target = target.Description(),
-      .options =
-          "disable=" + absl::StrJoin(std::set(disable.begin(), disable.end()), ",") +
-          (environment_.options.precision == Options::Precision::kBF16 ? " precision=bf16" : ""),
+      .target = codegen.target,
+      .options = codegen.options,
   };
   if (request == nullptr) return key;
   key.signature = signatures_.Canonical(request->arguments(), request->form);
@@ -208,12 +213,12 @@ absl::StatusOr<std::shared_ptr<Code>> CodeSource::Compile(CodeRequest request, O
       .start = Clock::now(), .key = KeyFor(&request, target), .miss_reason = ExplainMiss(request)};
   ABSL_ASSIGN_OR_RETURN(const ExecutableProto proto, Generate(request, target));
   provenance.code_bytes = CodeBytes(proto);
-  ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Executable> executable,
-                        Executable::Load(proto, body_, PerfMapOf(environment_.options)));
+  auto executable = Executable::Load(proto, body_, PerfMapOf(environment_.options));
+  if (!executable.ok()) return AsCompilerFailure(executable.status());
   // Others may have taken the last numbers meanwhile.
   if (request.variant < CodeRequest::kMaxVariants) Store(provenance.key, proto, outbox);
   lock.Release();
-  return Install(std::move(executable), request, provenance, outbox);
+  return Install(*std::move(executable), request, provenance, outbox);
 }
 
 absl::Status CodeSource::Export(const CodeRequest& wanted, CacheExport& to, Outbox& outbox) {
@@ -235,7 +240,7 @@ absl::Status CodeSource::Export(const CodeRequest& wanted, CacheExport& to, Outb
     absl::Status stored;
     if (is_missing) {
       const absl::StatusOr<ExecutableProto> proto = Generate(request, target);
-      if (absl::IsUnimplemented(proto.status())) return add_gap(proto.status().message());
+      if (BlamesCompiler(proto.status())) return add_gap(proto.status().message());
       ABSL_RETURN_IF_ERROR(proto.status());
       stored = to.disk.Store(key, *proto);
     }
@@ -251,11 +256,16 @@ absl::Status CodeSource::Export(const CodeRequest& wanted, CacheExport& to, Outb
 
 absl::StatusOr<ExecutableProto> CodeSource::Generate(const CodeRequest& request,
                                                      const Target& target) {
-  ABSL_ASSIGN_OR_RETURN(const LoweredGraph lowered, Lower(request));
+  const absl::StatusOr<LoweredGraph> lowered = Lower(request);
+  // An op may be unable to lower for these arguments. Any other error is theirs.
+  if (absl::IsUnimplemented(lowered.status())) return BlameCompiler(lowered.status());
+  ABSL_RETURN_IF_ERROR(lowered.status());
   const auto report = [&](bool finished) {
     if (!environment_.on_compile) return;
     const ForkGate::Pause may_fork;
-    environment_.on_compile({name_, std::ssize(body_.nodes), finished, request.in_background});
+    WarnIfThrown("on_compile", [&] {
+      environment_.on_compile({name_, std::ssize(body_.nodes), finished, request.in_background});
+    });
   };
   report(false);
   const absl::Cleanup report_end = [&] { report(true); };
@@ -263,10 +273,11 @@ absl::StatusOr<ExecutableProto> CodeSource::Generate(const CodeRequest& request,
   // A hot shape already runs compiled code, which must keep its cores.
   const bool is_urgent = request.cause.reason != CompileHistory::Reason::kHotShape;
   CompileOptions options{
-      .target = target,
-      .disabled = environment_.options.disable,
-      .bfloat16 = environment_.options.precision == Options::Precision::kBF16,
+      .codegen = ToCodegenOptions(environment_.options, target),
       .threads = is_urgent ? environment_.machine.pool.threads() : 1,
+      // Either means that someone is looking for a fault.
+      .verify = environment_.options.guard_pages != Options::GuardPages::kOff ||
+                !environment_.options.dump_dir.empty(),
   };
   options.cancelled = [&, caller = std::this_thread::get_id(), interrupted = InterruptionCheck()] {
     // The caller lifts its own hold whenever it asks the host.
@@ -274,34 +285,25 @@ absl::StatusOr<ExecutableProto> CodeSource::Generate(const CodeRequest& request,
     return request.in_background ? environment_.background.stopping().load()
                                  : interrupted && interrupted();
   };
-  std::mutex dumps_mutex;
-  std::map<std::string, std::string> dumps;
+  std::map<std::string, std::string> listings;
   if (!environment_.options.dump_dir.empty()) {
-    options.dump = [&](std::string_view stage, const std::string& text) {
-      const std::scoped_lock lock(dumps_mutex);
-      dumps[std::string(stage)] += text;
+    options.dump = [&](std::string_view name, const std::string& text) {
+      listings.emplace(name, text);
     };
   }
-  absl::StatusOr<ExecutableProto> executable = clusterjit::Compile(lowered.program, options);
+  absl::StatusOr<ExecutableProto> executable = clusterjit::Compile(lowered->program, options);
   const std::string stem = absl::StrCat(environment_.options.dump_dir, "/", name_, ".", dumps_++);
-  for (const auto& [stage, text] : dumps) {
-    const absl::Status status = WriteFileAtomically(absl::StrCat(stem, ".", stage), text);
+  for (const auto& [name, text] : listings) {
+    const absl::Status status = WriteFileAtomically(absl::StrCat(stem, ".", name), text);
     if (!status.ok()) Warn(std::string(status.message()));
   }
-  if (absl::IsCancelled(executable.status())) return executable;
-  // The program is valid, so whatever went wrong is not the inputs' fault.
-  if (!executable.ok()) return absl::UnimplementedError(executable.status().message());
+  if (!executable.ok()) return AsCompilerFailure(executable.status());
   if (!GuardsHold(*executable, request.arguments())) {
-    return absl::UnimplementedError("the arithmetic on its sizes overflows");
+    return BlameCompiler(absl::UnimplementedError("the arithmetic on its sizes overflows"));
   }
-
   // A later load does not lower, so lowering's remarks travel with the code.
-  for (const OpRemark& remark : lowered.remarks) {
-    Note& note = *executable->add_notes();
-    note.set_kind(remark.kind == OpRemark::Kind::kInaccurate ? Note::INACCURATE
-                                                             : Note::SLOW_RESIZE);
-    note.set_origin(remark.origin);
-    note.set_message(AsUtf8(remark.message));
+  for (const NodeRemark& remark : lowered->remarks) {
+    *executable->add_notes() = ToProto({remark.kind, AsUtf8(remark.message), remark.origin});
   }
   return executable;
 }
@@ -354,16 +356,13 @@ absl::StatusOr<std::shared_ptr<Code>> CodeSource::Install(std::unique_ptr<Execut
 }
 
 void CodeSource::ReportNotes(const ExecutableProto& executable, Outbox& outbox) {
-  for (const Note& note : executable.notes()) {
-    if (note.kind() == Note::MISSED_FAST_PATH) continue;
-    Remark remark{.kind = note.kind() == Note::SLOW         ? RemarkKind::kSlow
-                          : note.kind() == Note::INACCURATE ? RemarkKind::kInaccurate
-                                                            : RemarkKind::kSlowResize,
-                  .message = note.message(),
-                  .cluster = name_};
-    if (note.origin() >= 0 && note.origin() < body_.nodes.size()) {
-      remark.node = body_.nodes[note.origin()].name;
-      remark.op = body_.nodes[note.origin()].op;
+  for (const ExecutableProto::Note& note : executable.notes()) {
+    const auto [kind, message, origin] = FromProto(note);
+    if (kind == RemarkKind::kMissedFastPath) continue;
+    Remark remark{.kind = kind, .message = message, .cluster = name_};
+    if (origin >= 0 && origin < body_.nodes.size()) {
+      remark.node = body_.nodes[origin].name;
+      remark.op = body_.nodes[origin].op;
     }
     outbox.Add([this, remark] { environment_.events.Send(remark); });
   }

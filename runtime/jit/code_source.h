@@ -64,7 +64,7 @@ class CodeSource {
 
   absl::StatusOr<LoweredGraph> Lower(const CodeRequest& request) const;
   // Waits for any other process or session that is compiling the same, and then loads its result.
-  // InvalidArgument and OutOfRange blame the model or its inputs, and other errors the compiler.
+  // If BlamesCompiler() holds for an error, the evaluator can still run the cluster.
   absl::StatusOr<std::shared_ptr<Code>> Compile(CodeRequest request, Outbox& outbox);
   // Sees that `to` has code for `wanted`, for each of its targets.
   absl::Status Export(const CodeRequest& wanted, CacheExport& to, Outbox& outbox);

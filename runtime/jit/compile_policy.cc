@@ -21,11 +21,6 @@ using Mode = Options::CompileMode;
 // The evaluator does this much in less time than the smallest compile takes.
 constexpr double kCheapWork = 2'000'000;
 
-bool BlamesInputs(const absl::Status& status) {
-  return absl::IsInvalidArgument(status) || absl::IsOutOfRange(status) ||
-         absl::IsResourceExhausted(status);
-}
-
 // Stand-ins for the arguments that every run will give a cluster. Null unless the model declares
 // their types outright: inference is only advice.
 std::optional<std::vector<Tensor>> CertainArguments(const Graph& graph, const Node& cluster,
@@ -198,6 +193,7 @@ absl::StatusOr<std::shared_ptr<Code>> CompilePolicy::Compile(Wanted wanted, Outb
     symbolic_status = code.status();
   }
 
+  // The fallback from symbolic code is specialised code, and from that the evaluator.
   CodeRequest& request = wanted.specialized;
   if (HasFailed(request)) return nullptr;
   absl::StatusOr<std::shared_ptr<Code>> code = nullptr;
@@ -206,29 +202,28 @@ absl::StatusOr<std::shared_ptr<Code>> CompilePolicy::Compile(Wanted wanted, Outb
   }
   if (*code == nullptr) code = source_.Compile(request, outbox);
   if (absl::IsCancelled(code.status())) return code;
-  if (BlamesInputs(code.status())) {
+  if (!code.ok() && !BlamesCompiler(code.status())) {
     // No caller hears of an error in the background, but the evaluator will meet it too.
     if (request.in_background) RecordFailure(request, /*by_compiler=*/false);
     return code;
   }
 
-  // Only now is it known that the inputs were not the symbolic compile's trouble.
+  // The inputs are good, so the symbolic compile cannot have failed because of them.
   if (!symbolic_status.ok()) RecordFailure(*wanted.symbolic, /*by_compiler=*/true);
-  if (code.ok()) {
-    if (symbolic_status.ok()) return code;
-    Remark(RemarkKind::kUnimplemented,
-           absl::StrCat("it is compiled for each shape, since the compile for all shapes failed: ",
-                        symbolic_status.message()),
+  const auto remark = [&](std::string_view fallback, const absl::Status& cause) {
+    Remark(RemarkKind::kUnimplemented, absl::StrCat(fallback, " failed: ", cause.message()),
            outbox);
-    return code;
+  };
+  if (!code.ok()) {
+    RecordFailure(request, /*by_compiler=*/true);
+    const bool keeps_symbolic_code = request.cause.reason == CompileHistory::Reason::kHotShape;
+    if (!keeps_symbolic_code) remark("it runs on the evaluator, since its compile", code.status());
+    return nullptr;
   }
-  RecordFailure(request, /*by_compiler=*/true);
-  if (request.cause.reason == CompileHistory::Reason::kHotShape) return nullptr;
-  Remark(
-      RemarkKind::kUnimplemented,
-      absl::StrCat("it runs on the evaluator, since its compile failed: ", code.status().message()),
-      outbox);
-  return nullptr;
+  if (!symbolic_status.ok()) {
+    remark("it is compiled for each shape, since the compile for all shapes", symbolic_status);
+  }
+  return code;
 }
 
 bool CompilePolicy::CompileInBackground(Wanted wanted) {

@@ -6,31 +6,21 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
-#include "compiler/compiler.h"
 #include "runtime/base/cores.h"
 #include "runtime/base/files.h"
 #include "runtime/base/names.h"
 #include "runtime/events/activity_log.h"
+#include "runtime/jit/compile_options.h"
 #include "runtime/session_config.h"
 
 namespace clusterjit {
 namespace {
 
-absl::Status CheckOptimizationNames(const std::vector<std::string>& names) {
-  const std::vector<std::string_view> known = OptimizationNames();
-  for (const std::string& name : names) {
-    if (std::ranges::count(known, name) > 0) continue;
-    return WithContext("option 'disable'",
-                       UnknownName("optimization", name, {known.begin(), known.end()}));
-  }
-  return absl::OkStatus();
-}
-
 absl::StatusOr<std::vector<Target>> ResolveTargets(const std::string& cpu) {
   ABSL_ASSIGN_OR_RETURN(const Target own, ResolveTarget(cpu));
   if (!CpuCanRun(own)) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("option 'cpu': this machine cannot run ", own.level, " code"));
+    return OptionError("cpu", absl::InvalidArgumentError(
+                                  absl::StrCat("this machine cannot run ", own.level, " code")));
   }
   std::vector<Target> targets = {own};
   if (cpu != "native") return targets;
@@ -52,9 +42,9 @@ absl::StatusOr<std::unique_ptr<Environment>> Environment::Create(const SessionCo
                                                                  const OpTable& table) {
   Options options = config.options;
   ABSL_RETURN_IF_ERROR(options.Validate());
-  ABSL_RETURN_IF_ERROR(CheckOptimizationNames(options.disable));
+  ABSL_RETURN_IF_ERROR(CheckOptimizationNames(options));
   ABSL_ASSIGN_OR_RETURN(std::vector<Target> targets, ResolveTargets(options.cpu));
-  ABSL_RETURN_IF_ERROR(WithContext("option 'dump_dir'", MakeFolders(options.dump_dir)));
+  ABSL_RETURN_IF_ERROR(OptionError("dump_dir", MakeFolders(options.dump_dir)));
   std::shared_ptr<ThreadPool> pool_on_host;
   if (config.thread_pool) {
     const int lent = config.thread_pool->threads();

@@ -41,8 +41,8 @@ class Tilings : public ::testing::TestWithParam<const char*> {
     const std::vector<Tensor> inputs = {Random(a), Random(b)};
     const std::vector<Argument> arguments = {{inputs.data()}, {&inputs[1], has_weight}};
 
-    CompileOptions options{.target = ResolveTarget("native").value()};
-    options.target.geometry = ResolveTarget(GetParam())->geometry;
+    CompileOptions options{.codegen = {ResolveTarget("native").value()}, .verify = true};
+    options.codegen.target.geometry = ResolveTarget(GetParam())->geometry;
     const Graph cluster;
     Machine machine{.pool = ThreadPool::Shared(2), .guard_pages = Options::GuardPages::kAfter};
     PreparedWeights weights(cluster, nullptr, machine);

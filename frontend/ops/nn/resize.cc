@@ -285,7 +285,7 @@ absl::Status LowerResize(OpContext& c) {
     x = blends ? ResizeBlending(x, r, method, source) : ResizeNearest(x, r, method, source);
     const int64_t taps = c.env().Example(2 * Reach(r, method)).value_or(0);
     if (blends && taps > kMaxQuickTaps) {
-      c.Remark(OpRemark::Kind::kSlowResize,
+      c.Remark(RemarkKind::kSlowResize,
                absl::StrCat("antialiasing axis ", r.axis, " takes a filter of ", taps, " taps"));
     }
     if (method.crops()) {

@@ -6,6 +6,7 @@
 #include <exception>
 
 #include "absl/strings/str_cat.h"
+#include "ir/status.h"
 #include "runtime/base/fork_gate.h"
 
 namespace clusterjit::python {
@@ -83,7 +84,7 @@ nb::object NewError(const char* error_class, std::string_view message) {
 
 const char* ErrorClass(Subject subject, const absl::Status& status) {
   // Some values are refused only as they are put to use, such as a level that this CPU cannot run.
-  if (subject == Subject::kOption || status.message().starts_with("option '")) return "OptionError";
+  if (subject == Subject::kOption || BlamedOption(status)) return "OptionError";
   const absl::StatusCode code = status.code();
   switch (code) {
     case absl::StatusCode::kResourceExhausted:

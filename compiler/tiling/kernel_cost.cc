@@ -1,0 +1,44 @@
+#include "compiler/tiling/kernel_cost.h"
+
+#include <map>
+#include <vector>
+
+#include "compiler/loops/access_patterns.h"
+
+namespace clusterjit::compiler {
+
+KernelCost EstimateCost(const Kernel& kernel, const Context& context) {
+  constexpr int kBytesPerCycle = 16;
+  constexpr int kMultiplyAddsPerCycle = 2;  // Of vectors.
+  KernelCost cost;
+  std::map<BufferId, Dim> moved;
+  for (const Stage& stage : kernel.stages) {
+    const Dim points = Product(ExtentsOf(stage.AllVars()));
+    const int64_t lanes = RegisterLanes(stage, context);
+    const std::vector<bool> inside = stage.NeededInside();
+    for (size_t id = 0; id < stage.exprs.size(); ++id) {
+      if (stage.exprs[id].kind == Expr::Kind::kOp && !(stage.contraction && inside[id]))
+        cost.flops += inside[id] ? points : Product(ExtentsOf(stage.parallel));
+    }
+    if (stage.contraction) {
+      const int group = stage.contraction->in_groups ? 4 / ByteSize(stage.FactorType()) : 1;
+      cost.flops += points * 2 * group;
+    } else if (stage.reduced_value >= 0) {
+      cost.flops += points;
+    }
+    cost.cycles += stage.contraction
+                       ? FloorDiv(points, kMultiplyAddsPerCycle * lanes)
+                       : FloorDiv(points * PointCost(stage), stage.is_ordered ? 1 : lanes);
+    stage.ForEachAccess([&](const Access& access, bool) {
+      const Buffer& buffer = context.buffer(access.buffer);
+      const Dim touched = Product(ExtentsOf(VarsOf(access, stage.AllVars(), stage, context))) *
+                          ByteSize(buffer.dtype);
+      if (!buffer.is_local) moved.try_emplace(access.buffer, Min(touched, buffer.Bytes()));
+    });
+  }
+  for (const auto& [buffer, bytes] : moved) cost.bytes_moved += bytes;
+  cost.cycles += FloorDiv(cost.bytes_moved, kBytesPerCycle);
+  return cost;
+}
+
+}  // namespace clusterjit::compiler
