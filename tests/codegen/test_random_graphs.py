@@ -5,14 +5,33 @@ import dataclasses
 import numpy as np
 import pytest
 
+import clusterjit
 from differential import oracle, second_opinion, shrink, trial
 
+SEEDS = range(200)
 
-@pytest.mark.parametrize("seed", range(200))
+
+@pytest.mark.parametrize("seed", SEEDS)
 def test_compiled_code_matches_the_oracle(seed):
     case = trial.random_trial(seed)
-    assert trial.run(case)["graphs"] == 1
+    counts = trial.run(case)
+    assert counts["graphs discarded"] == case.is_discarded
     second_opinion.ask(case, seed)
+
+
+def test_few_graphs_are_discarded():
+    discarded = sum(trial.random_trial(seed).is_discarded for seed in SEEDS)
+    assert discarded <= trial.MOST_DISCARDED * len(SEEDS)
+
+
+def test_a_graph_whose_oracle_fails_is_discarded(monkeypatch):
+    def fail(model, feeds):
+        raise clusterjit.RunError("no answer")
+
+    case = next(case for case in map(trial.random_trial, SEEDS) if not case.is_discarded)
+    monkeypatch.setattr(oracle, "evaluate", fail)
+    counts = trial.run(dataclasses.replace(case))
+    assert (counts["graphs discarded"], counts["elements checked"]) == (1, 0)
 
 
 def test_the_bounds_are_tight_enough_to_show_a_small_error():

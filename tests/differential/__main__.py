@@ -94,7 +94,13 @@ def main():
         if not arguments.no_shrink and shrink.fails(case := trial.random_trial(seed)):
             print(shrink.save(shrink.shrink(case), f"{arguments.findings}/{seed}"), flush=True)
     print(describe(counts))
-    return int(counts["failures"] > 0)
+    # A short run's share is mostly chance.
+    discards_too_many = counts["graphs discarded"] > trial.MOST_DISCARDED * max(
+        counts["graphs"], 500
+    )
+    if discards_too_many:
+        print(f"more than {trial.MOST_DISCARDED:.0%} of the graphs were discarded")
+    return int(counts["failures"] > 0 or discards_too_many)
 
 
 sys.exit(main())

@@ -17,6 +17,9 @@ from differential.builder import LONG_EXTENTS, MAX_ELEMENTS, SIZES, SYMBOLS
 from differential.generator import random_model
 from helpers import HOST_CPU_LEVELS
 
+# The share of graphs that may leave nothing to compare.
+MOST_DISCARDED = 0.12
+
 
 class Mismatch(AssertionError):
     pass
@@ -38,6 +41,14 @@ class Trial:
             with contextlib.suppress(clusterjit.Error):
                 values[-1] = oracle.evaluate(self.model, feeds)
         return values
+
+    @property
+    def is_discarded(self):
+        """Whether the oracle fails on every run, or bounds none of the outputs' elements."""
+        outputs = self.model.graph.output
+        wanted = [run[output.name] for run in self.values if run is not None for output in outputs]
+        has_elements = any(want.center.size for want in wanted)
+        return not wanted or (has_elements and not any(want.known.any() for want in wanted))
 
 
 def random_options(choose, model):
