@@ -42,6 +42,8 @@ struct LoweringFlags {
   llvm::cl::opt<int64_t> example_extent{
       "example-extent", llvm::cl::init(8),
       llvm::cl::desc("The value of every dynamic extent in the run that is lowered for")};
+  llvm::cl::opt<std::string> weight_prefix{
+      "weight-prefix", llvm::cl::desc("Lower the inputs whose names start with this as weights")};
   llvm::cl::opt<std::string> emit{
       "emit",
       llvm::cl::desc("Compile and verify each prim.program, and print the listing of this name")};
@@ -96,8 +98,10 @@ class Driver {
       return mlir::succeeded(Fail("cannot read '" + path + "': " + file.getError().message()));
     bool ok = true;
     const char* separator = is_mlir ? "// -----" : is_llvm ? "; -----" : "# -----";
-    for (const std::string_view part :
-         absl::StrSplit(std::string_view((*file)->getBuffer()), separator)) {
+    const std::vector<std::string_view> parts =
+        absl::StrSplit(std::string_view((*file)->getBuffer()), separator);
+    names_models_ = parts.size() > 1 && !lowering_.emit.empty();
+    for (const std::string_view part : parts) {
       const std::string text(part);
       ok &= is_mlir   ? RunOnDialect(text, path)
             : is_llvm ? PrintText(ReprintLlvm(text, path))
@@ -170,7 +174,8 @@ class Driver {
   }
 
   bool PrintLowered(ModelOp model) {
-    const auto clusters = LowerToPrim(graph::FromDialect(model), lowering_.example_extent);
+    const auto clusters =
+        LowerToPrim(graph::FromDialect(model), {lowering_.example_extent, lowering_.weight_prefix});
     if (!clusters.ok()) return mlir::succeeded(Fail(clusters.status().message()));
     if (clusters->empty()) {
       return mlir::succeeded(Fail("no cluster to lower: run --cluster --outline-clusters first"));
@@ -185,6 +190,7 @@ class Driver {
     for (const std::string& warning : model->warnings) {
       mlir::emitWarning(mlir::UnknownLoc::get(&context_), warning);
     }
+    if (names_models_) llvm::outs() << "// model " << model->graph.name << "\n";
     return Run(graph::ToDialect(model->graph, context_));
   }
 
@@ -203,6 +209,7 @@ class Driver {
 
   const mlir::PassPipelineCLParser& passes_;
   const LoweringFlags& lowering_;
+  bool names_models_ = false;  // Listings do not say which of several models they are of.
   mlir::MLIRContext context_{mlir::MLIRContext::Threading::DISABLED};
   llvm::SourceMgr sources_;
   mlir::SourceMgrDiagnosticHandler handler_;

@@ -31,33 +31,35 @@ bool IsFedOrComputed(const Graph& graph, ValueId id) {
   return std::ranges::count(graph.inputs, id) > 0 || std::ranges::any_of(graph.nodes, makes);
 }
 
-absl::StatusOr<LoweredGraph> LowerCluster(const Graph& graph, const Node& cluster, int64_t extent) {
+absl::StatusOr<LoweredGraph> LowerCluster(const Graph& graph, const Node& cluster,
+                                          const ExampleRun& run) {
   const Graph& body = *cluster.bodies[0].graph;
   const std::vector<bool> read = InputsReadByLowering(body, OpTable::Builtin());
   std::vector<LoweringInput> inputs;
   for (size_t i = 0; i < read.size(); ++i) {
-    ABSL_ASSIGN_OR_RETURN(inputs.emplace_back(),
-                          ExampleOf(graph.values[cluster.inputs[i]], read[i], extent));
-    inputs.back().is_weight |= !IsFedOrComputed(graph, cluster.inputs[i]);
+    const ValueInfo& value = graph.values[cluster.inputs[i]];
+    ABSL_ASSIGN_OR_RETURN(inputs.emplace_back(), ExampleOf(value, read[i], run.extent));
+    inputs.back().is_weight |=
+        !IsFedOrComputed(graph, cluster.inputs[i]) ||
+        (!run.weight_prefix.empty() && value.name.starts_with(run.weight_prefix));
   }
   return LowerGraph(body, OpTable::Builtin(), inputs);
 }
 
 }  // namespace
 
-absl::StatusOr<std::vector<LoweredCluster>> LowerToPrim(const Graph& graph,
-                                                        int64_t example_extent) {
+absl::StatusOr<std::vector<LoweredCluster>> LowerToPrim(const Graph& graph, const ExampleRun& run) {
   std::vector<LoweredCluster> clusters;
   for (const Node& node : graph.nodes) {
     if (node.op == kClusterOp && node.domain == kClusterDomain && node.bodies.size() == 1) {
-      absl::StatusOr<LoweredGraph> lowered = LowerCluster(graph, node, example_extent);
+      absl::StatusOr<LoweredGraph> lowered = LowerCluster(graph, node, run);
       CLUSTERJIT_REQUIRE(lowered.ok(), "cannot lower ", node.name, ": ",
                          lowered.status().message());
       clusters.push_back({node.name, std::move(lowered->program)});
       continue;
     }
     for (const Body& body : node.bodies) {
-      ABSL_ASSIGN_OR_RETURN(const auto inner, LowerToPrim(*body.graph, example_extent));
+      ABSL_ASSIGN_OR_RETURN(const auto inner, LowerToPrim(*body.graph, run));
       clusters.insert(clusters.end(), inner.begin(), inner.end());
     }
   }

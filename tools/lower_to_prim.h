@@ -16,9 +16,14 @@ struct LoweredCluster {
   prim::Program program;
 };
 
-// Lowers the outlined clusters of `graph` and of its bodies from their inputs' declared types, as
-// a run would whose dynamic extents were all `example_extent`. Each of those becomes a symbol.
-absl::StatusOr<std::vector<LoweredCluster>> LowerToPrim(const Graph& graph, int64_t example_extent);
+// What the run that asks for the programs is like.
+struct ExampleRun {
+  int64_t extent = 0;         // Of every dynamic axis, each of which becomes a symbol.
+  std::string weight_prefix;  // If not empty, values whose names start with it are weights.
+};
+
+// Lowers the outlined clusters of `graph` and of its bodies from their inputs' declared types.
+absl::StatusOr<std::vector<LoweredCluster>> LowerToPrim(const Graph& graph, const ExampleRun& run);
 
 }  // namespace clusterjit
 

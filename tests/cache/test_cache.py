@@ -127,5 +127,6 @@ def test_the_folder_stays_under_its_cap(cache_dir):
 def test_dump_dir_gets_every_stage_even_of_cached_code(tmp_path):
     run(*dense())
     event = run(*dense(), dump_dir=tmp_path / "dump")
-    for stage in ("prim", "kernels", "mlir", "llvm", "asm"):
+    middle = ("simplified", "split", "materialized", "stages", "fused", "loops", "tiled")
+    for stage in ("prim", *middle, "kernels", "mlir", "llvm", "asm"):
         assert (tmp_path / "dump" / f"{event.cluster_name}.0.{stage}").read_text()

@@ -53,8 +53,8 @@ def show(
 
     Args:
         model, dims, options: as for `analyze`.
-        stage: show the model at this stage of compilation instead: "graph", "prim", "kernels",
-            "mlir", "llvm" or "asm".
+        stage: show the model at this stage of compilation instead: "graph", or one of the
+            compiler's steps from "prim" to "asm".
         format: "text" or "json".
     """
     _check_format(format)
