@@ -1,5 +1,7 @@
 """The folders of C++ code, which of them may use which, and the rules that build them."""
 
+load("//third_party:unity.bzl", "unity")
+
 # Each room, and those that it may use, along with all that those may. A room can name only earlier
 # ones, so there is no circle. docs/architecture.md gives their jobs.
 _ROOMS = {
@@ -7,8 +9,8 @@ _ROOMS = {
     "ir": ["proto"],
     "ir/graph_dialect": ["ir"],
     "ir/prim_dialect": ["ir/graph_dialect"],
-    "frontend/einsum": ["ir"],
     "frontend/ops": ["ir"],
+    "frontend/einsum": ["frontend/ops"],
     "frontend/ops/shared": ["frontend/ops"],
     "frontend/ops/math": ["frontend/ops/shared", "frontend/einsum"],
     "frontend/ops/tensor": ["frontend/ops/shared"],
@@ -48,6 +50,9 @@ _ROOMS = {
 # These may use every room.
 _OUTSIDE = ["//%s:__subpackages__" % folder for folder in ["hosts", "tests", "tools"]]
 
+# Optimising GoogleTest's templates takes longer than the tests do.
+TEST_COPTS = ["-O0", "-U_FORTIFY_SOURCE"]
+
 def users(room = None):
     """Who may depend on a room.
 
@@ -71,8 +76,9 @@ def room_library(name, srcs = None, hdrs = [], visibility = None, **kwargs):
         srcs = native.glob(["*.cc", "*.h"], exclude = hdrs + ["*_test.cc"])
     native.cc_library(
         name = name,
-        srcs = srcs,
+        srcs = unity(name, srcs),
         hdrs = hdrs,
+        features = ["layering_check"],
         visibility = visibility or users(),
         **kwargs
     )
@@ -81,6 +87,7 @@ def room_test(name, deps, hdrs = []):
     """One binary of all the folder's tests."""
     native.cc_test(
         name = name,
-        srcs = native.glob(["*_test.cc"]) + hdrs,
+        srcs = unity(name, native.glob(["*_test.cc"]) + hdrs),
+        copts = TEST_COPTS,
         deps = deps + ["@sdk//:gtest_main"],
     )

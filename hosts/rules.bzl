@@ -15,7 +15,7 @@ def _link_tree_impl(ctx):
     paths.update({path: target.files.to_list()[0] for target, path in ctx.attr.placed.items()})
     links = []
     for path, file in paths.items():
-        links.append(ctx.actions.declare_file(ctx.label.name + "/" + path))
+        links.append(ctx.actions.declare_file(ctx.attr.folder + "/" + path))
         ctx.actions.symlink(output = links[-1], target_file = file)
     return [DefaultInfo(files = depset(links))]
 
@@ -23,6 +23,7 @@ link_tree = rule(
     doc = "A folder of links that brings sources and built files together.",
     implementation = _link_tree_impl,
     attrs = {
+        "folder": attr.string(mandatory = True),
         "placed": attr.label_keyed_string_dict(allow_files = True, doc = "Files and their paths."),
         "srcs": attr.label_list(allow_files = True, doc = "Keep their paths within the package."),
     },

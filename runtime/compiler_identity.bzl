@@ -8,7 +8,7 @@ _FILES = [".bazelrc", "third_party/sdk_packages.txt"]
 
 _HASH = """
 set -eo pipefail
-find "$@" -type f ! -name '*_test.cc' ! -name '*.md' ! -name '*~' ! -name '.*.sw?' -print0 |
+find "$@" -type f ! -name '*_test.cc' ! -path '*/test/*' ! -name '*.md' ! -name '*~' ! -name '.*.sw?' -print0 |
   LC_ALL=C sort -z | xargs -0 sha256sum | sha256sum
 """
 

@@ -1,4 +1,7 @@
-"""Runs clang-tidy on the sources whose inputs have not passed it before, in any checkout."""
+"""Runs clang-tidy on the files whose inputs have not passed it before, in any checkout.
+
+It is given the units that Bazel compiles, most of which join a folder's sources.
+"""
 
 import concurrent.futures
 import functools
@@ -44,39 +47,55 @@ def _stamp(source: str, command: list[str]) -> pathlib.Path:
     return PASSED / hashlib.sha256(repr(key).encode()).hexdigest()
 
 
-def _sources_to_check(files: list[str], sources: list[str]) -> set[str]:
-    """A header is checked through its own source, or else the smallest that includes it."""
-    chosen = set(files) & set(sources)
+def _units_to_check(files: list[str], unit_of: dict[str, str]) -> set[str]:
+    """A header is checked through its own source, or else the smallest unit that includes it."""
+    chosen = {unit_of[file] for file in files if file in unit_of}
+    includes = {unit: _inputs(unit).keys() for unit in set(unit_of.values())}
     for header in (file for file in files if file.endswith(".h")):
-        users = [source for source in sources if header in _inputs(source)]
+        users = sorted(unit for unit in includes if header in includes[unit])
         if users and chosen.isdisjoint(users):
-            own = header.removesuffix(".h") + ".cc"
-            chosen.add(own if own in users else min(users, key=lambda s: len(_inputs(s))))
+            own = unit_of.get(header.removesuffix(".h") + ".cc", "")
+            chosen.add(own if own in users else min(users, key=lambda u: len(includes[u])))
     return chosen
+
+
+def _name_sources(findings: str, unit: str) -> str:
+    """Replaces each place in `unit` with the source and line that it came from."""
+    starts = compile_commands.sources_in(unit).items()
+
+    def place(match: re.Match[str]) -> str:
+        line = int(match[1])
+        start, source = max((start, source) for source, start in starts if start < line)
+        return f"{source}:{line - start}:"
+
+    return re.sub(rf"\S*{re.escape(unit)}:(\d+):", place, findings)
 
 
 def check(files: list[str]) -> bool:
     compile_commands.generate_headers()
-    commands = compile_commands.compile_commands()
+    commands = compile_commands.unit_commands()
+    unit_of = {source: unit for unit in commands for source in compile_commands.sources_in(unit)}
     sources = [f for f in files if f.endswith(".cc") and not f.startswith(OWN_WORKSPACE)]
-    unbuilt = [file for file in sources if file not in commands]
+    unbuilt = [file for file in sources if file not in unit_of]
     for file in unbuilt:
         print(f"{file}: no Bazel target compiles this file")
-    stamps = {s: _stamp(s, commands[s]) for s in sorted(_sources_to_check(files, list(commands)))}
-    stale = [source for source, stamp in stamps.items() if not stamp.exists()]
+    stamps = {u: _stamp(u, commands[u]) for u in sorted(_units_to_check(files, unit_of))}
+    stale = [unit for unit, stamp in stamps.items() if not stamp.exists()]
     print(f"clang-tidy: {len(stale)} to check, {len(stamps) - len(stale)} unchanged", flush=True)
     PASSED.mkdir(exist_ok=True)
 
     with tempfile.TemporaryDirectory() as database:
         compile_commands.write_database(commands, pathlib.Path(database))
 
-        def tidy(source: str) -> bool:
-            command = [str(TOOLCHAIN / "sdk/bin/clang-tidy"), "--quiet", "-p", database, source]
+        def tidy(unit: str) -> bool:
+            command = [str(TOOLCHAIN / "sdk/bin/clang-tidy"), "--quiet", "-p", database, unit]
+            # A joined file lies outside the checkout, where the settings would not be found.
+            command.append(f"--config-file={ROOT}/.clang-tidy")
             process = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
             if process.returncode:
-                print(process.stdout or process.stderr, end="", flush=True)
+                print(_name_sources(process.stdout or process.stderr, unit), end="", flush=True)
             else:
-                stamps[source].touch()
+                stamps[unit].touch()
             return process.returncode == 0
 
         with concurrent.futures.ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:

@@ -7,9 +7,12 @@ import re
 
 from checkout import ROOT, bazel
 
+# What starts each source in a joined file; see third_party/unity.awk.
+LINE_MARK = re.compile(r'#line 1 "(.+)"')
 
-def compile_commands() -> dict[str, list[str]]:
-    """Bazel's command for each of our sources, without its outputs, and with its own paths."""
+
+def unit_commands() -> dict[str, list[str]]:
+    """Bazel's command for each file that it compiles of ours, without its outputs."""
     graph = bazel(
         "aquery", "mnemonic(CppCompile, //...)", "--output=jsonproto", "--include_artifacts=false"
     )
@@ -19,12 +22,27 @@ def compile_commands() -> dict[str, list[str]]:
         for argument in arguments:
             if argument in ("-o", "-MF"):
                 next(arguments)
-            elif argument not in ("-MD", "-fcolor-diagnostics") and "random-seed" not in argument:
+            elif not argument.startswith(("-MD", "-fcolor-", "-fmodule", "-frandom-seed")):
                 command.append(argument)
-        source = command[command.index("-c") + 1]
-        if not source.startswith("bazel-out/"):
-            commands[source] = command
+        unit = command[command.index("-c") + 1]
+        if not unit.startswith("bazel-out/") or unit.endswith(".unity.cc"):
+            commands[unit] = command
     return commands
+
+
+def sources_in(unit: str) -> dict[str, int]:
+    """The sources in a compiled file, each with the number of lines before it."""
+    marks = map(LINE_MARK.fullmatch, (ROOT / unit).read_text().splitlines())
+    return {mark[1]: number for number, mark in enumerate(marks, 1) if mark} or {unit: 0}
+
+
+def source_commands() -> dict[str, list[str]]:
+    """A command that compiles each source by itself."""
+    return {
+        source: [source if argument == unit else argument for argument in command]
+        for unit, command in unit_commands().items()
+        for source in sources_in(unit)
+    }
 
 
 def generate_headers() -> None:
@@ -52,4 +70,4 @@ def write_database(commands: dict[str, list[str]], folder: pathlib.Path = ROOT) 
 
 if __name__ == "__main__":
     generate_headers()
-    write_database(compile_commands())
+    write_database(source_commands())

@@ -35,7 +35,7 @@ sanitized_pytest() (
   trap 'rm -rf "$reports"' EXIT
   chmod 1777 "$reports" # Some tests change their user id.
   mapfile -t settings < <(sanitizer_settings 0 "$reports/report")
-  build_product --config=asan //tests/fuzz:all || return 1
+  build_for_tests asan "$@" || return 1
   built_folder="$root/bazel-asan-bin" in_environment env "${settings[@]}" \
     LD_PRELOAD="$(sanitizer_library)" pytest --numprocesses=auto "${ignored[@]/%/*.py}" "$@" || status=1
   if grep -rlZE 'ERROR: |runtime error: ' "$reports" | xargs -0r cat | grep '' >&2; then
@@ -48,6 +48,7 @@ sanitized_pytest() (
 run_sanitized_tests() {
   local status=0
   if (($# == 0)); then
+    install_tools "$root/third_party"
     sanitized_bazel_test tsan //runtime/... || status=1
     sanitized_bazel_test asan //... || status=1
   fi

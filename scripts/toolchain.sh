@@ -95,25 +95,30 @@ postdate_bazel() {
   fi
 }
 
-# install_toolchain PIN_FOLDER
+# install_toolchain PIN_FOLDER: enough to build the Python package and run the demo.
 install_toolchain() {
   [[ $(uname -sm) == "Linux x86_64" ]] || fail "clusterjit builds only on Linux x86-64, not on $(uname -sm)"
   ensure "$1/sdk_packages.txt" conda_install sdk
   ensure "$1/bazel_packages.txt" conda_install bazel
-  ensure "$1/tool_packages.txt" conda_install tools
   ensure "$1/requirements.txt" pip_install
   postdate_bazel
 }
 
-# install_hosts PIN_FOLDER: the frameworks that the tests run clusterjit in.
-install_hosts() {
-  ensure "$1/host_requirements.txt" pip_install --constraint "$1/requirements.txt"
+# install_tools PIN_FOLDER
+install_tools() {
+  ensure "$1/tool_packages.txt" conda_install tools
+}
+
+# install_requirements PIN_FOLDER NAME: the packages of NAME_requirements.txt.
+install_requirements() {
+  ensure "$1/$2_requirements.txt" pip_install \
+    --constraint "$1/requirements.txt" --constraint "$1/test_requirements.txt"
 }
 
 # install_peers PIN_FOLDER
 install_peers() {
-  install_hosts "$1"
-  ensure "$1/peer_requirements.txt" pip_install --constraint "$1/requirements.txt"
+  install_requirements "$1" host
+  install_requirements "$1" peer
 }
 
 # install_python VERSION: another Python, whose headers a wheel for it is compiled against.

@@ -1,9 +1,9 @@
 #include "frontend/loading/model_fingerprint.h"
 
-#include <xxhash.h>
-
 #include <string>
 #include <type_traits>
+
+#include "xxhash.h"
 
 namespace clusterjit {
 namespace {

@@ -10,6 +10,8 @@ from onnx import helper
 import clusterjit
 from helpers import parse, random, run_command
 
+pytestmark = pytest.mark.needs("commands")
+
 MODEL = parse(
     """(float[batch,16] x) => (float[batch,8] y, found) {
       [copy] c = Identity(x)
@@ -155,6 +157,7 @@ def test_a_model_from_2017_is_shown_and_run(tmp_path):
     [
         ("graph", 'graph.cluster "cluster_0"'),
         ("prim", "prim.contraction"),
+        ("stages", "buffers:"),
         ("kernels", "steps:"),
         ("mlir", "vector<"),
         ("llvm", "define "),
@@ -229,7 +232,8 @@ def test_clusterjit_opt_reads_dumps_back(tmp_path):
     assert opt(graphs[0], "--cluster", "--outline-clusters").stdout == graphs[-1].read_text()
     lowered = opt(graphs[-1], "--lower-to-prim", "--example-extent=9").stdout
     assert lowered.replace('"cluster_0"', '"cluster"') == prim.read_text()
-    for stage in ("kernels", "mlir", "llvm", "asm"):
+    middle = ("simplified", "split", "materialized", "stages", "fused", "loops", "tiled")
+    for stage in (*middle, "kernels", "mlir", "llvm", "asm"):
         dump = prim.with_suffix(f".{stage}")
         again = opt(prim, f"--emit={stage}", "--cpu=x86-64-v2", "--disable=kernel_fusion").stdout
         assert again == dump.read_text()

@@ -9,6 +9,8 @@ from onnx import numpy_helper
 
 from helpers import assert_close, parse, random, run_command
 
+pytestmark = pytest.mark.needs("commands")
+
 A, B = random(2, 3), random(2, 3, seed=1)
 
 

@@ -4,6 +4,8 @@ import pytest
 
 from helpers import parse, run_python
 
+pytestmark = pytest.mark.needs("frameworks", "libraries")
+
 MODEL = parse("(float[N] x) => (float[N] y) { t = Tanh(x)  y = Mul(t, x) }")
 
 # Imports the libraries in turn, before NumPy can load anything, and then uses each twice.

@@ -5,9 +5,12 @@ import pathlib
 import shutil
 
 import onnx
+import pytest
 
 import clusterjit
 from helpers import parse, random, run_command
+
+pytestmark = pytest.mark.needs("commands")
 
 
 def test_exports_our_namespace_and_hides_llvm():

@@ -26,6 +26,8 @@ from helpers import (
     run_python,
 )
 
+pytestmark = pytest.mark.needs("libraries")
+
 EXAMPLES = pathlib.Path(__file__).parents[2] / "examples"
 CONTRIB = {"com.microsoft": 1}
 

@@ -11,6 +11,8 @@ import pytest
 import clusterjit
 from helpers import Events, assert_close, onnxruntime_session
 
+pytestmark = pytest.mark.needs("frameworks")
+
 
 @pytest.fixture
 def torch():

@@ -16,6 +16,8 @@ from onnx import numpy_helper
 import clusterjit
 from helpers import assert_close, parse, random, run_command
 
+pytestmark = pytest.mark.needs("commands")
+
 W, X = np.round(random(3, 20) * 8) / 8, random(2, 3)
 MODEL = parse("(float[n,3] x) => (float[n,20] y) { y = MatMul(x, w) }", weights={"w": W})
 BOM = b"\xef\xbb\xbf"

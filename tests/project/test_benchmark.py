@@ -12,6 +12,8 @@ import pytest
 from benchmarks import measure, page, roofline
 from helpers import parse, random, run_command
 
+pytestmark = pytest.mark.needs("peaks")
+
 ROOT = pathlib.Path(__file__).parents[2]
 
 

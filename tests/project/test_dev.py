@@ -66,6 +66,16 @@ def test_refuses_other_platforms(machine):
     assert "only on Linux x86-64, not on Darwin arm64" in message
 
 
+def test_a_test_file_asks_only_for_what_it_needs():
+    def needs(*arguments):
+        script = 'set -euo pipefail; root=$PWD; source scripts/test_needs.sh; needs_of "$@"'
+        return set(run_command("bash", "-c", script, "bash", *arguments, cwd=ROOT).stdout.split())
+
+    assert needs("tests/ops/test_reported.py", "-k", "slice") == set()
+    assert needs("tests/hosts/test_pytorch.py::test_a", "-n0") == {"frameworks"}
+    assert needs("-k", "slice") == needs("tests") >= {"frameworks", "fuzzers", "viewers"}
+
+
 def junit(*cases):
     return f"<testsuite>{''.join(f'<testcase>{case}</testcase>' for case in cases)}</testsuite>"
 

@@ -8,7 +8,9 @@ import pytest
 from fuzz import seeds
 from helpers import run_command
 
-BUILT = pathlib.Path(shutil.which("clusterjit-run")).parents[1] / "tests" / "fuzz"
+pytestmark = pytest.mark.needs("fuzzers")
+
+BUILT = pathlib.Path(shutil.which("clusterjit")).parents[4] / "tests" / "fuzz"
 RUNS = {"model": 4000, "cache_entry": 20_000, "einsum": 20_000, "options": 20_000}
 
 

@@ -12,6 +12,8 @@ import pytest
 from helpers import run_command
 from offline_bazel import OfflineBazel
 
+pytestmark = pytest.mark.needs("tools")
+
 ROOT = pathlib.Path(__file__).parents[2]
 TOOLCHAIN = pathlib.Path(os.environ["CLUSTERJIT_TOOLCHAIN"])
 SYSTEM = {"PATH": "/usr/bin:/bin"}

@@ -9,6 +9,8 @@ import clusterjit
 import report_models as models
 from helpers import run_command
 
+pytestmark = pytest.mark.needs("viewers")
+
 SVG = "{http://www.w3.org/2000/svg}"
 
 

@@ -9,6 +9,8 @@ import report_models as models
 from helpers import parse
 from viewers import Browser
 
+pytestmark = pytest.mark.needs("viewers")
+
 NODE_NAMES = "#scene .node > .line"
 
 

@@ -13,6 +13,8 @@ import report_models as models
 from helpers import parse, random, run_command
 from viewers import sheets_in_libreoffice
 
+pytestmark = pytest.mark.needs("viewers")
+
 SHEETS = "stats stats_agg extra node_stats symbolic_flops clusters unclustered compilations remarks"
 
 

@@ -10,6 +10,8 @@ from onnx import numpy_helper
 import clusterjit
 from helpers import Events, assert_close, parse, random, run_command
 
+pytestmark = pytest.mark.needs("commands")
+
 MODEL = parse(
     "(float[n,3] x) => (float[n,20] y) { y = MatMul(x, w) }", weights={"w": random(3, 20)}
 )

@@ -7,7 +7,7 @@
 namespace clusterjit::ml {
 namespace {
 
-using Node = ForestDescription::Node;
+using TreeNode = ForestDescription::Node;
 
 // This many walks advance together, so that their loads overlap.
 constexpr int kLanes = 8;
@@ -26,7 +26,7 @@ absl::Status CheckReferences(const ForestDescription& d) {
     CLUSTERJIT_REQUIRE(IsBelow(vote.target, d.num_targets), "target ", vote.target,
                        " is out of range");
   }
-  for (const Node& node : d.nodes) {
+  for (const TreeNode& node : d.nodes) {
     if (node.is_leaf) continue;
     CLUSTERJIT_REQUIRE(IsBelow(node.if_true, count) && IsBelow(node.if_false, count),
                        "a branch leads to a node that does not exist");
@@ -37,9 +37,9 @@ absl::Status CheckReferences(const ForestDescription& d) {
 }
 
 // Peels off nodes that have no parents left. Only a cycle leaves any behind.
-absl::Status CheckAcyclic(const std::vector<Node>& nodes) {
+absl::Status CheckAcyclic(const std::vector<TreeNode>& nodes) {
   std::vector<int64_t> parents(nodes.size());
-  for (const Node& node : nodes) {
+  for (const TreeNode& node : nodes) {
     if (node.is_leaf) continue;
     ++parents[node.if_true];
     ++parents[node.if_false];
@@ -49,7 +49,7 @@ absl::Status CheckAcyclic(const std::vector<Node>& nodes) {
     if (parents[i] == 0) peeled.push_back(i);
   }
   for (size_t i = 0; i < peeled.size(); ++i) {
-    const Node& node = nodes[peeled[i]];
+    const TreeNode& node = nodes[peeled[i]];
     if (node.is_leaf) continue;
     for (int64_t child : {node.if_true, node.if_false}) {
       if (--parents[child] == 0) peeled.push_back(child);
@@ -60,7 +60,7 @@ absl::Status CheckAcyclic(const std::vector<Node>& nodes) {
 }
 
 // The values that `node` tests for, if any, in order.
-std::vector<double> TestedSet(const Node& node) {
+std::vector<double> TestedSet(const TreeNode& node) {
   if (node.is_leaf || node.comparison < Comparison::kEqual) return {};
   std::vector<double> set =
       node.comparison == Comparison::kMember ? node.members : std::vector{node.threshold};
@@ -71,7 +71,7 @@ std::vector<double> TestedSet(const Node& node) {
 
 }  // namespace
 
-Forest::Step Forest::MakeStep(const Node& node) {
+Forest::Step Forest::MakeStep(const TreeNode& node) {
   using enum Comparison;
   const Comparison comparison = node.comparison;
   const auto yes = static_cast<int32_t>(node.if_true);
@@ -100,7 +100,7 @@ absl::StatusOr<Forest> Forest::Build(const ForestDescription& description) {
   Forest forest;
   forest.aggregate_ = description.aggregate;
   forest.roots_.assign(description.roots.begin(), description.roots.end());
-  for (const Node& node : description.nodes) {
+  for (const TreeNode& node : description.nodes) {
     const auto self = static_cast<int32_t>(forest.steps_.size());
     forest.steps_.push_back(node.is_leaf ? Step{.next = {self, self, self}} : MakeStep(node));
     if (!node.is_leaf) forest.num_features_ = std::max(forest.num_features_, node.feature + 1);

@@ -90,11 +90,11 @@ absl::Status LowerRoiAlign(OpContext& c) {
 }
 
 // What one bin reads along one axis.
-struct Tap {
+struct BinTap {
   int64_t position;
   double weight;
 };
-using Bins = std::vector<std::vector<Tap>>;
+using Bins = std::vector<std::vector<BinTap>>;
 struct Region {
   int64_t image = 0;
   Bins rows, columns;
@@ -113,11 +113,11 @@ absl::Status PoolRegions(EagerContext& c, const Tensor& x, int64_t count, const 
     const int64_t plane = next++ / (bins[0] * bins[1]);
     if (bin == 0 && plane % shape[1] == 0) region = describe(plane / shape[1]);
     const int64_t base = (region.image * shape[1] + plane % shape[1]) * area;
-    const std::vector<Tap>& rows = region.rows[bin / bins[1]];
-    const std::vector<Tap>& columns = region.columns[bin % bins[1]];
+    const std::vector<BinTap>& rows = region.rows[bin / bins[1]];
+    const std::vector<BinTap>& columns = region.columns[bin % bins[1]];
     double result = takes_max && !rows.empty() && !columns.empty() ? -INFINITY : 0;
-    for (const Tap& row : rows) {
-      for (const Tap& column : columns) {
+    for (const BinTap& row : rows) {
+      for (const BinTap& column : columns) {
         const int64_t at = base + row.position * width + column.position;
         const double element = x.dtype() == DType::kF32 ? x.data<float>()[at] : x.DoubleAt(at);
         const double term = row.weight * column.weight * element;

@@ -5,10 +5,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "hosts/python/native/numpy_api.h"
 #include "hosts/python/native/values.h"
-
-#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
-#include "numpy/arrayobject.h"
 
 namespace clusterjit::python {
 namespace {
@@ -17,8 +15,6 @@ namespace {
 enum Tag : uint8_t { kArray, kNone, kBool, kInteger, kText, kType, kList };
 
 constexpr int kMaxListDepth = 2;
-
-PyArrayObject* AsArray(nb::handle array) { return reinterpret_cast<PyArrayObject*>(array.ptr()); }
 
 PyArray_Descr* AsDescr(nb::handle dtype) { return reinterpret_cast<PyArray_Descr*>(dtype.ptr()); }
 

@@ -6,9 +6,7 @@
 #include <optional>
 
 #include "absl/strings/str_cat.h"
-
-#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
-#include "numpy/arrayobject.h"
+#include "hosts/python/native/numpy_api.h"
 
 namespace clusterjit::python {
 namespace {
@@ -68,8 +66,6 @@ PyArray_Descr* Describe(DType type) {
   }
   return reinterpret_cast<PyArray_Descr*>(Py_NewRef(description));
 }
-
-PyArrayObject* AsArray(nb::handle array) { return reinterpret_cast<PyArrayObject*>(array.ptr()); }
 
 bool CanReadInPlace(nb::handle value) {
   return PyArray_Check(value.ptr()) && PyArray_ISCARRAY_RO(AsArray(value)) &&
