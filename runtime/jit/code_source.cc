@@ -18,6 +18,7 @@
 #include "runtime/base/interruption.h"
 #include "runtime/base/names.h"
 #include "runtime/cache/cache_folder.h"
+#include "runtime/cache/disk_cache.h"
 #include "runtime/cache/fingerprint.h"
 #include "runtime/exec/thread_pool.h"
 #include "runtime/jit/cache_export.h"

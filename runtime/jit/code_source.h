@@ -14,6 +14,7 @@
 #include "absl/status/statusor.h"
 #include "frontend/lower.h"
 #include "ir/graph.h"
+#include "runtime/cache/cache_key.h"
 #include "runtime/exec/prepared_weights.h"
 #include "runtime/jit/compile_history.h"
 #include "runtime/jit/environment.h"

@@ -9,6 +9,7 @@
 #include "runtime/base/cores.h"
 #include "runtime/base/files.h"
 #include "runtime/base/names.h"
+#include "runtime/cache/disk_cache.h"
 #include "runtime/events/activity_log.h"
 #include "runtime/jit/compile_options.h"
 #include "runtime/session_config.h"

@@ -12,7 +12,6 @@
 #include "frontend/loading/model.h"
 #include "frontend/ops/op_table.h"
 #include "runtime/base/background.h"
-#include "runtime/cache/disk_cache.h"
 #include "runtime/events/event_sender.h"
 #include "runtime/events/profile.h"
 #include "runtime/exec/executable.h"
@@ -22,6 +21,7 @@
 namespace clusterjit {
 
 class CacheExport;
+class DiskCache;
 struct CompileProgress;
 struct SessionConfig;
 
@@ -38,7 +38,7 @@ struct Environment {
   const std::vector<Target> targets;
   const std::shared_ptr<const WeightStore> weights;
   const std::function<void(const CompileProgress&)> on_compile;
-  const std::unique_ptr<DiskCache> disk;  // Null if the persistent cache is off.
+  const std::shared_ptr<DiskCache> disk;  // Null if the persistent cache is off.
   CacheExport* const cache_export;
   EventSender events;
   const std::shared_ptr<ThreadPool> pool_on_host;  // Null unless the host lends its threads.
