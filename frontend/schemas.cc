@@ -7,6 +7,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"
 #include "frontend/errors.h"
+#include "frontend/signatures.h"
 #include "onnx/defs/schema.h"
 
 namespace clusterjit {
@@ -15,8 +16,17 @@ namespace {
 using Kind = ValueType::Kind;
 using Formals = std::vector<onnx::OpSchema::FormalParameter>;
 
-const onnx::OpSchema* FindSchema(const Node& node) {
-  return onnx::OpSchemaRegistry::Schema(node.op, node.opset, node.domain);
+const onnx::OpSchema* FindSchema(const Node& node, const OpDefinition* definition) {
+  const onnx::OpSchema* standard = onnx::OpSchemaRegistry::Schema(node.op, node.opset, node.domain);
+  if (definition == nullptr) return standard;
+  const OpSignature* newest = nullptr;
+  int since = standard == nullptr ? 0 : standard->since_version();
+  for (const OpSignature& signature : definition->signatures) {
+    if (signature.since <= since || signature.since > node.opset) continue;
+    newest = &signature;
+    since = signature.since;
+  }
+  return newest == nullptr ? standard : &SchemaOf(*newest);
 }
 
 // The last formal parameter stands for all later ones.
@@ -126,10 +136,16 @@ bool IsStandardOp(const std::string& domain, const std::string& op) {
   return onnx::OpSchemaRegistry::Schema(op, std::numeric_limits<int>::max(), domain) != nullptr;
 }
 
-absl::Status CheckAgainstSchema(const Node& node, const AttributeProtos& attributes) {
-  const onnx::OpSchema* schema = FindSchema(node);
+bool MayBeRedefined(const OpDefinition& definition) {
+  return !definition.signatures.empty() && !IsStandardOp(definition.domain, definition.name);
+}
+
+absl::Status CheckAgainstSchema(const Node& node, const OpDefinition* definition,
+                                const AttributeProtos& attributes) {
+  const onnx::OpSchema* schema = FindSchema(node, definition);
   if (schema == nullptr) {
-    if (!IsStandardOp(node.domain, node.op)) return absl::OkStatus();
+    const bool has_signature = definition != nullptr && !definition->signatures.empty();
+    if (!has_signature && !IsStandardOp(node.domain, node.op)) return absl::OkStatus();
     if (node.opset <= 0) return InvalidModel("the model imports no opset for the op's domain");
     return InvalidModel("the op does not exist yet in opset ", node.opset);
   }
@@ -155,9 +171,10 @@ absl::Status CheckAgainstSchema(const Node& node, const AttributeProtos& attribu
   return absl::OkStatus();
 }
 
-std::vector<ValueType> TypesFromSchema(const Node& node, const std::vector<ValueType>& inputs) {
+std::vector<ValueType> TypesFromSchema(const Node& node, const OpDefinition* definition,
+                                       const std::vector<ValueType>& inputs) {
   std::vector<ValueType> types(node.outputs.size());
-  const onnx::OpSchema* schema = FindSchema(node);
+  const onnx::OpSchema* schema = FindSchema(node, definition);
   for (size_t i = 0; schema != nullptr && i < types.size(); ++i) {
     types[i] = OutputType(node, *schema, FormalAt(schema->outputs(), i), inputs);
   }
@@ -166,7 +183,7 @@ std::vector<ValueType> TypesFromSchema(const Node& node, const std::vector<Value
 
 bool BuildStandardFunction(const Node& node, const AttributeProtos& attributes,
                            const std::vector<ValueType>& inputs, onnx::FunctionProto& function) {
-  const onnx::OpSchema* schema = FindSchema(node);
+  const onnx::OpSchema* schema = FindSchema(node, /*definition=*/nullptr);
   if (schema == nullptr) return false;
   // A body may be written for a later opset than the op; it then carries that opset itself.
   const auto version = [&](const std::vector<int>& versions) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "frontend/ops/op_table.h"
 #include "ir/graph.h"
 
 namespace onnx {
@@ -22,14 +23,23 @@ using AttributeProtos = std::map<std::string, const onnx::AttributeProto*>;
 
 // Null for a domain outside the standard.
 std::optional<int> NewestKnownOpset(const std::string& domain);
+// Whether libonnx defines it.
 bool IsStandardOp(const std::string& domain, const std::string& op);
 
-// Checks the node's inputs and outputs, and the names and types of `attributes`, against its
-// schema. An op outside the standard passes.
-absl::Status CheckAgainstSchema(const Node& node, const AttributeProtos& attributes);
+// Whether a built-in op gives way to a function or a host's op of its name.
+bool MayBeRedefined(const OpDefinition& definition);
+
+// The two below use the newest schema that the node's opset has: libonnx's, or a signature of
+// `definition`, which may be null.
+
+// Checks the node's inputs and outputs, and the names and types of `attributes`. An op with no
+// schema in any opset passes.
+absl::Status CheckAgainstSchema(const Node& node, const OpDefinition* definition,
+                                const AttributeProtos& attributes);
 
 // The types of the node's outputs, without shapes, as far as its schema settles them.
-std::vector<ValueType> TypesFromSchema(const Node& node, const std::vector<ValueType>& inputs);
+std::vector<ValueType> TypesFromSchema(const Node& node, const OpDefinition* definition,
+                                       const std::vector<ValueType>& inputs);
 
 // Sets `function` to the standard's definition of the node in terms of other ops, with the
 // attributes' defaults. False if there is none, or it depends on a type that is unknown.

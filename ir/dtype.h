@@ -36,6 +36,8 @@ enum class DType : uint8_t {
   kF8E8M0 = 24,
   kU2 = 25,
   kI2 = 26,
+  kF6E2M3 = 27,
+  kF6E3M2 = 28,
 };
 
 // All that is known of a type. Nothing follows from its number.
@@ -72,6 +74,8 @@ inline constexpr auto kDTypes = [] {
       {DType::kU2, "uint2", kUnsigned, 2, kStorageOnly},
       {DType::kU4, "uint4", kUnsigned, 4, kStorageOnly},
       {DType::kF4E2M1, "float4_e2m1fn", kFloat, 4, kStorageOnly},
+      {DType::kF6E2M3, "float6_e2m3fn", kFloat, 6, kStorageOnly},
+      {DType::kF6E3M2, "float6_e3m2fn", kFloat, 6, kStorageOnly},
       {DType::kF8E4M3FN, "float8_e4m3fn", kFloat, 8, kStorageOnly},
       {DType::kF8E4M3FNUZ, "float8_e4m3fnuz", kFloat, 8, kStorageOnly},
       {DType::kF8E5M2, "float8_e5m2", kFloat, 8, kStorageOnly},
@@ -102,10 +106,10 @@ std::optional<DType> DTypeFromName(std::string_view name);
 constexpr int BitWidth(DType t) { return TraitsOf(t).bits; }
 // Bytes per element in memory; 0 for strings.
 constexpr int ByteSize(DType t) { return (BitWidth(t) + 7) / 8; }
-// Whether ONNX's files hold several to a byte.
+// Whether ONNX's files hold its elements' bits end to end.
 constexpr bool IsPacked(DType t) { return BitWidth(t) % 8 != 0; }
 
-// The 8-bit floats and all 4- and 2-bit types. The predicates below are false for them.
+// The 8-bit floats and all narrower types. The predicates below are false for them.
 constexpr bool IsStorageOnly(DType t) { return TraitsOf(t).is_storage_only; }
 constexpr bool ComputesAs(DType t, DTypeTraits::Kind kind) {
   return TraitsOf(t).kind == kind && !IsStorageOnly(t);

@@ -49,6 +49,7 @@ struct ValueInfo {
 
 using Attribute = std::variant<int64_t, float, std::string, Tensor, std::vector<int64_t>,
                                std::vector<float>, std::vector<std::string>, ValueType>;
+using Attributes = std::map<std::string, Attribute, std::less<>>;
 
 struct Graph;
 
@@ -61,10 +62,10 @@ struct Body {
 
 struct Node {
   std::string op;
-  std::string domain;  // Empty for ONNX's default domain.
-  int opset = 0;       // The version of `domain` that the model imports.
-  std::string name;    // Never empty: the frontend names unnamed nodes.
-  std::map<std::string, Attribute, std::less<>> attributes;  // Only those that the model gives.
+  std::string domain;     // Empty for ONNX's default domain.
+  int opset = 0;          // The version of `domain` that the model imports.
+  std::string name;       // Never empty: the frontend names unnamed nodes.
+  Attributes attributes;  // Only those that the model gives.
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
   std::vector<Body> bodies;

@@ -147,7 +147,7 @@ class Inference {
     if (definition != nullptr && definition->eager_types)
       types = definition->eager_types(node, inputs);
     types.resize(op.getNumResults());
-    const std::vector<ValueType> by_schema = TypesFromSchema(node, inputs);
+    const std::vector<ValueType> by_schema = TypesFromSchema(node, definition, inputs);
     for (auto [output, type, fallback] : llvm::zip_equal(op.getOutputs(), types, by_schema)) {
       if (graph::IsOmitted(output)) continue;
       // Earlier inference wrote expressions, for which there are no examples.

@@ -264,16 +264,17 @@ class Importer {
     }
     ABSL_ASSIGN_OR_RETURN(BoundAttributes attributes, BindAttributes(proto, scope));
 
+    const OpDefinition* definition = table_.Find(node);
     const bool in_table =
-        table_.Find(node) != nullptr && (!for_export_ || IsStandardOp(node.domain, node.op));
+        definition != nullptr && (!for_export_ || IsStandardOp(node.domain, node.op));
     const auto local = functions_.find({node.domain, node.op, proto.overload()});
-    if (local != functions_.end() && !in_table) {
+    if (local != functions_.end() && (!in_table || MayBeRedefined(*definition))) {
       ABSL_RETURN_IF_ERROR(limits::kNodes.Check(nodes_seen_ + CountExpanded(*local->second, 0)));
       return Inline(*local->second, proto, node, std::move(attributes), nullptr, scope);
     }
     AttributeProtos protos;
     for (const auto& [key, attribute] : attributes) protos[key] = attribute.proto;
-    ABSL_RETURN_IF_ERROR(CheckAgainstSchema(node, protos));
+    ABSL_RETURN_IF_ERROR(CheckAgainstSchema(node, definition, protos));
     if (node.op == "Constant" && node.domain.empty()) {
       source_nodes_.back().fate = SourceNode::Fate::kConstant;
       source_nodes_.back().constant = scope.prefix + proto.output(0);
@@ -288,7 +289,7 @@ class Importer {
 
     ABSL_RETURN_IF_ERROR(AddAttributes(attributes, scope.target, node));
     if (for_export_) ABSL_RETURN_IF_ERROR(KeepUnreadFields(proto, protos, node));
-    const std::vector<ValueType> output_types = TypesFromSchema(node, input_types);
+    const std::vector<ValueType> output_types = TypesFromSchema(node, definition, input_types);
     for (int i = 0; i < proto.output_size(); ++i) {
       const ValueId id = node.outputs[i] = scope.AddValue(proto.output(i));
       if (id != kNoValue) FillIn(scope.target.graph.values[id].type, output_types[i]);

@@ -3,7 +3,7 @@
 
 #include "frontend/ops/op_table.h"
 
-// One function for each file of related ops. OpTable::Builtin() calls them all.
+// One function for each file of related ops. StandardOps() calls them all.
 namespace clusterjit {
 
 // Arithmetic.

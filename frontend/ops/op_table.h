@@ -15,6 +15,11 @@
 
 namespace clusterjit {
 
+// Of ONNX's default domain.
+inline constexpr int kNewestOpset = 29;
+// The domain of ONNX Runtime's own ops.
+inline constexpr char kMicrosoftDomain[] = "com.microsoft";
+
 class EagerContext;
 class OpContext;
 
@@ -24,11 +29,28 @@ enum class OpKind : uint8_t {
   kContraction,  // Dominated by matrix products or convolutions.
 };
 
+// The inputs, outputs and attributes of a version of an op that libonnx lacks. Each is a list of
+// "name:type", between spaces. After a name, '?' makes an input or output optional and '*'
+// variadic, and '!' makes an attribute required.
+//
+// An attribute's type is int, float, string, ints, floats, strings, tensor or graph. A value's is
+// an element type such as int32, or any other word: an output then has the type of the first input
+// with that word.
+struct OpSignature {
+  int since = 1;  // The opset from which it holds, until a later signature or schema.
+  std::string_view inputs;
+  std::string_view outputs;
+  std::string_view attributes;
+
+  friend bool operator==(const OpSignature&, const OpSignature&) = default;
+};
+
 // Everything that is known about one ONNX op, in all of its versions.
 struct OpDefinition {
   std::string name;
   std::string domain;
   OpKind kind = OpKind::kFusible;
+  std::vector<OpSignature> signatures;
 
   // Builds the op from primitives. This is also its shape inference and, through the evaluator,
   // its constant folding and reference implementation.

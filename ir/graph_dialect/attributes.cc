@@ -44,6 +44,10 @@ mlir::Type ElementType(mlir::MLIRContext* context, DType dtype) {
       return mlir::Float8E5M2FNUZType::get(context);
     case DType::kF8E8M0:
       return mlir::Float8E8M0FNUType::get(context);
+    case DType::kF6E2M3:
+      return mlir::Float6E2M3FNType::get(context);
+    case DType::kF6E3M2:
+      return mlir::Float6E3M2FNType::get(context);
     case DType::kF4E2M1:
       return mlir::Float4E2M1FNType::get(context);
     case DType::kString:

@@ -20,7 +20,6 @@ namespace clusterjit::rewrite {
 struct Block;
 struct Op;
 
-using Attributes = decltype(Node::attributes);
 using Ints = std::vector<int64_t>;
 
 // What holds for a tensor in every run that succeeds. Unlike a ValueType, it is not advice.

@@ -144,7 +144,8 @@ void Inference::Infer(Op& op) {
     InferBody(*body);
   }
   const bool is_unknown = table_.Find(op.node) == nullptr;
-  const std::vector<ValueType> types = TypesFromSchema(op.node, TypesOf(op.inputs));
+  const std::vector<ValueType> types =
+      TypesFromSchema(op.node, table_.Find(op.node), TypesOf(op.inputs));
   for (size_t i = 0; i < types.size(); ++i) {
     Variable* output = op.outputs[i];
     if (output == nullptr) continue;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "frontend/loading/host_functions.h"
+#include "frontend/schemas.h"
 #include "ir/status.h"
 #include "runtime/base/names.h"
 #include "runtime/graph/host_op_definition.h"
@@ -27,7 +28,8 @@ absl::StatusOr<OpSet> OpSet::Create(absl::Span<const HostOp> ops) {
 absl::Status OpSet::Add(const HostOp& op) {
   CLUSTERJIT_REQUIRE(!op.name.empty(), "it has no name");
   CLUSTERJIT_REQUIRE(op.domain != kClusterDomain, "its domain is reserved");
-  const bool is_ours = OpTable::Builtin().Find(op.domain, op.name) != nullptr ||
+  const OpDefinition* builtin = OpTable::Builtin().Find(op.domain, op.name);
+  const bool is_ours = (builtin != nullptr && !MayBeRedefined(*builtin)) ||
                        (op.domain.empty() && op.name == "Constant");
   CLUSTERJIT_REQUIRE(!is_ours, "clusterjit defines it already; give yours a domain of its own");
   if (op.decomposition.empty()) {

@@ -1,57 +1,20 @@
-#include "frontend/ops/families.h"
+#include "frontend/ops/converted/converted_ops.h"
+#include "frontend/ops/fused/fused_ops.h"
 #include "frontend/ops/op_table.h"
+#include "frontend/ops/quantized/quantized_ops.h"
+#include "frontend/ops/standard/standard_ops.h"
 
 namespace clusterjit {
-namespace {
-
-OpTable MakeBuiltin() {
-  OpTable table;
-  // Arithmetic.
-  AddActivationOps(table);
-  AddBinaryOps(table);
-  AddCastOps(table);
-  AddConvolutionOps(table);
-  AddDropoutOps(table);
-  AddEinsumOps(table);
-  AddLinearAlgebraOps(table);
-  AddNormalizationOps(table);
-  AddPoolingOps(table);
-  AddReductionOps(table);
-  AddAttentionOps(table);
-  AddDeformConvOps(table);
-  AddLossOps(table);
-  AddQuantizationOps(table);
-  AddRecurrentOps(table);
-  AddSignalOps(table);
-  AddUnaryOps(table);
-
-  // Data movement and eager kernels.
-  AddShapeOps(table);
-  AddSliceOps(table);
-  AddIndexOps(table);
-  AddGeneratorOps(table);
-  AddSelectionOps(table);
-  AddResizeOps(table);
-  AddGridSamplingOps(table);
-  AddRegionPoolingOps(table);
-  AddRandomOps(table);
-  AddContainerOps(table);
-  AddControlFlowOps(table);
-  AddStringOps(table);
-  AddNgramOps(table);
-  AddLinearModelOps(table);
-  AddTreeEnsembleOps(table);
-  AddPreprocessingOps(table);
-  AddEncoderOps(table);
-
-  return table;
-}
-
-}  // namespace
 
 const OpTable& OpTable::Builtin() {
-  static const OpTable* const table = new OpTable(MakeBuiltin());
-  return *table;
+  static const OpTable* const builtin = [] {
+    auto* table = new OpTable(StandardOps());
+    AddFusedOps(*table);
+    AddQuantizedOps(*table);
+    AddConvertedOps(*table);
+    return table;
+  }();
+  return *builtin;
 }
 
 }  // namespace clusterjit
