@@ -276,6 +276,9 @@ const ModelMetadata& Session::metadata() const { return impl_->metadata_; }
 const std::vector<NodeSpec>& Session::nodes() const { return impl_->nodes_; }
 const Options& Session::options() const { return impl_->environment_->options; }
 const ModelSource& Session::source() const { return impl_->source_; }
+absl::Status Session::CheckFilesUnchanged() const {
+  return impl_->model_.weights->CheckUnchanged();
+}
 const ClusteringReport& Session::clustering_report() const { return impl_->report_; }
 
 absl::StatusOr<int> Session::FindInput(std::string_view name) const {
@@ -356,6 +359,7 @@ ListenerHandle Session::AddListener(std::shared_ptr<XlaActivityListener> listene
 }
 
 absl::StatusOr<Analysis> Session::Analyze(const AnalysisRequest& request) const {
+  ABSL_RETURN_IF_ERROR(CheckFilesUnchanged());
   Options own = options();
   own.dump_dir.clear();  // The files there are the session's.
   return AnalyzeModel(impl_->model_, impl_->ops_.table(), own, request);

@@ -79,6 +79,8 @@ class Session {
   const Options& options() const;
   // The model as it was opened, even if its files have been replaced since.
   const ModelSource& source() const;
+  // Fails, as a run would, if external data has been written to. source() must then not be read.
+  absl::Status CheckFilesUnchanged() const;
 
   // A position in inputs() followed by overridable_initializers(). The error lists the names.
   absl::StatusOr<int> FindInput(std::string_view name) const;

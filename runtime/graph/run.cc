@@ -21,6 +21,7 @@ absl::StatusOr<std::vector<Datum>> RunForCaller(const GraphRunner& graph_runner,
     return absl::InvalidArgumentError(absl::StrCat(
         "there are ", config.outputs.size(), " buffers for ", graph.outputs.size(), " outputs"));
   }
+  if (environment.weights) ABSL_RETURN_IF_ERROR(environment.weights->CheckUnchanged());
   const InterruptionScope interruption(config, &environment);
   if (interruption.IsReentered()) {
     return absl::FailedPreconditionError(

@@ -412,7 +412,11 @@ void BindSession(nb::module_& module) {
            [](Self self) { return DescribeValues(self.Get()->overridable_initializers()); })
       .def("_metadata", [](Self self) { return DescribeMetadata(self.Get()->metadata()); })
       .def("_nodes", [](Self self) { return DescribeNodes(self.Get()->nodes()); })
-      .def("_source", [](Self self) { return CopySource(self.Get()->source()); })
+      .def("_source",
+           [](Self self) {
+             RaiseIfError(Subject::kModel, self.Get()->CheckFilesUnchanged());
+             return CopySource(self.Get()->source());
+           })
       .def("_analyze",
            [](Self self, nb::handle request) { return AnalyzeSession(*self.Get(), request); })
       .def("_report", [](Self self) { return Serialize(self.Get()->clustering_report()); })
