@@ -48,8 +48,9 @@ class Inference {
       for (const DeclaredDim& dim : DimsOf(input)) ++uses_of_name[dim.name];
     }
     for (mlir::BlockArgument input : block.getArguments()) {
-      // Runs check fixed extents, but not that dimensions of one name are equal.
-      Trust trust = Trust::kStatic;
+      // Runs check fixed extents, but not a scalar's rank, or that dimensions of one name are
+      // equal.
+      Trust trust = DimsOf(input).empty() ? Trust::kAdvice : Trust::kStatic;
       for (const DeclaredDim& dim : DimsOf(input)) {
         if (dim.extent >= 0) continue;
         const bool shared = !dim.name.empty() && uses_of_name[dim.name] > 1;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/status/status_macros.h"
 #include "frontend/errors.h"
 #include "frontend/loading/limits.h"
@@ -40,6 +41,18 @@ int64_t CountNodes(const onnx::GraphProto& graph) {
     for (const AttributeProto& attribute : node.attribute()) count += CountNodes(attribute.g());
   }
   return count;
+}
+
+using Names = absl::flat_hash_set<std::string_view>;
+
+void AddUsedNames(const onnx::GraphProto& graph, Names& names) {
+  for (const auto* values : {&graph.input(), &graph.output()}) {
+    for (const onnx::ValueInfoProto& value : *values) names.insert(value.name());
+  }
+  for (const onnx::NodeProto& node : graph.node()) {
+    names.insert(node.input().begin(), node.input().end());
+    for (const AttributeProto& attribute : node.attribute()) AddUsedNames(attribute.g(), names);
+  }
 }
 
 // Resolves references to the attributes of the enclosing function.
@@ -145,12 +158,7 @@ class Importer {
         scope.declared_types.try_emplace(info.name(), TypeFromProto(info.type()));
       }
     }
-    for (const auto& tensor : proto.initializer()) {
-      ABSL_RETURN_IF_ERROR(AddInitializer(tensor.name(), tensors_.Read(tensor), scope));
-    }
-    for (const auto& sparse : proto.sparse_initializer()) {
-      ABSL_RETURN_IF_ERROR(AddInitializer(sparse.values().name(), tensors_.Read(sparse), scope));
-    }
+    ABSL_RETURN_IF_ERROR(AddInitializers(proto, scope));
     for (const auto& input : proto.input()) ABSL_RETURN_IF_ERROR(AddInput(input, scope));
     ABSL_RETURN_IF_ERROR(AddNodes(proto.node(), scope));
     for (const auto& output : proto.output()) {
@@ -163,10 +171,27 @@ class Importer {
   }
 
  private:
-  static absl::Status AddInitializer(const std::string& name, absl::StatusOr<Tensor> tensor,
-                                     Scope& scope) {
-    ABSL_RETURN_IF_ERROR(Within(tensor.status(), "initializer '", name, "'"));
-    return scope.Define(name, scope.target.AddConstant(scope.prefix + name, *std::move(tensor)));
+  // As in ONNX Runtime, the last of one name counts, and one that nothing uses may be unreadable.
+  absl::Status AddInitializers(const onnx::GraphProto& graph, Scope& scope) {
+    std::optional<Names> used;
+    const auto add = [&](const std::string& name, absl::StatusOr<Tensor> tensor) {
+      if (tensor.ok())
+        return scope.Define(name,
+                            scope.target.AddConstant(scope.prefix + name, *std::move(tensor)));
+      if (!used) AddUsedNames(graph, used.emplace());
+      return used->contains(name) ? Within(tensor.status(), "initializer '", name, "'")
+                                  : absl::OkStatus();
+    };
+    absl::flat_hash_map<std::string_view, const onnx::TensorProto*> last;
+    for (const auto& tensor : graph.initializer()) last[tensor.name()] = &tensor;
+    for (const auto& tensor : graph.initializer()) {
+      if (last[tensor.name()] == &tensor)
+        ABSL_RETURN_IF_ERROR(add(tensor.name(), tensors_.Read(tensor)));
+    }
+    for (const auto& sparse : graph.sparse_initializer()) {
+      ABSL_RETURN_IF_ERROR(add(sparse.values().name(), tensors_.Read(sparse)));
+    }
+    return absl::OkStatus();
   }
 
   absl::Status AddInput(const onnx::ValueInfoProto& input, Scope& scope) {
@@ -254,6 +279,9 @@ class Importer {
               .name = scope.prefix + name};
     if (const auto opset = scope.opsets.find(node.domain); opset != scope.opsets.end()) {
       node.opset = opset->second;
+    } else {
+      // Exporters forget the import, and ONNX Runtime then takes the newest.
+      node.opset = node.domain == kMicrosoftDomain ? 1 : NewestKnownOpset(node.domain).value_or(0);
     }
     for (const std::string& input : proto.input()) {
       ABSL_ASSIGN_OR_RETURN(node.inputs.emplace_back(), scope.Find(input));

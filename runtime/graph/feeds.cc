@@ -32,7 +32,8 @@ absl::Status CheckTensor(const ValueType& type, const Tensor& tensor, bool check
   if (!tensor.present() || (type.dtype != DType::kUnknown && type.dtype != tensor.dtype())) {
     return mismatch("type");
   }
-  if (!check_shape || !type.shape) return absl::OkStatus();
+  // Exporters write no dimensions for an unknown rank too, so ONNX Runtime checks no scalar's.
+  if (!check_shape || !type.shape || type.shape->empty()) return absl::OkStatus();
   if (type.shape->size() != tensor.rank()) return mismatch("rank");
   for (int axis = 0; axis < tensor.rank(); ++axis) {
     const int64_t extent = (*type.shape)[axis].extent;

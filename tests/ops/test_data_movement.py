@@ -177,7 +177,7 @@ def test_one_executable_serves_a_cache_that_starts_empty():
         (Op("ReverseSequence", X, ints(1, 1, -1, 1, 1)), "out of range"),
         (Op("ConstantOfShape", ints(2**40, 2**40)), "too large"),
         (Op("Range", np.int64(0), np.int64(5), np.int64(0)), "delta is 0"),
-        (Op("Compress", X, np.ones(4, bool), weights=[1], axis=0), "selects position 3"),
+        (Op("Compress", X, floats(1, 0), weights=[1], axis=0), "must be of bool"),
     ],
     ids=repr,
 )

@@ -72,11 +72,11 @@ ValueType SelectedType(const Node& node, const ValueType& input) {
 absl::Status RunCompress(EagerContext& c) {
   ABSL_ASSIGN_OR_RETURN((const auto [x, axis]), InputAndAxis(c));
   ABSL_ASSIGN_OR_RETURN(const Tensor condition, c.TensorInput(1));
-  CLUSTERJIT_REQUIRE(condition.dtype() == DType::kBool && condition.rank() == 1,
-                     "the condition must be a vector of bool, not ", condition.TypeString());
-  ABSL_ASSIGN_OR_RETURN(const Extents positions, NonZeroOffsets(condition));
-  CLUSTERJIT_REQUIRE(positions.empty() || positions.back() < x.shape()[axis],
-                     "the condition selects position ", positions.back(), " of ", x.shape()[axis]);
+  CLUSTERJIT_REQUIRE(condition.dtype() == DType::kBool, "the condition must be of bool, not ",
+                     condition.TypeString());
+  ABSL_ASSIGN_OR_RETURN(Extents positions, NonZeroOffsets(condition));
+  // ONNX Runtime ignores the rest of a longer condition.
+  positions.erase(std::ranges::lower_bound(positions, x.shape()[axis]), positions.end());
   return SetTensorOutput(c, 0, TakePositions(x, axis, positions));
 }
 

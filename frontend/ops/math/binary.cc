@@ -116,7 +116,7 @@ absl::Status LowerPRelu(OpContext& c) {
   Value slope = c.input(1);
   // Before opset 7 a vector held one slope for each channel.
   if (c.opset() < 7 && slope.rank() == 1) slope = AlignAt(slope, 1, x.rank());
-  return c.Return(Select(Lt(x, 0), x * BroadcastTo(slope, x.shape()), x));
+  return c.Return(Select(Lt(x, 0), x * slope, x));
 }
 
 }  // namespace

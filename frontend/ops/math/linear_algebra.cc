@@ -12,8 +12,9 @@ absl::Status LowerMatMul(OpContext& c) {
 }
 
 absl::Status LowerGemm(OpContext& c) {
-  const Value a = c.input(0);
+  Value a = c.input(0);
   const Value b = c.input(1);
+  if (a.rank() == 1) a = Reshape(a, {1, a.dim(0)});  // As ONNX Runtime reads it.
   ABSL_RETURN_IF_ERROR(RequireRank(a, 2, "A"));
   ABSL_RETURN_IF_ERROR(RequireRank(b, 2, "B"));
   const bool transpose_a = c.Int("transA", 0) != 0;

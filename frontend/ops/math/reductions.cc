@@ -39,6 +39,9 @@ absl::StatusOr<Axes> ReducedAxes(const OpContext& c) {
   if (c.input(1)) {
     ABSL_ASSIGN_OR_RETURN(axes, c.builder().AsInts(c.input(1)));
   }
+  // PyTorch lets a scalar be reduced along axis 0 or -1, and exports that.
+  if (rank == 0 && std::ranges::all_of(axes, [](int64_t axis) { return axis == 0 || axis == -1; }))
+    return Axes();
   if (axes.empty() && c.Int("noop_with_empty_axes", 0) == 0) return AxisRange(0, rank);
   for (int64_t& axis : axes) {
     ABSL_ASSIGN_OR_RETURN(axis, NormalizeAxis(axis, rank));
@@ -62,7 +65,8 @@ OpDefinition ReduceOp(const char* name, Reduction reduction) {
 template <Reducer kReducer>
 absl::Status LowerArgExtreme(OpContext& c) {
   const Value x = c.input(0);
-  ABSL_ASSIGN_OR_RETURN(const int64_t axis, NormalizeAxis(c.Int("axis", 0), x.rank()));
+  ABSL_ASSIGN_OR_RETURN(const int64_t axis, NormalizeAxis(c.Int("axis", 0), std::max(x.rank(), 1)));
+  if (x.rank() == 0) return c.Return(c.builder().IntScalar(DType::kI64, 0));
   CLUSTERJIT_REQUIRE(c.env().Less(0, x.dim(axis)), "axis ", axis, " is empty");
   const Value y = ArgExtreme(x, kReducer, axis, c.Int("select_last_index", 0) != 0);
   return c.Return(c.Int("keepdims", 1) != 0 ? y : DropAxes(y, {axis}));

@@ -72,8 +72,10 @@ absl::Status LowerDft(OpContext& c) {
 }
 
 absl::Status LowerStft(OpContext& c) {
-  const Value signal = c.input(0);
+  Value signal = c.input(0);
   const Value window = c.input(2);
+  // PyTorch's exporter leaves out the last axis of a real signal.
+  if (signal.rank() == 2) signal = Reshape(signal, {signal.dim(0), signal.dim(1), 1});
   ABSL_RETURN_IF_ERROR(RequireRank(signal, 3, "signal"));
   ABSL_RETURN_IF_ERROR(RequireSignal(signal, "signal"));
   ABSL_RETURN_IF_ERROR(RequireRank(window, 1, "window"));

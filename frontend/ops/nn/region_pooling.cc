@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "absl/strings/ascii.h"
 #include "frontend/ops/families.h"
 #include "frontend/ops/op_table.h"
 #include "frontend/ops/shared/eager_tensors.h"
@@ -23,7 +24,7 @@ struct Alignment {
 };
 
 absl::StatusOr<Alignment> ReadAlignment(const NodeView& c) {
-  const std::string mode = c.String("mode", "avg");
+  const std::string mode = absl::AsciiStrToLower(c.String("mode", "avg"));
   CLUSTERJIT_REQUIRE(mode == "avg" || mode == "max", "unknown mode '", mode, "'");
   const std::string transformation = c.String("coordinate_transformation_mode",
                                               c.opset() < 16 ? "output_half_pixel" : "half_pixel");

@@ -11,7 +11,8 @@ constexpr int64_t kFewElements = 16;
 
 absl::Status CheckIntegerList(Value value, std::string_view what) {
   CLUSTERJIT_REQUIRE(value, "'", what, "' is missing");
-  CLUSTERJIT_REQUIRE(IsInteger(value.dtype()) && value.rank() <= 1, "'", what,
+  const bool is_list = value.rank() <= 1 || (value.rank() == 2 && value.dim(0) == 1);
+  CLUSTERJIT_REQUIRE(IsInteger(value.dtype()) && is_list, "'", what,
                      "' must be a vector of integers, not ", value.type().ToString());
   return absl::OkStatus();
 }

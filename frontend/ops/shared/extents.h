@@ -10,7 +10,7 @@
 // `what` names the input in errors.
 namespace clusterjit {
 
-// The elements of an integer vector, or of a scalar.
+// The elements of an integer vector, a scalar or a matrix of one row.
 absl::StatusOr<Shape> ReadDims(Value value, std::string_view what);
 absl::StatusOr<Axes> ReadInts(Value value, std::string_view what);
 // Input `input` if the node has it, else the attribute `name` of the op's older versions.

@@ -87,8 +87,10 @@ absl::Status LowerFlatten(OpContext& c) {
 absl::Status LowerSqueeze(OpContext& c) {
   const Value x = c.input(0);
   ABSL_ASSIGN_OR_RETURN(Axes axes, ReadIntsOrAttribute(c, 1, "axes"));
-  ABSL_ASSIGN_OR_RETURN(axes, NormalizeAxes(axes, x.rank()));
-  const bool all_ones = axes.empty() && !c.input(1);
+  for (int64_t& axis : axes) {
+    ABSL_ASSIGN_OR_RETURN(axis, NormalizeAxis(axis, x.rank()));
+  }
+  const bool all_ones = axes.empty();
   Shape shape;
   for (int i = 0; i < x.rank(); ++i) {
     if (std::ranges::count(axes, i) > 0) {

@@ -13,6 +13,25 @@ namespace {
 // Beyond every extent, yet safe to add to one.
 constexpr int64_t kUnbounded = int64_t{1} << 60;
 
+// Leaves out the parts that add nothing along `axis` and disagree on another, as ONNX Runtime does.
+// Scripts that grow a tensor from an empty one export those.
+std::vector<Value> WithoutEmptyMisfits(ShapeEnv& env, std::vector<Value> parts, int64_t axis) {
+  const auto is_empty = [&](Value part) { return env.Example(part.dim(axis)) == 0; };
+  const auto filled = std::ranges::find_if_not(parts, is_empty);
+  const Value model = filled == parts.end() ? parts.front() : *filled;
+  std::erase_if(parts, [&](Value part) {
+    bool fits = true;
+    for (int i = 0; i < part.rank() && is_empty(part); ++i) {
+      fits &= i == axis || env.Example(part.dim(i)) == env.Example(model.dim(i));
+    }
+    if (fits) return false;
+    // These guards keep the choice of `model`, and of what is left out.
+    env.Equal(model.dim(axis), 0);
+    return env.Equal(part.dim(axis), 0);
+  });
+  return parts;
+}
+
 absl::Status LowerConcat(OpContext& c) {
   const Value first = c.input(0);
   for (const Value& part : c.inputs()) {
@@ -21,7 +40,7 @@ absl::Status LowerConcat(OpContext& c) {
                        first.type().ToString(), " and ", part.type().ToString());
   }
   ABSL_ASSIGN_OR_RETURN(const int64_t axis, NormalizeAxis(c.Int("axis", 1), first.rank()));
-  return c.Return(Concat(c.inputs(), axis));
+  return c.Return(Concat(WithoutEmptyMisfits(c.env(), c.inputs(), axis), axis));
 }
 
 absl::StatusOr<Shape> SplitSizes(const OpContext& c, const Dim& extent) {
