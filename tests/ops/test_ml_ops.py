@@ -176,3 +176,22 @@ def test_maps_become_tensors(node, feed):
 )
 def test_bad_input_names_the_node(op, message):
     op.fails(message)
+
+
+@pytest.mark.parametrize(
+    ("trees", "classes", "leaf"), [(10, 2, 1), (6, 2, 1), (30, 2, 1), (6, 3, 1), (3, 3, 3)]
+)
+def test_a_tied_forest_gives_the_first_class(trees, classes, leaf):
+    from sklearn import ensemble
+
+    x = random(2300, 6)
+    labels = np.argmax(x[:300, :classes] + random(300, classes, seed=1), axis=1)
+    forest = ensemble.RandomForestClassifier(trees, min_samples_leaf=leaf, random_state=0)
+    forest.fit(x[:300], labels)
+    model = export(forest, options={"zipmap": False})
+    got, scores = clusterjit.InferenceSession(model).run(None, {"X": x[300:]})
+    # scikit-learn's own sums of fractions round too.
+    want = forest.predict_proba(x[300:]).round(12)
+    assert (np.sort(want)[:, -1] == np.sort(want)[:, -2]).any()
+    np.testing.assert_array_equal(got, want.argmax(axis=1))
+    np.testing.assert_array_equal(got, scores.argmax(axis=1))

@@ -1,6 +1,7 @@
 // The two encodings of tree ensembles: TreeEnsemble's, and that of the two ops that it replaced.
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 
 #include "absl/container/flat_hash_map.h"
@@ -149,6 +150,12 @@ class TreeEnsemble final : public Model {
                               : DescribeById(c, labels_.present() ? "class_" : "target_"));
     if (labels_.present()) description.num_targets = labels_.size();
     base_ = NumbersAttribute(c, "base_values");
+    const auto is_float32 = [](const ForestDescription::Vote& vote) {
+      return static_cast<float>(vote.weight) == vote.weight;
+    };
+    weight_epsilon_ = std::ranges::all_of(description.votes, is_float32)
+                          ? FLT_EPSILON
+                          : DBL_EPSILON * static_cast<double>(description.roots.size());
     if (labels_.size() == 2) ShareOneScore(description.votes);
     ABSL_ASSIGN_OR_RETURN(forest_, Forest::Build(description));
     num_features_ = forest_.num_features();
@@ -165,10 +172,21 @@ class TreeEnsemble final : public Model {
       const absl::Span<double> out = scores[row];
       for (size_t i = 0; i < base_.size(); ++i) out[i] += base_[i];
       if (pair_total_) out[0] = *pair_total_ - out[1];
+      if (labels_.present()) RestoreTies(out);
     }
   }
 
  private:
+  // Converters round each tree's share of a vote, so five of ten trees give a little more than a
+  // half. Scores that only this can have parted are equal, and the first of their classes wins.
+  void RestoreTies(absl::Span<double> scores) const {
+    const double best = std::ranges::max(scores);
+    const double least_tied = best - 2 * weight_epsilon_ * std::abs(best);
+    for (double& score : scores) {
+      if (score >= least_tied) score = best;
+    }
+  }
+
   // Where all of a two-class model's votes name one class, they speak for the second. They add up
   // to its probability if none is negative and nothing squashes them, and else to a margin.
   void ShareOneScore(std::vector<ForestDescription::Vote>& votes) {
@@ -187,6 +205,7 @@ class TreeEnsemble final : public Model {
 
   Forest forest_;
   Numbers base_;
+  double weight_epsilon_ = 0;         // The relative error of a score.
   std::optional<double> pair_total_;  // What the scores of two classes that share one add up to.
 };
 
