@@ -15,6 +15,7 @@
 #include "compiler/tiling/kernel_fusion.h"
 #include "compiler/tiling/loop_fusion.h"
 #include "compiler/tiling/tiling.h"
+#include "ir/float_mode.h"
 #include "ir/prim_dialect/text.h"
 #include "ir/status.h"
 
@@ -103,6 +104,7 @@ absl::StatusOr<ExecutableProto> Compile(const prim::Program& program,
   if (std::ranges::any_of(program.instructions, holds_strings)) {
     return absl::UnimplementedError("generated code cannot handle strings");
   }
+  const FloatModeScope standard;
   ExecutableProto executable;
   ABSL_RETURN_IF_ERROR(CatchingExceptions([&]() -> absl::Status {
     ABSL_ASSIGN_OR_RETURN(executable, compiler::RunSteps(program, options));

@@ -7,6 +7,7 @@
 #include "absl/log/check.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "ir/float_mode.h"
 #include "ir/status.h"
 #include "ir/symbol_solver.h"
 
@@ -222,6 +223,7 @@ std::vector<bool> InputsReadByLowering(const Graph& graph, const OpTable& table)
 
 absl::StatusOr<LoweredGraph> LowerGraph(const Graph& graph, const OpTable& table,
                                         absl::Span<const LoweringInput> inputs) {
+  const FloatModeScope standard;  // Folded constants are cached for sessions of any mode.
   CHECK(inputs.size() == graph.inputs.size());
   const std::vector<prim::SymbolSource> symbols =
       GraphLowering::ListSymbols(inputs, InputsReadByLowering(graph, table));

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/status/status_macros.h"
+#include "ir/float_mode.h"
 #include "ir/graph_dialect/conversion.h"
 #include "passes/pass_runner.h"
 #include "passes/passes.h"
@@ -70,6 +71,7 @@ void Summarize(ModelOp model, PipelineResult& result) {
 absl::StatusOr<PipelineResult> RunPipeline(const Graph& graph, const OpTable& table,
                                            const ClusteringOptions& options) {
   ABSL_RETURN_IF_ERROR(passes::CheckOpNames(options.ops_to_cluster, options.exclude_ops, table));
+  const FloatModeScope standard;
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   passes::UseOpTable(context, table);
   const mlir::OwningOpRef<graph::ModelOp> model = graph::ToDialect(graph, context);

@@ -64,6 +64,8 @@ struct Options {
   GuardPages guard_pages = GuardPages::kOff;
   bool profile = false;
   bool perf_map = false;
+
+  bool flush_denormals = false;
 };
 
 struct OptionInfo {

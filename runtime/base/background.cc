@@ -17,6 +17,7 @@
 
 #include "absl/base/no_destructor.h"
 #include "absl/strings/str_cat.h"
+#include "runtime/base/cores.h"
 #include "runtime/base/fork_gate.h"
 #include "runtime/warnings.h"
 
@@ -73,6 +74,7 @@ struct Background::State : std::enable_shared_from_this<State> {
   bool StartThread(Job body) {
     if (stopping) return false;
     try {
+      const AllCoresScope unpinned;
       std::thread([self = shared_from_this(), body = std::move(body)]() mutable {
         current_state = self.get();
         RunGuarded(body);

@@ -1,13 +1,28 @@
 #ifndef CLUSTERJIT_RUNTIME_BASE_CORES_H_
 #define CLUSTERJIT_RUNTIME_BASE_CORES_H_
 
+#include <sched.h>
+
 #include <optional>
 #include <string>
 
 namespace clusterjit {
 
-// The cores that this process may use: those of its affinity mask, within its CPU quota.
+// The cores that this process may use, within its CPU quota. They are those of this thread, those
+// of the main thread, and the places among which an OpenMP runtime has pinned them.
 int UsableCores();
+
+// Lets this thread use all of those while it lives, and so the threads that it starts meanwhile.
+class AllCoresScope {
+ public:
+  AllCoresScope();
+  AllCoresScope(const AllCoresScope&) = delete;
+  AllCoresScope& operator=(const AllCoresScope&) = delete;
+  ~AllCoresScope();
+
+ private:
+  std::optional<cpu_set_t> pinned_;
+};
 
 // The tightest CPU quota, in cores rounded up, of the control groups listed in the file `groups`
 // and of their parents under the mount point `root`. Reads both versions of the interface.

@@ -182,6 +182,9 @@ std::vector<Definition> Define() {
        "and "
        "sends a remark. On a CPU without AVX512-BF16 it does so only for weights that multiply at "
        "most four rows, where memory sets the pace."},
+      {"Compiling", "flush_denormals", Flag(&Options::flush_denormals),
+       "Runs take denormal operands and results as zero, on every thread, which is faster where "
+       "they are common. The caller's own floating-point mode never matters."},
       {"Compiling", "max_hot_shapes", Integer(&Options::max_hot_shapes, 0),
        "How many frequent shapes of each cluster auto and async specialise in the background."},
       {"Compiling", "max_executables", Integer(&Options::max_executables, 1),

@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "absl/base/no_destructor.h"
+#include "ir/float_mode.h"
 #include "runtime/base/cores.h"
 #include "runtime/exec/memory.h"
 #include "runtime/host_thread_pool.h"
@@ -63,8 +64,8 @@ struct alignas(8) Range {
 }  // namespace
 
 // Workers that serve one caller at a time. The caller waits only for units that were taken, never
-// for a worker to wake. A worker reads `call_` only while it holds units that it has not reported,
-// which keeps the call from ending.
+// for a worker to wake. A worker reads `call_` and `mode_` only while it holds units that it has
+// not reported, which keeps the call from ending.
 class ThreadPool::Team {
  public:
   Team(int threads, bool allow_spinning) : members_(threads), allow_spinning_(allow_spinning) {}
@@ -78,6 +79,7 @@ class ThreadPool::Team {
       return call.Run(scratch, 0, call.tasks);
     }
     call_ = call;
+    mode_ = FloatMode::OfThisThread();
     units_ = static_cast<int32_t>(std::min(call.tasks, threads * kUnitsPerThread));
     threads_.store(threads, std::memory_order_relaxed);
     failure_.store(0, std::memory_order_relaxed);
@@ -104,6 +106,7 @@ class ThreadPool::Team {
   void Start() {
     started_ = true;
     try {
+      const AllCoresScope unpinned;
       for (int i = 1; i < members_.size(); ++i) std::thread([this, i] { Serve(i); }).detach();
     } catch (const std::system_error&) {
       return;  // The others steal the shares of workers that could not start.
@@ -166,6 +169,7 @@ class ThreadPool::Team {
       const int victim = (index + offset) % threads;
       int32_t done = 0;
       for (Range range; range = Take(members_[victim].share, victim == index), range.end > 0;) {
+        mode_.SetOnThisThread();
         void* scratch = index == 0 ? callers_scratch : members_[index].scratch.data();
         const int64_t code = call_.Run(scratch, FirstTask(call_.tasks, units_, range.begin),
                                        FirstTask(call_.tasks, units_, range.end));
@@ -188,6 +192,7 @@ class ThreadPool::Team {
   int64_t scratch_bytes_ = 0;
 
   alignas(128) KernelCall call_;
+  FloatMode mode_ = FloatMode::Standard();  // The caller's.
   int32_t units_ = 0;
   std::atomic<int> threads_ = 0;
 
@@ -235,9 +240,11 @@ int64_t ThreadPool::RunOnHost(const KernelCall& call, int threads, void* scratch
   const WorkspacePool::Loan others = host_scratch_->Borrow();
   if (!others->Reserve(stride * (threads - 1)).ok()) return Run(call, 1, scratch);
   const int64_t units = std::min(call.tasks, threads * kUnitsPerThread);
+  const FloatMode callers_mode = FloatMode::OfThisThread();
   std::atomic<int64_t> next = 0;
   std::atomic<int64_t> failure = 0;
   const auto work = [&](int index) {
+    const FloatModeScope mode(callers_mode);
     void* own = index == 0 ? scratch : others->data() + (index - 1) * stride;
     for (int64_t begin = next; begin < units;) {
       const int64_t end = begin + std::max<int64_t>((units - begin) / (int64_t{2} * threads), 1);

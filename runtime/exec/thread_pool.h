@@ -31,6 +31,7 @@ struct KernelCall {
 // Runs kernels on the calling thread and on workers that spin for a moment, then sleep. Sessions
 // with equal thread counts share a pool, so that one's spinning does not slow the next. Workers
 // start when first needed, also in the child of a fork, and last as long as the process.
+// Every thread computes in the caller's floating-point mode.
 class ThreadPool {
  public:
   // `threads` counts the caller.

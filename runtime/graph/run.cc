@@ -4,6 +4,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "ir/float_mode.h"
 #include "runtime/base/interruption.h"
 #include "runtime/graph/feeds.h"
 #include "runtime/graph/graph_runner.h"
@@ -27,6 +28,7 @@ absl::StatusOr<std::vector<Datum>> RunForCaller(const GraphRunner& graph_runner,
     return absl::FailedPreconditionError(
         "a session cannot be run by a handler that has interrupted its own run");
   }
+  const FloatModeScope mode(FloatMode::Standard(environment.options.flush_denormals));
   const MemoryBudget::Scope budget(environment.machine.budget);
   return CatchingOutOfMemory([&]() -> absl::StatusOr<std::vector<Datum>> {
     std::optional<OutputPlacement> placement;

@@ -9,6 +9,7 @@
 #include "absl/time/clock.h"
 #include "frontend/export/exporter.h"
 #include "frontend/schemas.h"
+#include "ir/float_mode.h"
 #include "proto/optimization.pb.h"
 #include "runtime/base/names.h"
 #include "runtime/library.h"
@@ -65,6 +66,7 @@ class Optimization {
 
   // `path` is empty for a model given as bytes.
   absl::StatusOr<OptimizeResult> Run(const Model& loaded, const std::string& path) {
+    const FloatModeScope standard;
     for (const std::string& warning : loaded.warnings) Warn(warning);
     const std::string task =
         path.empty() ? "cannot optimise the model" : absl::StrCat("cannot optimise '", path, "'");
