@@ -36,9 +36,11 @@ bool RoundsWideIntegers(const OpContext& context) {
 
 absl::StatusOr<LoweredNode> RunLowering(const OpDefinition& definition, const Node& node,
                                         Builder& builder, std::vector<Value> inputs) {
+  const std::vector<int64_t> round_to = NodeView(node).Ints(kRoundOutputsTo);
+  const bool keeps_half = definition.keeps_half && round_to.empty();
   DType half = DType::kUnknown;
   for (Value& input : inputs) {
-    if (definition.keeps_half || !input || !IsHalf(input.dtype())) continue;
+    if (keeps_half || !input || !IsHalf(input.dtype())) continue;
     if (half == DType::kUnknown) half = input.dtype();
     input = Convert(input, DType::kF32);
   }
@@ -54,9 +56,9 @@ absl::StatusOr<LoweredNode> RunLowering(const OpDefinition& definition, const No
   for (int i = 0; i < context.num_outputs(); ++i) {
     Value& output = lowered.outputs[i];
     CLUSTERJIT_REQUIRE(output || !context.wants_output(i), "it has no output ", i);
-    if (output && half != DType::kUnknown && output.dtype() == DType::kF32) {
-      output = Convert(output, half);
-    }
+    const DType narrow =
+        i < std::ssize(round_to) ? DTypeFromOnnx(round_to[i]).value_or(DType::kUnknown) : half;
+    if (output && IsHalf(narrow) && output.dtype() == DType::kF32) output = Convert(output, narrow);
   }
   if (definition.flops) lowered.flops = definition.flops(context);
   return lowered;

@@ -19,6 +19,10 @@ struct LoweredNode {
   std::vector<NodeRemark> remarks;
 };
 
+// An attribute that keep-halves-wide adds. The node takes all 16-bit floats as float32, and rounds
+// each output to the type with this number, or for 0 not at all.
+inline constexpr char kRoundOutputsTo[] = "clusterjit.round_to";
+
 // Runs the node's `lower` function. Errors name the node and its op.
 absl::StatusOr<LoweredNode> LowerNode(const OpDefinition& definition, const Node& node,
                                       Builder& builder, std::vector<Value> inputs);

@@ -15,6 +15,10 @@ def InferTypes : GraphPass<"infer-types"> {
   let summary = "Works out types and symbolic shapes by lowering each node";
 }
 
+def KeepHalvesWide : GraphPass<"keep-halves-wide"> {
+  let summary = "Keeps in float32 the 16-bit floats that pass from node to node";
+}
+
 def FoldConstants : GraphPass<"fold-constants"> {
   let summary = "Evaluates the nodes that turn literals and static shapes into small results";
 }

@@ -153,6 +153,8 @@ class Inference {
       if (graph::IsOmitted(output)) continue;
       // Earlier inference wrote expressions, for which there are no examples.
       if (names_.is_concrete()) FillIn(type, fallback);
+      // What follows from the inputs is surer than what the file says.
+      if (type.dtype == DType::kUnknown) type.dtype = fallback.dtype;
       FillIn(type, graph::TypeOf(output));
       FillIn(type, fallback);
       Assume(output, type);

@@ -1,8 +1,10 @@
 #include "passes/pipeline.h"
 
+#include <algorithm>
 #include <memory>
 #include <utility>
 
+#include "absl/log/check.h"
 #include "absl/status/status_macros.h"
 #include "ir/float_mode.h"
 #include "ir/graph_dialect/conversion.h"
@@ -25,6 +27,7 @@ std::vector<std::unique_ptr<mlir::Pass>> CreateClusteringPasses(const Clustering
   }
   passes.push_back(createInferTypes());
   if (!options.keep_nodes) {
+    if (!options.round_every_node) passes.push_back(createKeepHalvesWide());
     passes.push_back(createFoldConstants());
     // Nodes are equal only once their literals are one value.
     passes.push_back(createMergeLiterals());
@@ -85,6 +88,18 @@ absl::StatusOr<PipelineResult> RunPipeline(const Graph& graph, const OpTable& ta
   ABSL_RETURN_IF_ERROR(runner.Run(passes::createOutlineClusters()));
   result.graph = graph::FromDialect(*model);
   return result;
+}
+
+Graph WithWideHalves(Graph graph, const OpTable& table) {
+  if (std::ranges::none_of(graph.values,
+                           [](const ValueInfo& value) { return IsHalf(value.type.dtype); }))
+    return graph;
+  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+  passes::UseOpTable(context, table);
+  const mlir::OwningOpRef<graph::ModelOp> model = graph::ToDialect(graph, context);
+  std::vector<PassRecord> records;
+  CHECK_OK(passes::PassRunner(*model, "", records).Run(passes::createKeepHalvesWide()));
+  return graph::FromDialect(*model);
 }
 
 }  // namespace clusterjit

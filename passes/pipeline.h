@@ -22,7 +22,8 @@ struct ClusteringOptions {
   std::vector<std::string> exclude_ops;
   std::vector<std::string> exclude_nodes;  // Glob patterns on node names.
   int64_t clustering_fuel = std::numeric_limits<int64_t>::max();
-  std::string dump_dir;     // If set, the IR is written here after each pass.
+  std::string dump_dir;           // If set, the IR is written here after each pass.
+  bool round_every_node = false;  // Leaves 16-bit floats as they are declared.
   bool keep_nodes = false;  // Skips simplification, so that the clusters are of the given nodes.
 };
 
@@ -76,6 +77,10 @@ struct PipelineResult {
 // that is invalid whatever the inputs.
 absl::StatusOr<PipelineResult> RunPipeline(const Graph& graph, const OpTable& table,
                                            const ClusteringOptions& options);
+
+// For a cluster that was made with `keep_nodes`: the graph with the 16-bit floats between its nodes
+// in float32.
+Graph WithWideHalves(Graph graph, const OpTable& table);
 
 }  // namespace clusterjit
 

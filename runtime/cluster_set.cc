@@ -10,6 +10,7 @@
 #include "absl/container/fixed_array.h"
 #include "absl/memory/memory.h"
 #include "frontend/lower.h"
+#include "passes/pipeline.h"
 #include "runtime/base/names.h"
 #include "runtime/graph/cluster_runner.h"
 #include "runtime/graph/graph_runner.h"
@@ -115,6 +116,8 @@ void ClusterSet::Announce(const ClusteringReport& report,
 void ClusterSet::SendRemark(const Remark& remark) { impl_->environment->events.Send(remark); }
 
 absl::StatusOr<const ClusterSet::Cluster*> ClusterSet::Add(std::string name, Graph graph) {
+  if (impl_->environment->options.precision != Options::Precision::kPerNode)
+    graph = WithWideHalves(std::move(graph), impl_->ops.table());
   std::list<Cluster> added(1);
   Cluster& cluster = added.front();
   ABSL_ASSIGN_OR_RETURN(cluster.graph,

@@ -177,11 +177,12 @@ std::vector<Definition> Define() {
        "A run that needs more fails. 0 means no limit."},
       {"Compiling", "cpu", Choice(&Options::cpu, {"native", "x86-64-v2", "x86-64-v3", "x86-64-v4"}),
        "The instruction set of generated code. This machine must be able to run it."},
-      {"Compiling", "precision", Choice(&Options::precision, {"declared", "bf16"}),
+      {"Compiling", "precision", Choice(&Options::precision, {"declared", "bf16", "per_node"}),
        "bf16 rounds the operands of large float32 matrix products and convolutions to bfloat16, "
        "and "
        "sends a remark. On a CPU without AVX512-BF16 it does so only for weights that multiply at "
-       "most four rows, where memory sets the pace."},
+       "most four rows, where memory sets the pace. per_node rounds a float16 or bfloat16 model's "
+       "values after every node, where otherwise they stay in float32."},
       {"Compiling", "flush_denormals", Flag(&Options::flush_denormals),
        "Runs take denormal operands and results as zero, on every thread, which is faster where "
        "they are common. The caller's own floating-point mode never matters."},

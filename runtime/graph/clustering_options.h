@@ -18,6 +18,7 @@ inline ClusteringOptions ToClusteringOptions(const Options& options) {
       .exclude_nodes = options.exclude_nodes,
       .clustering_fuel = options.clustering_fuel,
       .dump_dir = options.dump_dir,
+      .round_every_node = options.precision == Options::Precision::kPerNode,
   };
 }
 
