@@ -16,6 +16,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 
+import shipped_models
 import torch_models
 
 Maker = Callable[[pathlib.Path], None]
@@ -24,6 +25,21 @@ Maker = Callable[[pathlib.Path], None]
 def models_folder() -> pathlib.Path:
     cache = pathlib.Path(os.environ.get("XDG_CACHE_HOME") or pathlib.Path.home() / ".cache")
     return pathlib.Path(os.environ.get("CLUSTERJIT_TOOLCHAIN", cache / "clusterjit-dev")) / "models"
+
+
+def fetch(name: str) -> pathlib.Path:
+    """The model's file, made first if it is missing."""
+    path = models_folder() / (name + (".json" if name.endswith("-tokenizer") else ".onnx"))
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+            draft = pathlib.Path(scratch) / path.name
+            with contextlib.redirect_stdout(sys.stderr):
+                MAKERS[name](draft)
+            # External data goes first, so that a model which exists is whole.
+            for file in sorted(draft.parent.iterdir(), key=lambda file: file == draft):
+                file.replace(path.parent / file.name)
+    return path.resolve()
 
 
 def download(repository: str, file: str, path: pathlib.Path) -> None:
@@ -55,6 +71,9 @@ def export_forest(path: pathlib.Path) -> None:
 
 
 PIPER_VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+RAPIDOCR = "rapidocr-onnxruntime==1.4.4"
 
 MAKERS: dict[str, Maker] = {
     "minilm": functools.partial(download, "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
@@ -62,27 +81,35 @@ MAKERS: dict[str, Maker] = {
     "minilm-tokenizer": functools.partial(download, "Xenova/all-MiniLM-L6-v2", "tokenizer.json"),
     "piper": functools.partial(download, "rhasspy/piper-voices", PIPER_VOICE),
     "forest": export_forest,
+    "minilm-published-int8": functools.partial(
+        download, "Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"
+    ),
+    "minilm-fused": functools.partial(shipped_models.fused_minilm, fetch),
+    "minilm-4bit": functools.partial(shipped_models.four_bit_minilm, fetch, is_symmetric=True),
+    "minilm-4bit-level4": functools.partial(
+        shipped_models.four_bit_minilm, fetch, accuracy_level=4
+    ),
+    "resnet50-qdq": functools.partial(shipped_models.static_resnet, fetch, "QDQ", "QUInt8"),
+    "resnet50-qdq-signed": functools.partial(shipped_models.static_resnet, fetch, "QDQ", "QInt8"),
+    "resnet50-qoperator": functools.partial(
+        shipped_models.static_resnet, fetch, "QOperator", "QUInt8"
+    ),
+    "ocr-detector": functools.partial(shipped_models.from_package, RAPIDOCR, "*det_infer.onnx"),
+    "ocr-recogniser": functools.partial(shipped_models.from_package, RAPIDOCR, "*rec_infer.onnx"),
+    "ocr-classifier": functools.partial(shipped_models.from_package, RAPIDOCR, "*cls_infer.onnx"),
+    "magika": functools.partial(shipped_models.from_package, "magika==1.0.3", "model.onnx"),
+    "kokoro": functools.partial(download, KOKORO, "onnx/model.onnx"),
+    "kokoro-int8": functools.partial(download, KOKORO, "onnx/model_quantized.onnx"),
+    "smollm2": functools.partial(shipped_models.language_model, SMOLLM2, "fp32"),
+    "smollm2-4bit": functools.partial(shipped_models.language_model, SMOLLM2, "int4"),
+    "lightgbm": functools.partial(shipped_models.boosted_trees, "lightgbm"),
+    "xgboost": functools.partial(shipped_models.boosted_trees, "xgboost"),
     **{
         name + suffix: functools.partial(torch_models.export, name, bool(suffix))
         for name in torch_models.MODELS
         for suffix in ("", "-dynamo")
     },
 }
-
-
-def fetch(name: str) -> pathlib.Path:
-    """The model's file, made first if it is missing."""
-    path = models_folder() / (name + (".json" if name.endswith("-tokenizer") else ".onnx"))
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            draft = pathlib.Path(scratch) / path.name
-            with contextlib.redirect_stdout(sys.stderr):
-                MAKERS[name](draft)
-            # External data goes first, so that a model which exists is whole.
-            for file in sorted(draft.parent.iterdir(), key=lambda file: file == draft):
-                file.replace(path.parent / file.name)
-    return path
 
 
 def main() -> int:

@@ -49,3 +49,36 @@ def wines(count):
     from sklearn import datasets
 
     return {"X": datasets.load_wine().data[:: 178 // count][:count].astype(np.float32)}
+
+
+def text_lines(batch, height, width):
+    """Light paper with rows of dark marks, in which a text detector finds something."""
+    marks = np.kron(random(batch, 1, height // 4, width // 4) > 0, np.ones((3, 4, 4)))
+    in_a_line = (np.arange(height) % 48 >= 24)[:, None]
+    return {"x": np.where(in_a_line, 1 - 2 * marks, 1).astype(np.float32)}
+
+
+def file_bytes(batch):
+    return {"bytes": tokens(batch, 2048, 256).astype(np.int32)}
+
+
+def features(rows):
+    return {"x": 3 * random(rows, 40)}
+
+
+def utterance(length):
+    return {
+        "input_ids": tokens(1, length, 150),
+        "style": random(1, 256) / 16,
+        "speed": np.ones(1, np.float32),
+    }
+
+
+def smollm2(new, past):
+    caches = {
+        f"past_key_values.{layer}.{part}": random(1, 3, past, 64, seed=2 * layer + number) / 4
+        for layer in range(30)
+        for number, part in enumerate(["key", "value"])
+    }
+    mask = np.ones((1, past + new), np.int64)
+    return {"input_ids": tokens(1, new), "attention_mask": mask, **caches}
