@@ -1,4 +1,7 @@
-"""Grows a graph node by node. ONNX's own inference checks each node and gives its types."""
+"""Grows a graph node by node. ONNX's own inference checks each node and gives its types.
+
+For an op that ONNX lacks, clusterjit's inference does, and the second opinion checks the types.
+"""
 
 import dataclasses
 import itertools
@@ -9,6 +12,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+import clusterjit
 from differential import data
 from differential.rules import keeps_exactness
 
@@ -87,7 +91,23 @@ def opset_for(nodes):
 
 def make_model(nodes, inputs, outputs, weights=()):
     graph = helper.make_graph(nodes, "random", inputs, outputs, weights)
-    return helper.make_model(graph, ir_version=13, opset_imports=[opset_for(nodes)])
+    others = [helper.make_opsetid(name, 1) for name in sorted({n.domain for n in nodes} - {""})]
+    return helper.make_model(graph, ir_version=13, opset_imports=[opset_for(nodes), *others])
+
+
+def is_standard(node):
+    return not node.domain and onnx.defs.has(node.op_type)
+
+
+def own_inference(model):
+    """The type and shape of each output, by clusterjit. An extent that it leaves open is None."""
+    graph = clusterjit.analyze(model, kernels=False).graph
+    if errors := [node.error for node in graph.nodes if node.error]:
+        raise clusterjit.Error(errors[0])
+    return {
+        declared.name: (y.dtype, [int(n) if n.isdigit() else None for n in y.shape])
+        for declared, y in zip(model.graph.output, graph.outputs, strict=True)
+    }
 
 
 class Builder:
@@ -157,13 +177,19 @@ class Builder:
             dtype, [n if is_declarable(n) and self.chance(0.7) else 1 for n in shape]
         )
 
-    def add(self, op, *inputs, outputs=1, **attributes):
-        """Adds a node, and returns its last output. An input is None if it is omitted."""
+    def add(self, op, *inputs, outputs=1, domain=None, **attributes):
+        """Adds a node, and returns its last output. An input is None if it is omitted.
+
+        A node whose op ONNX lacks must be valid: if clusterjit refuses it, that is an error.
+        """
         names = [f"v{next(self.serial)}" for _ in range(outputs)]
         given = [x for x in inputs if x]
         input_names = [x.name if x else "" for x in inputs]
-        node = helper.make_node(op, input_names, names, f"n{len(self.nodes)}", **attributes)
-        small, large = (self._infer(node, given, which) for which in ("small", "large"))
+        node = helper.make_node(
+            op, input_names, names, f"n{len(self.nodes)}", domain=domain, **attributes
+        )
+        infer = self._infer if is_standard(node) else self._infer_by_ourselves
+        small, large = (infer(node, given, which) for which in ("small", "large"))
         for name in names:
             (dtype, low), (_, high) = small[name], large[name]
             shape = tuple(n if n == m else Varying(n, m) for n, m in zip(low, high, strict=True))
@@ -198,6 +224,19 @@ class Builder:
             dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type)
             results[name] = dtype, [dim.dim_value for dim in tensor.shape.dim]
         return results
+
+    def _infer_by_ourselves(self, node, inputs, which):
+        inputs = {x.name: x for x in inputs}.values()
+        fed = [x for x in inputs if x.name not in self.weights]
+        model = make_model(
+            [node],
+            [declare(x.name, x.dtype, sample(x.shape, which)) for x in fed],
+            [onnx.ValueInfoProto(name=name) for name in node.output],
+            [self.weights[x.name] for x in inputs if x.name in self.weights],
+        )
+        results = own_inference(model)
+        require(all(None not in shape for _, shape in results.values()))
+        return {name: (np.dtype(dtype), shape) for name, (dtype, shape) in results.items()}
 
     def model(self):
         """Values that nothing uses are outputs, and so are a few others."""

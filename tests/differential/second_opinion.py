@@ -39,7 +39,7 @@ def is_settled_elsewhere(node, arrays, dtypes):
         # The specification is silent on overflow, where it saturates and NumPy wraps.
         largest = max(np.abs(array.astype(FLOAT64)).max() for array in arrays)
         return largest > (1 if "Prod" in node.op_type else 100)
-    if node.op_type.endswith("Integer") or node.op_type.startswith("QLinear"):
+    if node.op_type in ("ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul"):
         weights = arrays[1 if node.op_type.endswith("Integer") else 3]
         return weights.dtype == np.int8 and not HOST_HAS_VNNI  # Its products then saturate.
     if node.op_type == "DynamicQuantizeLinear":
@@ -79,7 +79,7 @@ def ask(trial, seed):
         if node.op_type == "MeanVarianceNormalization":
             # It leaves out the specification's epsilon, and so divides by a variance of 0.
             want.radius = np.where(np.isfinite(got), want.radius, np.inf)
-        if got.shape != want.center.shape or want.violations(got).any():
+        if (got.dtype, got.shape) != (want.dtype, want.center.shape) or want.violations(got).any():
             shown = ", ".join(f"{array.dtype}{list(array.shape)}" for array in arrays)
             raise Mismatch(f"ONNX Runtime disagrees on {node.op_type}({shown}), node {node.name}")
     return collections.Counter({"second opinions": 1})

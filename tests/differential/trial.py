@@ -13,7 +13,14 @@ from onnx import helper
 
 import clusterjit
 from differential import data, nesting, oracle
-from differential.builder import LONG_EXTENTS, MAX_ELEMENTS, SIZES, SYMBOLS
+from differential.builder import (
+    LONG_EXTENTS,
+    MAX_ELEMENTS,
+    SIZES,
+    SYMBOLS,
+    is_standard,
+    own_inference,
+)
 from differential.generator import random_model
 from helpers import HOST_CPU_LEVELS
 
@@ -82,6 +89,14 @@ def most_elements(model, symbols):
     for declared in fixed.graph.input:
         for dim in declared.type.tensor_type.shape.dim:
             dim.dim_value = symbols.get(dim.dim_param, dim.dim_value)
+    if not all(map(is_standard, fixed.graph.node)):
+        del fixed.graph.output[:]
+        fixed.graph.output.extend([*fixed.graph.input, *fixed.graph.value_info])
+        try:
+            shapes = [shape for _, shape in own_inference(fixed).values()]
+        except clusterjit.Error:
+            return math.inf  # The graph is invalid at those extents.
+        return max(math.prod(n or 1 for n in shape) for shape in shapes)
     graph = onnx.shape_inference.infer_shapes(fixed).graph
     return max(
         math.prod(dim.dim_value or 1 for dim in value.type.tensor_type.shape.dim)
