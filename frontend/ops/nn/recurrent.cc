@@ -1,5 +1,7 @@
 // RNN, GRU and LSTM: one counted loop for each direction, after projecting all the inputs at once.
 
+#include "frontend/ops/nn/recurrent.h"
+
 #include "frontend/ops/families.h"
 #include "frontend/ops/nn/activations.h"
 #include "frontend/ops/op_context.h"
@@ -22,6 +24,7 @@ struct Pass {
   Value recurrence_bias;
   Value peepholes;
   std::vector<Activation> activations;
+  std::function<Value(Value)> times_recurrence;  // Multiplies a state by all of `recurrence`.
 
   // `count` gates of `x`, along `axis`.
   Value Gates(Value x, int64_t axis, int first, int count = 1) const {
@@ -55,7 +58,7 @@ Value PlusOptional(Value x, Value addend) { return addend ? x + addend : x; }
 
 Cell SimpleCell(const Pass& pass) {
   return {pass.BothBiases(), [&pass](Value x, const std::vector<Value>& states) {
-            return std::vector{pass.Activate(0, TimesTransposed(states[0], pass.recurrence) + x)};
+            return std::vector{pass.Activate(0, pass.times_recurrence(states[0]) + x)};
           }};
 }
 
@@ -68,7 +71,7 @@ Cell GruCell(const Pass& pass) {
   if (pass.c.Int("linear_before_reset", 0) != 0) {
     return {pass.input_bias, [&pass, blend](Value x, const std::vector<Value>& states) {
               const Value recurrent =
-                  PlusOptional(TimesTransposed(states[0], pass.recurrence), pass.recurrence_bias);
+                  PlusOptional(pass.times_recurrence(states[0]), pass.recurrence_bias);
               const Value gates = pass.Gates(recurrent, 1, 0, 2) + pass.Gates(x, 1, 0, 2);
               const Value reset = pass.Activate(0, pass.Gates(gates, 1, 1));
               return blend(gates, reset * pass.Gates(recurrent, 1, 2) + pass.Gates(x, 1, 2),
@@ -90,7 +93,7 @@ Cell GruCell(const Pass& pass) {
 Cell LstmCell(const Pass& pass) {
   return {
       pass.BothBiases(), [&pass](Value x, const std::vector<Value>& states) {
-        const Value gates = TimesTransposed(states[0], pass.recurrence) + x;
+        const Value gates = pass.times_recurrence(states[0]) + x;
         const auto gate = [&](int which, Value cell) {
           const Value sum = pass.Gates(gates, 1, which);
           return pass.Activate(
@@ -126,7 +129,8 @@ absl::StatusOr<std::vector<Activation>> ReadActivations(const OpContext& c, cons
   return activations;
 }
 
-absl::Status CheckLayer(const OpContext& c, const LayerKind& kind, int directions) {
+absl::Status CheckLayer(const OpContext& c, const LayerKind& kind, int directions,
+                        bool is_transposed) {
   ABSL_RETURN_IF_ERROR(RequireRank(c.input(kX), 3, "X"));
   ABSL_RETURN_IF_ERROR(RequireFloat(c.input(kX), "X"));
   ABSL_RETURN_IF_ERROR(RequireRank(c.input(kR), 3, "R"));
@@ -134,12 +138,16 @@ absl::Status CheckLayer(const OpContext& c, const LayerKind& kind, int direction
   CLUSTERJIT_REQUIRE(layout == 0 || layout == 1, "layout must be 0 or 1, not ", layout);
   CLUSTERJIT_REQUIRE(c.Float("clip", 1) > 0, "clip must be positive");
   const Dim batch = c.input(kX).dim(1 - layout);
-  const Dim hidden = c.Has("hidden_size") ? c.Int("hidden_size", 0) : c.input(kR).dim(2);
+  const Dim hidden =
+      c.Has("hidden_size") ? c.Int("hidden_size", 0) : c.input(kR).dim(is_transposed ? 1 : 2);
   const Dim rows = hidden * kind.gates;
   const Shape state =
       layout == 0 ? Shape{directions, batch, hidden} : Shape{batch, directions, hidden};
-  ABSL_RETURN_IF_ERROR(RequireShape(c.input(kW), {directions, rows, c.input(kX).dim(2)}, "W"));
-  ABSL_RETURN_IF_ERROR(RequireShape(c.input(kR), {directions, rows, hidden}, "R"));
+  const auto weights = [&](const Dim& inputs) {
+    return is_transposed ? Shape{directions, inputs, rows} : Shape{directions, rows, inputs};
+  };
+  ABSL_RETURN_IF_ERROR(RequireShape(c.input(kW), weights(c.input(kX).dim(2)), "W"));
+  ABSL_RETURN_IF_ERROR(RequireShape(c.input(kR), weights(hidden), "R"));
   ABSL_RETURN_IF_ERROR(RequireShape(c.input(kBias), {directions, rows * 2}, "B"));
   ABSL_RETURN_IF_ERROR(RequireShape(c.input(kLengths), {batch}, "sequence_lens"));
   ABSL_RETURN_IF_ERROR(RequireShape(c.input(kInitialH), state, "initial_h"));
@@ -176,17 +184,24 @@ Value StackDirections(std::vector<Value> parts, int64_t axis) {
   return Concat(parts, axis);
 }
 
-absl::Status LowerLayer(OpContext& c, const LayerKind& kind) {
+// Within a step an error can only be left with the builder.
+Value OrFail(const absl::StatusOr<Value>& result, Value placeholder) {
+  if (!result.ok()) placeholder.builder().Fail(std::string(result.status().message()));
+  return result.value_or(placeholder);
+}
+
+// `products` is null if the weights are floats, laid out as the standard has them.
+absl::Status LowerLayer(OpContext& c, const LayerKind& kind, const LayerProducts* products) {
   const std::string direction = c.String("direction", "forward");
   const int directions = direction == "bidirectional" ? 2 : 1;
   CLUSTERJIT_REQUIRE(directions == 2 || direction == "forward" || direction == "reverse",
                      "direction must be forward, reverse or bidirectional, not '", direction, "'");
-  ABSL_RETURN_IF_ERROR(CheckLayer(c, kind, directions));
+  ABSL_RETURN_IF_ERROR(CheckLayer(c, kind, directions, /*is_transposed=*/products != nullptr));
   ABSL_ASSIGN_OR_RETURN(const std::vector<Activation> activations,
                         ReadActivations(c, kind, directions));
   const int64_t layout = c.Int("layout", 0);
   const Value x = layout == 0 ? c.input(kX) : Transpose(c.input(kX), {1, 0, 2});
-  const Dim hidden = c.input(kR).dim(2);
+  const Dim hidden = c.input(kR).dim(products != nullptr ? 1 : 2);
   Value lengths = c.input(kLengths);
   if (lengths) lengths = AlignAt(CheckPosition(Convert(lengths, DType::kI64), x.dim(0) + 1), 0, 2);
 
@@ -203,6 +218,10 @@ absl::Status LowerLayer(OpContext& c, const LayerKind& kind) {
         .recurrence = part(kR),
         .peepholes = part(kPeepholes),
         .activations = {activations.begin() + d * each, activations.begin() + (d + 1) * each}};
+    pass.times_recurrence = [&](Value h) {
+      return products != nullptr ? OrFail(products->recurrent(h, d), h)
+                                 : TimesTransposed(h, pass.recurrence);
+    };
     if (const Value bias = part(kBias)) {
       pass.input_bias = pass.Gates(bias, 0, 0, kind.gates);
       pass.recurrence_bias = pass.Gates(bias, 0, kind.gates, kind.gates);
@@ -213,8 +232,9 @@ absl::Status LowerLayer(OpContext& c, const LayerKind& kind) {
       initial.push_back(given ? given : Filled(c.builder(), x.dtype(), {x.dim(1), hidden}, 0));
     }
     const Cell cell = kind.make_cell(pass);
-    const Value projected =
-        PlusOptional(MatMul(x, Transpose(part(kW), {1, 0})), cell.projection_bias);
+    const Value product = products != nullptr ? OrFail(products->input(x, d), x)
+                                              : MatMul(x, Transpose(part(kW), {1, 0}));
+    const Value projected = PlusOptional(product, cell.projection_bias);
     const LoopValues result =
         RunSteps(cell.step, projected, initial, lengths, d == 1 || direction == "reverse");
     outputs.push_back(result.stacked[0]);
@@ -232,16 +252,21 @@ Dim LayerFlops(const OpContext& c) {
   return c.input(kX).dim(0) * c.input(kX).dim(1) * weights * 2;
 }
 
+LayerKind Lstm() { return {"LSTM", 4, 2, {"Sigmoid", "Tanh", "Tanh"}, LstmCell}; }
+
 }  // namespace
 
+absl::Status LowerLstmWith(OpContext& c, const LayerProducts& products) {
+  return LowerLayer(c, Lstm(), &products);
+}
+
 void AddRecurrentOps(OpTable& table) {
-  const LayerKind kinds[] = {{"GRU", 3, 1, {"Sigmoid", "Tanh"}, GruCell},
-                             {"LSTM", 4, 2, {"Sigmoid", "Tanh", "Tanh"}, LstmCell},
-                             {"RNN", 1, 1, {"Tanh"}, SimpleCell}};
+  const LayerKind kinds[] = {
+      {"GRU", 3, 1, {"Sigmoid", "Tanh"}, GruCell}, Lstm(), {"RNN", 1, 1, {"Tanh"}, SimpleCell}};
   for (const LayerKind& kind : kinds) {
     table.Add({.name = kind.name,
                .kind = OpKind::kContraction,
-               .lower = [kind](OpContext& c) { return LowerLayer(c, kind); },
+               .lower = [kind](OpContext& c) { return LowerLayer(c, kind, nullptr); },
                .flops = LayerFlops});
   }
 }
