@@ -14,7 +14,7 @@ from onnx import helper, numpy_helper
 
 import clusterjit
 from differential import data
-from differential.rules import keeps_exactness
+from differential.rules import RESCALED, keeps_exactness
 
 OPSET = 26
 # Only graphs that need a later opset get it, so that ONNX Runtime can be asked about the rest.
@@ -195,7 +195,7 @@ class Builder:
             shape = tuple(n if n == m else Varying(n, m) for n, m in zip(low, high, strict=True))
             require(len(shape) <= MAX_RANK and count(shape) <= MAX_ELEMENTS)
             require(min(low + high, default=0) >= 0)
-            exact = dtype not in data.FLOATS or keeps_exactness(op)
+            exact = keeps_exactness(op) or (dtype not in data.FLOATS and op not in RESCALED)
             self.results.append(Value(name, dtype, shape, exact and all(x.exact for x in given)))
         self.nodes.append(node)
         return self.results[-1]

@@ -2,7 +2,13 @@
 
 import contextlib
 
-from differential import contraction_steps, elementwise_steps, movement_steps, network_steps
+from differential import (
+    contraction_steps,
+    elementwise_steps,
+    movement_steps,
+    network_steps,
+    quantized_steps,
+)
 from differential.builder import Builder, Rejected
 from differential.data import BOOL, FLOAT32, FLOATS, INTEGERS
 
@@ -12,6 +18,7 @@ STEPS = {
     **movement_steps.STEPS,
     **contraction_steps.STEPS,
     **network_steps.STEPS,
+    **quantized_steps.STEPS,
 }
 
 

@@ -24,6 +24,7 @@ SUM_ULPS = 32
 WINOGRAD_SHARE = 1e-5
 FORMULA_ULPS = 16
 FORMULA_MARGIN = 8
+RESCALING_ULPS = 16
 
 
 @dataclasses.dataclass
@@ -103,7 +104,9 @@ class NodeOracle:
         self.inexact = [x for x in operands if x.radius.any()]
         self.floats = [x for x in operands if x.is_float]
         # These ops round as their operands' own types say.
-        own_types = self.op in rules.DISCRETE | rules.SHAPES or self.op == "CastLike"
+        own_types = (
+            self.op in rules.DISCRETE | rules.RESCALED | rules.SHAPES or self.op == "CastLike"
+        )
         self.centers = [x.array() if own_types else x.center for x in operands]
         self.own_types = own_types
         model = single_node_model(node, self.centers)
@@ -138,6 +141,8 @@ class NodeOracle:
     def radius(self, i, y, dtype):
         if self.op in ("Shape", "Size", "EyeLike"):
             return 0
+        if self.op in rules.RESCALED and not self.inexact:
+            return self.rescaling_radius(i, y, dtype)
         if self.own_types:
             return np.inf if self.inexact else 0
         if self.op in rules.POINTWISE:
@@ -227,6 +232,17 @@ class NodeOracle:
             rounding += WINOGRAD_SHARE * largest(widest)
         return np.where(np.isfinite(y), widest - size + share * rounding, 0)
 
+    def rescaling_radius(self, i, y, dtype):
+        """How far the result moves when one float operand is scaled a little. Bytes move at ties."""
+        share = RESCALING_ULPS * epsilon(FLOAT32)
+        spread = np.zeros(y.shape)
+        for position, x in enumerate(self.operands):
+            for factor in (1 - share, 1 + share) if x.is_float else ():
+                arrays = list(self.centers)
+                arrays[position] = (x.center * factor).astype(x.dtype)
+                spread = np.maximum(spread, distance(self.evaluate(arrays)[i], y))
+        return spread + share * max(largest(y), 1) if dtype in FLOATS else spread
+
     def formula_radius(self, i, y, dtype):
         """Backward error: how far the result moves when the operands do, by their rounding."""
         # Statistics may be taken in float32 whatever the type, and attributes are float32.
@@ -252,7 +268,8 @@ class NodeOracle:
 
 def indexes_an_empty_axis(node, operands):
     """The graph is then invalid, though a run need not notice if the result is empty too."""
-    if not node.op_type.startswith(("Gather", "Scatter")) or operands[1].center.size == 0:
+    indexes = not node.domain and node.op_type.startswith(("Gather", "Scatter"))
+    if not indexes or operands[1].center.size == 0:
         return False
     shape, indices = operands[0].center.shape, operands[1].center
     if node.op_type.endswith("ND"):

@@ -33,7 +33,13 @@ SUMS = MEANS | _names("""
 # The least change of an operand can change the result at will, so operands must be exact.
 DISCRETE = _names("""
     ArgMax ArgMin BitCast ConvInteger DynamicQuantizeLinear Equal Hardmax MatMulInteger Mod OneHot
-    QLinearConv QLinearMatMul QuantizeLinear TopK""")
+    QLinearConv QLinearMatMul QuantizeLinear TopK
+    MatMulInteger16 NhwcMaxPool QLinearAdd QLinearAveragePool QLinearConcat QLinearGlobalAveragePool
+    QLinearLeakyRelu QLinearMul QLinearWhere""")
+# They need exact operands too, but then do float arithmetic that may be rounded in several ways.
+RESCALED = _names("""
+    DynamicQuantizeLSTM DynamicQuantizeMatMul MatMulIntegerToFloat QGemm QLinearSigmoid
+    QLinearSoftmax""")
 # They read only the shapes of their operands.
 SHAPES = _names("ConstantOfShape EyeLike Range Shape Size")
 

@@ -5,6 +5,7 @@ import random
 
 import numpy as np
 import onnxruntime
+from onnx import helper
 from onnxruntime.capi import onnxruntime_pybind11_state as ort_errors
 
 from differential import oracle
@@ -21,6 +22,12 @@ REFUSALS = (
     ort_errors.NotImplemented,
     ort_errors.RuntimeException,
 )
+# The position of the weights among the operands of each product of bytes.
+BYTE_WEIGHTS = {
+    **dict.fromkeys(["ConvInteger", "MatMulInteger", "MatMulIntegerToFloat"], 1),
+    **dict.fromkeys(["DynamicQuantizeLSTM", "DynamicQuantizeMatMul"], 1),
+    **dict.fromkeys(["QGemm", "QLinearConv", "QLinearMatMul"], 3),
+}
 
 
 def is_settled_elsewhere(node, arrays, dtypes):
@@ -39,9 +46,12 @@ def is_settled_elsewhere(node, arrays, dtypes):
         # The specification is silent on overflow, where it saturates and NumPy wraps.
         largest = max(np.abs(array.astype(FLOAT64)).max() for array in arrays)
         return largest > (1 if "Prod" in node.op_type else 100)
-    if node.op_type in ("ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul"):
-        weights = arrays[1 if node.op_type.endswith("Integer") else 3]
+    if node.op_type in BYTE_WEIGHTS:
+        weights = arrays[BYTE_WEIGHTS[node.op_type]]
         return weights.dtype == np.int8 and not HOST_HAS_VNNI  # Its products then saturate.
+    if node.op_type == "MatMulNBits" and any(node.input[4:5]):
+        # With g_idx it ignores packed zero points, and computes nothing for 2 bits.
+        return arrays[3].dtype == np.uint8 or helper.get_node_attr_value(node, "bits") == 2
     if node.op_type == "DynamicQuantizeLinear":
         return not arrays[0].any()  # For zeros its scale is 1. ONNX's reference has our 1/255.
     if node.op_type in ("Div", "Mod") and integers:
@@ -73,6 +83,9 @@ def ask(trial, seed):
     for got, want in zip(theirs, ours, strict=True):
         if want.is_float:
             want.radius = want.radius + TOLERANCE * max(oracle.largest(want.center), 1)
+        if node.domain and node.op_type.startswith("QLinear") and got.shape == want.center.shape:
+            # It rearranges their arithmetic, so that a tie may round the other way.
+            want.radius = np.where(oracle.distance(got, want.center) <= 1, np.inf, want.radius)
         if node.op_type == "Attention":
             # A query with no key gives NaN by the specification, and 0 in ONNX Runtime.
             want.radius = np.where(np.isnan(want.center), np.inf, want.radius)

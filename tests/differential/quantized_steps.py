@@ -1,0 +1,169 @@
+"""Steps that add the ops of ONNX Runtime's quantisers."""
+
+import ml_dtypes
+import numpy as np
+
+from differential.builder import EXTENTS, count, is_static, require
+from differential.contraction_steps import MAX_PRODUCTS, right_operand
+from differential.data import BOOL, FLOAT32
+from differential.elementwise_steps import BYTES, scale_and_zero
+from differential.network_steps import filters, require_image, window
+
+INT8, UINT8 = BYTES
+
+
+def add(g, op, *inputs, **attributes):
+    return g.add(op, *inputs, domain="com.microsoft", **attributes)
+
+
+def as_bytes(g, x):
+    require(x.exact)
+    if x.dtype == FLOAT32:
+        return add(g, "QuantizeLinear", x, *scale_and_zero(g, g.pick(BYTES)))
+    require(x.dtype in BYTES)
+    return x
+
+
+def codes(g, *shape):
+    return g.constant(g.numbers.integers(0, 256, shape), UINT8)
+
+
+def multiply_by_blocks(g, x):
+    require(x.is_float and x.rank and is_static(depth := x.shape[-1]) and depth)
+    columns, block = g.pick(EXTENTS), g.pick([16, 16, 32, 128])
+    require(count(x.shape) * columns <= MAX_PRODUCTS)
+    attributes = {"K": depth, "N": columns, "block_size": block}
+    if g.chance(0.25):
+        size = depth * columns
+        weights = codes(g, -(-size // 2)), g.positive(x.dtype, (-(-size // block),))
+        add(g, "MatMulBnb4", x, *weights, quant_type=g.pick([0, 1]), **attributes)
+        return
+    bits, blocks = g.pick([2, 4, 4, 8]), -(-depth // block)
+    weights = codes(g, columns, blocks, block * bits // 8), g.positive(x.dtype, (columns, blocks))
+    packed_zeros = codes(g, columns, -(-blocks * bits // 8))
+    zeros = g.pick([None, packed_zeros, g.positive(x.dtype, (columns, blocks))])
+    groups = g.constant(g.numbers.integers(0, blocks, depth), np.int32) if g.chance(0.2) else None
+    bias = g.pick([None, g.source(x.dtype, (columns,))])
+    add(g, "MatMulNBits", x, *weights, zeros, groups, bias, bits=bits, **attributes)
+
+
+def look_up_blocks(g, x):
+    require(x.exact and x.dtype.kind in "iu" and x.rank < 4)
+    rows, width, bits = g.pick([3, 90]), g.pick([8, 32, 72]), g.pick([2, 4, 8])
+    blocks = -(-width // 16)
+    if g.chance(0.3):
+        bits, dtype = 4, g.pick([ml_dtypes.int4, ml_dtypes.uint4])
+        data, zeros = (
+            g.constant(g.numbers.integers(0, 8, (rows, n)).astype(dtype)) for n in (width, blocks)
+        )
+    else:
+        data, zeros = codes(g, rows, width * bits // 8), codes(g, rows, -(-blocks * bits // 8))
+    indices = x if x.dtype in (np.int32, np.int64) else g.add("Cast", x, to=7)
+    inputs = data, indices, g.positive(FLOAT32, (rows, blocks)), g.pick([None, zeros])
+    add(g, "GatherBlockQuantized", *inputs, bits=bits, block_size=16)
+
+
+def multiply_bytes(g, x):
+    require(x.exact and x.rank >= 2)
+    if x.dtype == np.int16:
+        add(g, "MatMulInteger16", x, right_operand(g, x, x.dtype))
+        return
+    op = g.pick(["QGemm", "MatMulIntegerToFloat", "DynamicQuantizeMatMul"])
+    if op == "DynamicQuantizeMatMul":
+        require(x.dtype == FLOAT32)
+    else:
+        x = as_bytes(g, x)
+    dtype = INT8 if x.dtype == INT8 else g.pick(BYTES)
+    columns, flip = g.pick(EXTENTS), g.pick([0, 1]) if op == "QGemm" else 0
+    require(count((*x.shape, columns)) <= MAX_PRODUCTS)
+    weights = g.source(dtype, (x.shape[-1], columns)[:: 1 - 2 * flip])
+    scale, zero = scale_and_zero(g, dtype, g.pick([(), (columns,)]))
+    bias = g.pick([None, g.source(np.int32 if op == "QGemm" else FLOAT32, (columns,))])
+    if op == "DynamicQuantizeMatMul":
+        add(g, op, x, weights, scale, zero, bias)
+        return
+    x_scale, x_zero = scale_and_zero(g, x.dtype)
+    if op == "QGemm" and x.rank == 2:
+        result = g.pick([(), scale_and_zero(g, x.dtype)])
+        add(g, op, x, x_scale, x_zero, weights, scale, zero, bias, *result, transB=flip)
+    else:
+        require(op != "QGemm")
+        add(g, op, x, weights, x_scale, scale, x_zero, zero, bias)
+
+
+def map_bytes(g, x):
+    x = as_bytes(g, x)
+
+    def quantization():
+        # With these scales a sum is the same whether or not a product is fused into it.
+        return g.constant(g.random.randint(2, 16) / 8, FLOAT32), g.source(x.dtype, ())
+
+    first, result = (x, *quantization()), quantization()
+    fractions = g.constant(1 / 256, FLOAT32), g.constant(np.iinfo(x.dtype).min, x.dtype)
+    kind = g.pick(["Add", "Add", "Mul", "Where", "Concat", "LeakyRelu", "Sigmoid", "Softmax", ""])
+    op = f"QLinear{kind}"
+    if kind in ("Add", "Mul", "Where"):
+        condition = [g.partner(x, BOOL)] if kind == "Where" else []
+        other = g.partner(x)
+        require(all(y.exact for y in (other, *condition)))
+        add(g, op, *condition, *first, other, *quantization(), *result)
+    elif kind == "Concat":
+        add(g, op, *result, *first, x, *quantization(), axis=g.axis(x))
+    elif kind == "LeakyRelu":
+        add(g, op, *first, *result, alpha=0.3)
+    elif kind == "Sigmoid":
+        add(g, op, *first, *fractions)
+    elif kind == "Softmax":
+        add(g, op, *first, *fractions, axis=g.axis(x), opset=g.pick([11, 13]))
+    else:
+        add(g, "DequantizeLinear", *first)
+
+
+def slide_over_bytes(g, x):
+    require_image(x)
+    x = as_bytes(g, x)
+    attributes = window(g, x)
+    op = g.pick(["QLinearConv", "QLinearAveragePool", "QLinearGlobalAveragePool", "NhwcMaxPool"])
+    inputs = [*scale_and_zero(g, x.dtype), *scale_and_zero(g, x.dtype)]
+    if op == "QLinearConv":
+        w = filters(g, x, attributes, INT8 if x.dtype == INT8 else g.pick(BYTES))
+        inputs[2:2] = [w, *scale_and_zero(g, w.dtype)]
+    elif op == "QLinearGlobalAveragePool":
+        attributes = {}
+    else:
+        require(attributes.pop("dilations")[0] == 1)  # A dilated window may hold only padding.
+    if op == "QLinearAveragePool":
+        attributes["count_include_pad"] = g.pick([0, 1])
+    if op == "NhwcMaxPool":
+        inputs = []
+    elif g.chance(0.5):
+        add(g, op, x, *inputs, **attributes)
+        return
+    else:
+        attributes["channels_last"] = 1
+    add(g, op, g.add("Transpose", x, perm=[0, *range(2, x.rank), 1]), *inputs, **attributes)
+
+
+def recur_on_bytes(g, x):
+    """Takes one step. In a second, the least rounding could change the quantised state."""
+    require(x.exact and x.dtype == FLOAT32 and x.rank == 2 and is_static(x.shape[1]))
+    require(0 < count(x.shape) < 20_000)
+    direction = g.pick(["forward", "reverse", "bidirectional"])
+    hidden, ways, dtype = g.pick([1, 7, 8, 17]), 1 + (direction == "bidirectional"), g.pick(BYTES)
+    weights = [g.source(dtype, (ways, n, 4 * hidden)) for n in (x.shape[1], hidden)]
+    state = g.source(FLOAT32, (ways, x.shape[0], hidden))
+    scale = g.constant(g.numbers.uniform(1, 2, ways) / 1000, FLOAT32)
+    quantization = [scale, g.source(dtype, (ways,))] * 2
+    inputs = g.add("Unsqueeze", x, g.ints(0)), *weights, None, None, state, None, None
+    attributes = {"hidden_size": hidden, "direction": direction}
+    add(g, "DynamicQuantizeLSTM", *inputs, *quantization, outputs=3, **attributes)
+
+
+STEPS = {
+    multiply_by_blocks: 3,
+    multiply_bytes: 4,
+    map_bytes: 4,
+    slide_over_bytes: 4,
+    look_up_blocks: 2,
+    recur_on_bytes: 2,
+}
