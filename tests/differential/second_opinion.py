@@ -5,7 +5,6 @@ import random
 
 import numpy as np
 import onnxruntime
-from onnx import helper
 from onnxruntime.capi import onnxruntime_pybind11_state as ort_errors
 
 from differential import oracle
@@ -49,11 +48,6 @@ def is_settled_elsewhere(node, arrays, dtypes):
     if node.op_type in BYTE_WEIGHTS:
         weights = arrays[BYTE_WEIGHTS[node.op_type]]
         return weights.dtype == np.int8 and not HOST_HAS_VNNI  # Its products then saturate.
-    if node.op_type == "MatMulNBits" and any(node.input[4:5]):
-        # With g_idx it ignores packed zero points, and computes nothing for 2 bits.
-        return arrays[3].dtype == np.uint8 or helper.get_node_attr_value(node, "bits") == 2
-    if node.op_type == "DynamicQuantizeLinear":
-        return not arrays[0].any()  # For zeros its scale is 1. ONNX's reference has our 1/255.
     if node.op_type in ("Div", "Mod") and integers:
         return bool(np.any(arrays[1] <= 0))  # It traps on division by zero.
     return False
@@ -86,9 +80,6 @@ def ask(trial, seed):
         if node.domain and node.op_type.startswith("QLinear") and got.shape == want.center.shape:
             # It rearranges their arithmetic, so that a tie may round the other way.
             want.radius = np.where(oracle.distance(got, want.center) <= 1, np.inf, want.radius)
-        if node.op_type == "Attention":
-            # A query with no key gives NaN by the specification, and 0 in ONNX Runtime.
-            want.radius = np.where(np.isnan(want.center), np.inf, want.radius)
         if node.op_type == "MeanVarianceNormalization":
             # It leaves out the specification's epsilon, and so divides by a variance of 0.
             want.radius = np.where(np.isfinite(got), want.radius, np.inf)

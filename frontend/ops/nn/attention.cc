@@ -4,119 +4,82 @@
 
 #include "frontend/ops/families.h"
 #include "frontend/ops/op_context.h"
+#include "frontend/ops/shared/attention_core.h"
 #include "frontend/ops/shared/numeric.h"
 #include "frontend/ops/shared/window.h"
 
 namespace clusterjit {
 namespace {
 
-// [batch, time, heads * size] as [batch, time, heads, size]. `attribute` gives the heads.
-absl::StatusOr<Value> SplitHeads(const OpContext& c, Value x, std::string_view attribute) {
-  const int64_t heads = c.Int(attribute, 0);
-  CLUSTERJIT_REQUIRE(heads > 0 && c.env().ExpectEqual(Mod(x.dim(2), heads), 0), attribute, " is ",
-                     heads, ", which does not divide the last axis of shape ", ToString(x.shape()));
-  return Reshape(x, {x.dim(0), x.dim(1), heads, FloorDiv(x.dim(2), heads)});
+void ApplyMaskInput(const OpContext& c, AttentionOperands& operands) {
+  Value mask = c.input(3);
+  if (!mask) return;
+  const bool selects = mask.dtype() == DType::kBool;
+  if (!selects) mask = Convert(mask, Widen(operands.query).dtype());
+  // A short mask hides the keys that it does not reach. In opset 23 it could only broadcast.
+  const Dim keys = operands.key.dim(2);
+  if (c.opset() >= 24 && mask.rank() > 0 && !c.env().Equal(mask.dim(-1), keys) &&
+      c.env().Less(mask.dim(-1), keys)) {
+    mask = ResizeAxis(mask, mask.rank() - 1, keys, selects ? 0 : -kInfinity);
+  }
+  (selects ? operands.visible : operands.bias) = mask;
+  operands.may_hide_all = true;
 }
 
-Value SwapTimeAndHeads(Value x) { return Transpose(x, {0, 2, 1, 3}); }
-
-// An input of rank 3 or 4 as [batch, heads, time, size].
-absl::StatusOr<Value> HeadsFirst(const OpContext& c, int position, std::string_view name,
-                                 std::string_view attribute) {
-  const Value x = c.input(position);
-  if (x.rank() == 4) return x;
-  CLUSTERJIT_REQUIRE(x.rank() == 3, name, " must have rank 3 or 4, but has shape ",
-                     ToString(x.shape()));
-  ABSL_ASSIGN_OR_RETURN(const Value split, SplitHeads(c, x, attribute));
-  return SwapTimeAndHeads(split);
-}
-
-// Undoes HeadsFirst for an input of `rank`.
-Value RestoreRank(Value y, int rank) {
-  return rank == 4 ? y : Reshape(SwapTimeAndHeads(y), {y.dim(0), y.dim(2), y.dim(1) * y.dim(3)});
-}
-
-// How many query heads share each key head.
-absl::StatusOr<Dim> GroupSize(const OpContext& c, const Dim& query_heads, const Dim& key_heads) {
-  if (c.env().Equal(query_heads, key_heads)) return Dim(1);
-  const Dim group = FloorDiv(query_heads, key_heads);
-  CLUSTERJIT_REQUIRE(c.env().ExpectEqual(group * key_heads, query_heads), "the ", query_heads,
-                     " query heads are not a multiple of the ", key_heads, " key heads");
-  return group;
-}
-
-// Multiplies each head's matrix in `a` by that of its group in `b`, or by its transpose.
-Value GroupedProduct(Value a, Value b, const Dim& group, bool transposed) {
-  const Axes b_labels = transposed ? Axes{0, 1, 4, 5} : Axes{0, 1, 5, 4};
-  if (group == 1) return Contract(a, {0, 1, 3, 5}, b, b_labels, {0, 1, 3, 4});
-  const Value grouped = Reshape(a, {a.dim(0), b.dim(1), group, a.dim(2), a.dim(3)});
-  const Value product = Contract(grouped, {0, 1, 2, 3, 5}, b, b_labels, {0, 1, 2, 3, 4});
-  return Reshape(product, {a.dim(0), a.dim(1), a.dim(2), product.dim(4)});
-}
-
-absl::StatusOr<Value> AppendToPast(Value past, Value x, std::string_view name) {
-  if (!past) return x;
-  ABSL_RETURN_IF_ERROR(RequireRank(past, 4, name));
-  ABSL_RETURN_IF_ERROR(RequireShape(past, {x.dim(0), x.dim(1), past.dim(2), x.dim(3)}, name));
-  return Concat({past, x}, 2);
-}
-
-absl::StatusOr<Value> MaskScores(const OpContext& c, Value scores) {
+// Hides the keys that are padding, or too far before or after a query.
+absl::Status HideByPosition(const OpContext& c, AttentionOperands& operands) {
   Builder& builder = c.builder();
-  const Shape& shape = scores.shape();
-  if (Value mask = c.input(3)) {
-    const bool selects = mask.dtype() == DType::kBool;
-    if (!selects) mask = Convert(mask, scores.dtype());
-    // A short mask hides the keys that it does not reach. In opset 23 it could only broadcast.
-    if (c.opset() >= 24 && mask.rank() > 0 && !c.env().Equal(mask.dim(-1), shape[3]) &&
-        c.env().Less(mask.dim(-1), shape[3])) {
-      mask = ResizeAxis(mask, mask.rank() - 1, shape[3], selects ? 0 : -kInfinity);
-    }
-    mask = BroadcastTo(mask, shape);
-    scores = selects ? Select(mask, scores, -kInfinity) : scores + mask;
+  const Dim queries = operands.query.dim(2);
+  const Value key = Positions(builder, operands.key.dim(2), 3, 4);
+  // The number of keys before the first query, which is negative if too few are valid.
+  Value offset = builder.DimValue(c.input(4) ? c.input(4).dim(2) : 0);
+  if (Value lengths = c.input(6)) {
+    ABSL_RETURN_IF_ERROR(RequireShape(lengths, {operands.query.dim(0)}, "nonpad_kv_seqlen"));
+    lengths = AlignAt(lengths, 0, 4);
+    operands.Restrict(Lt(key, lengths));
+    operands.may_hide_all = true;
+    if (!c.input(4)) offset = lengths - builder.DimValue(queries);
   }
-  const Value key = builder.Iota(shape, 3);
-  if (c.Int("is_causal", 0) != 0) {
-    const Value past = builder.DimValue(c.input(4) ? c.input(4).dim(2) : 0);
-    scores = Select(Le(key, builder.Iota(shape, 2) + past), scores, -kInfinity);
+  const Value query = Positions(builder, queries, 2, 4) + offset;
+  if (c.Int("is_causal", 0) != 0) operands.Restrict(Le(key, query));
+  for (const bool is_left : {true, false}) {
+    const char* name = is_left ? "left_window_size" : "right_window_size";
+    const int64_t reach = c.Int(name, -1);
+    CLUSTERJIT_REQUIRE(reach >= -1, name, " must be -1 or more, not ", reach);
+    if (reach == -1) continue;
+    operands.Restrict(
+        Le(is_left ? query - key : key - query, builder.IntScalar(DType::kI64, reach)));
+    operands.may_hide_all |= is_left;
   }
-  if (const Value lengths = c.input(6)) {
-    ABSL_RETURN_IF_ERROR(RequireShape(lengths, {shape[0]}, "nonpad_kv_seqlen"));
-    scores = Select(Lt(key, AlignAt(lengths, 0, 4)), scores, -kInfinity);
-  }
-  return scores;
+  return absl::OkStatus();
 }
 
 absl::Status LowerAttention(OpContext& c) {
-  ABSL_ASSIGN_OR_RETURN(const Value q, HeadsFirst(c, 0, "Q", "q_num_heads"));
-  ABSL_ASSIGN_OR_RETURN(Value k, HeadsFirst(c, 1, "K", "kv_num_heads"));
-  ABSL_ASSIGN_OR_RETURN(Value v, HeadsFirst(c, 2, "V", "kv_num_heads"));
-  ABSL_RETURN_IF_ERROR(RequireFloat(q, "Q"));
-  ABSL_RETURN_IF_ERROR(RequireShape(k, {q.dim(0), k.dim(1), k.dim(2), q.dim(3)}, "K, by heads,"));
-  ABSL_RETURN_IF_ERROR(RequireShape(v, {q.dim(0), k.dim(1), k.dim(2), v.dim(3)}, "V, by heads,"));
+  ABSL_ASSIGN_OR_RETURN(const Value q, HeadsFirst(c, c.input(0), "Q", "q_num_heads"));
+  ABSL_ASSIGN_OR_RETURN(Value k, HeadsFirst(c, c.input(1), "K", "kv_num_heads"));
+  ABSL_ASSIGN_OR_RETURN(Value v, HeadsFirst(c, c.input(2), "V", "kv_num_heads"));
   CLUSTERJIT_REQUIRE(!c.input(4) == !c.input(5), "past_key and past_value must be given together");
   const int64_t shown = c.Int("qk_matmul_output_mode", 0);
   CLUSTERJIT_REQUIRE(shown >= 0 && shown <= 3, "qk_matmul_output_mode must be 0 to 3, not ", shown);
-  ABSL_ASSIGN_OR_RETURN(const Dim group, GroupSize(c, q.dim(1), k.dim(1)));
   ABSL_ASSIGN_OR_RETURN(k, AppendToPast(c.input(4), k, "past_key"));
   ABSL_ASSIGN_OR_RETURN(v, AppendToPast(c.input(5), v, "past_value"));
 
-  const Value products = GroupedProduct(Widen(q), Widen(k), group, /*transposed=*/true);
-  ABSL_RETURN_IF_ERROR(c.builder().status());
-  const Value scores = c.Has("scale") ? Scaled(products, c.Float("scale", 1))
-                                      : products * (1 / Sqrt(DimLike(products, q.dim(3))));
-  const double cap = c.Float("softcap", 0);
-  const Value capped = cap > 0 ? Tanh(scores / cap) * cap : scores;
-  ABSL_ASSIGN_OR_RETURN(const Value masked, MaskScores(c, capped));
-  const bool in_double = DTypeFromOnnx(c.Int("softmax_precision", 1)) == DType::kF64;
-  const Value weights = Softmax(in_double ? Convert(masked, DType::kF64) : masked, {3});
-  const Value y =
-      GroupedProduct(Convert(weights, Widen(v).dtype()), Widen(v), group, /*transposed=*/false);
+  AttentionOperands operands{
+      .query = q,
+      .key = k,
+      .value = v,
+      .softcap = c.Float("softcap", 0),
+      .softmax_in_double = DTypeFromOnnx(c.Int("softmax_precision", 1)) == DType::kF64};
+  if (c.Has("scale")) operands.scale = c.Float("scale", 1);
+  ApplyMaskInput(c, operands);
+  ABSL_RETURN_IF_ERROR(HideByPosition(c, operands));
+  ABSL_ASSIGN_OR_RETURN(const AttentionSteps steps, Attend(operands));
 
+  const std::array scores = {steps.scaled, steps.capped, steps.masked, steps.weights};
   c.SetOutput(1, k);
   c.SetOutput(2, v);
-  c.SetOutput(3, Convert(std::array{scores, capped, masked, weights}[shown], q.dtype()));
-  return c.Return(Convert(RestoreRank(y, c.input(0).rank()), q.dtype()));
+  c.SetOutput(3, Convert(scores[shown], q.dtype()));
+  return c.Return(Convert(RestoreRank(steps.output, c.input(0).rank()), q.dtype()));
 }
 
 Dim AttentionFlops(const OpContext& c) {
@@ -138,7 +101,7 @@ absl::StatusOr<Value> RotationTable(const OpContext& c, int position, std::strin
 }
 
 absl::Status LowerRotaryEmbedding(OpContext& c) {
-  ABSL_ASSIGN_OR_RETURN(const Value x, HeadsFirst(c, 0, "X", "num_heads"));
+  ABSL_ASSIGN_OR_RETURN(const Value x, HeadsFirst(c, c.input(0), "X", "num_heads"));
   const int64_t declared = c.Int("rotary_embedding_dim", 0);
   const Dim width = declared == 0 ? x.dim(3) : declared;
   const Dim pairs = FloorDiv(width, 2);
@@ -189,7 +152,7 @@ absl::Status LowerLinearAttention(OpContext& c) {
   const Dim batch = q.dim(0), time = q.dim(1), heads = k.dim(2), size = q.dim(3);
   ABSL_RETURN_IF_ERROR(RequireShape(k, {batch, time, heads, size}, "key, by heads,"));
   ABSL_RETURN_IF_ERROR(RequireShape(v, {batch, time, heads, v.dim(3)}, "value, by heads,"));
-  ABSL_ASSIGN_OR_RETURN(const Dim group, GroupSize(c, q.dim(2), heads));
+  ABSL_ASSIGN_OR_RETURN(const Dim group, GroupSize(c.env(), q.dim(2), heads));
   ABSL_ASSIGN_OR_RETURN(const Value decay, ReadGate(c, 4, "decay", gated, {heads}, {heads, size}));
   ABSL_ASSIGN_OR_RETURN(const Value beta, ReadGate(c, 5, "beta", delta, {1}, {heads}));
   const Value past = c.input(3);
@@ -254,8 +217,17 @@ absl::Status LowerCausalConvWithState(OpContext& c) {
 
 void AddAttentionOps(OpTable& table) {
   constexpr OpKind kKind = OpKind::kContraction;
+  constexpr OpSignature kWithWindows = {
+      .since = 25,
+      .inputs = "Q:T1 K:T1 V:T2 attn_mask?:U past_key?:T1 past_value?:T2 nonpad_kv_seqlen?:int64",
+      .outputs = "Y:T1 present_key?:T1 present_value?:T2 qk_matmul_output?:T1",
+      .attributes =
+          "is_causal:int kv_num_heads:int left_window_size:int q_num_heads:int "
+          "qk_matmul_output_mode:int right_window_size:int scale:float softcap:float "
+          "softmax_precision:int"};
   table.Add({.name = "Attention",
              .kind = kKind,
+             .signatures = {kWithWindows},
              .lower = LowerAttention,
              .flops = AttentionFlops,
              .keeps_half = true});
