@@ -13,7 +13,7 @@ MODEL = """
 scores (float[rows, 64] x, float[rows, 64] skip) => (float[rows, 64] y) <float scale = {0.125}> {
   sum = Add(x, skip)
   squashed = Tanh(sum)
-  active = com.microsoft.FastGelu(squashed)
+  active = com.microsoft.SampleOp(squashed)
   scaled = Mul(active, scale)
   y = Softmax(scaled)
 }

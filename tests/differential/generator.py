@@ -4,9 +4,12 @@ import contextlib
 
 from differential import (
     contraction_steps,
+    converted_steps,
     elementwise_steps,
+    fused_steps,
     movement_steps,
     network_steps,
+    newest_steps,
     quantized_steps,
 )
 from differential.builder import Builder, Rejected
@@ -19,6 +22,9 @@ STEPS = {
     **contraction_steps.STEPS,
     **network_steps.STEPS,
     **quantized_steps.STEPS,
+    **fused_steps.STEPS,
+    **newest_steps.STEPS,
+    **converted_steps.STEPS,
 }
 
 

@@ -27,8 +27,8 @@ SELECTIONS = _names("""
 # Sums of products of operands, with positive coefficients.
 MEANS = _names("AveragePool GlobalAveragePool Mean ReduceMean")
 SUMS = MEANS | _names("""
-    Col2Im Conv ConvTranspose CumSum Einsum Gemm MatMul ReduceL1 ReduceSum ReduceSumSquare
-    ScatterElements ScatterND Sum""")
+    Col2Im Conv ConvTranspose CumSum Einsum FusedMatMul Gemm MatMul ReduceL1 ReduceSum
+    ReduceSumSquare ScatterElements ScatterND Sum TransposeMatMul""")
 
 # The least change of an operand can change the result at will, so operands must be exact.
 DISCRETE = _names("""
