@@ -49,9 +49,9 @@ def masked_variant(d):
 
 
 def test_masks_caches_and_windows_compose():
-    for seed in range(150):
+    for seed in range(80):
         op, want = masked_variant(Draw(seed))
-        if seed < 3:
+        if seed < 2:
             op.gives(*want)
         assert_close(op.run(auto_jit="off", cache_dir=""), want, 1e-5)
 

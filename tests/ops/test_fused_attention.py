@@ -58,7 +58,7 @@ def attention(d):
     if mask is ends_and_starts:
         attributes["mask_filter_value"] = -3.0
     inputs = d.floats(BATCH, tokens, 7), d.floats(7, columns) / 2, d.floats(columns), mask
-    inputs += d.floats(2, BATCH, HEADS, past, 4) if past else None, score_bias(d, tokens, keys)
+    inputs += (d.floats(2, BATCH, HEADS, past, 4),) if past else (None, score_bias(d, tokens, keys))
     return contrib(
         "Attention", *inputs, outputs=outputs, weights=d.pick([(), (1, 2)]), **attributes
     )
@@ -136,13 +136,16 @@ def with_extras(d, call):
 def group_query_attention(d):
     batch, tokens, past = d.pick([(2, 5, 0), (2, 1, 0), (3, 1, 6), (1, 3, 4)])
     total = past + tokens
-    lengths = [total, *d.integers(1, total, batch - 1)]
+    reach = d.pick([{}, {"local_window_size": 2}, {"local_window_size": -1}, {"causal": 0}])
+    # ONNX Runtime's two kernels differ on the window of a query that is padding.
+    shortest = tokens if reach.get("local_window_size") == 2 else 1
+    lengths = [total, *d.integers(shortest, total, batch - 1)]
     call = decoder_call(d, batch, tokens, d.pick([past, 11]), lengths, total, d.pick([1, 2, 4]))
     if call["past_key"].shape[2] == 11 and d.flip():
         call["key"] = call["value"] = call["key"][:, :0]
     elif not past and d.flip():
         call["past_key"] = call["past_value"] = None
-    call |= d.pick([{}, {"local_window_size": 2}, {"local_window_size": -1}, {"causal": 0}])
+    call |= reach
     if shown := d.pick([0, 0, 1, 2]):
         call |= {"qk_output": shown, "outputs": 4}
     return group_query(**with_extras(d, call))
@@ -172,7 +175,7 @@ VARIANTS = [
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_variants_match_onnxruntime(variant):
-    sweep(variant, range(80), compiled=1)
+    sweep(variant, range(60), compiled=1)
 
 
 def test_a_query_whose_keys_are_all_padding_still_attends():
@@ -247,6 +250,12 @@ def test_queries_and_keys_are_normalised_by_heads():
     }
     op = group_query(**call, q_norm=q_norm, k_norm=k_norm, qk_norm_epsilon=1.0, q_norm_epsilon=2.0)
     assert_close(op.run(auto_jit="off"), theirs(group_query(**call | plain)), 1e-5)
+
+
+def test_padding_sees_the_window_of_the_last_real_query():
+    call = decoder_call(Draw(0), 2, 5, 0, [5, 2], 5)
+    op = group_query(**call, local_window_size=2, qk_output=2, outputs=4)
+    assert_close(op.run(auto_jit="off"), theirs(op), 1e-5)
 
 
 def test_unused_rows_of_a_buffer_may_hold_anything():

@@ -53,6 +53,8 @@ def fused_matmul(d):
     attributes = d.some(transA=[1], transB=[1], alpha=[0.25])
     if op == "FusedMatMul" and len(shapes[1]) == 4:
         attributes |= d.some(transBatchA=[1], transBatchB=[1])
+    if len(shapes[1]) == 1:
+        attributes.pop("transA", None)  # ONNX Runtime gets that wrong: see below.
     operands = []
     for name, shape in zip("AB", shapes, strict=True):
         x = d.floats(*shape)
@@ -135,6 +137,12 @@ VARIANTS = [
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_variants_match_onnxruntime(variant):
     sweep(variant, compiled=1)
+
+
+def test_a_transposed_matrix_times_a_vector():
+    """ONNX Runtime reshapes the matrix, in place of transposing it."""
+    a, b = random(5, 4), random(5)
+    contrib("FusedMatMul", a, b, transA=1).gives(a.T @ b)
 
 
 def test_a_residual_sum_in_float16_keeps_float32_statistics():

@@ -42,7 +42,7 @@ class GroupQueryLowering {
       const int64_t shown = c_.Int("qk_output", 0);
       CLUSTERJIT_REQUIRE(shown == 1 || shown == 2, "output_qk needs a qk_output of 1 or 2");
       CLUSTERJIT_REQUIRE(span_.window == 0, "output_qk is not supported with sliding_window_cache");
-      c_.SetOutput(3, shown == 1 ? Select(operands.visible, steps.masked, 0) : steps.weights);
+      c_.SetOutput(3, shown == 1 ? Select(operands.conditions[0], steps.masked, 0) : steps.weights);
     }
     return c_.Return(RestoreRank(steps.output, 3));
   }
@@ -203,13 +203,16 @@ class GroupQueryLowering {
     const int64_t causal = c_.Int("causal", 1), window = c_.Int("local_window_size", -1);
     CLUSTERJIT_REQUIRE(causal == 0 || causal == 1, "causal must be 0 or 1, not ", causal);
     CLUSTERJIT_REQUIRE(causal == 1 || window < 0, "local_window_size needs causal attention");
-    operands.Restrict(Lt(key, span_.length));
-    if (causal == 1) operands.Restrict(Le(key, QueryPositions()));
+    // The newest key that each query sees. Padding sees what the last real query does.
+    Value newest = span_.length - 1;
+    if (causal == 1) newest = Minimum(QueryPositions(), newest);
+    Value visible = Le(key, newest);
     if (window >= 0) {
-      operands.Restrict(Lt(QueryPositions() - key, builder_.IntScalar(DType::kI64, window)));
+      visible = And(visible, Lt(newest - key, builder_.IntScalar(DType::kI64, window)));
     }
+    operands.conditions = {visible};
     Value bias = c_.input(kBias);
-    operands.may_hide_all = window >= 0 || bias;
+    operands.may_hide_all = window == 0 || bias;
     if (!bias) return absl::OkStatus();
     ABSL_RETURN_IF_ERROR(RequireRank(bias, 4, "attention_bias"));
     ABSL_RETURN_IF_ERROR(RequireShape(bias, {bias.dim(0), bias.dim(1), query_.dim(2), span_.total},

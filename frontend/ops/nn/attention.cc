@@ -22,7 +22,11 @@ void ApplyMaskInput(const OpContext& c, AttentionOperands& operands) {
       c.env().Less(mask.dim(-1), keys)) {
     mask = ResizeAxis(mask, mask.rank() - 1, keys, selects ? 0 : -kInfinity);
   }
-  (selects ? operands.visible : operands.bias) = mask;
+  if (selects) {
+    operands.conditions.push_back(mask);
+  } else {
+    operands.bias = mask;
+  }
   operands.may_hide_all = true;
 }
 
@@ -36,18 +40,18 @@ absl::Status HideByPosition(const OpContext& c, AttentionOperands& operands) {
   if (Value lengths = c.input(6)) {
     ABSL_RETURN_IF_ERROR(RequireShape(lengths, {operands.query.dim(0)}, "nonpad_kv_seqlen"));
     lengths = AlignAt(lengths, 0, 4);
-    operands.Restrict(Lt(key, lengths));
+    operands.conditions.push_back(Lt(key, lengths));
     operands.may_hide_all = true;
     if (!c.input(4)) offset = lengths - builder.DimValue(queries);
   }
   const Value query = Positions(builder, queries, 2, 4) + offset;
-  if (c.Int("is_causal", 0) != 0) operands.Restrict(Le(key, query));
+  if (c.Int("is_causal", 0) != 0) operands.conditions.push_back(Le(key, query));
   for (const bool is_left : {true, false}) {
     const char* name = is_left ? "left_window_size" : "right_window_size";
     const int64_t reach = c.Int(name, -1);
     CLUSTERJIT_REQUIRE(reach >= -1, name, " must be -1 or more, not ", reach);
     if (reach == -1) continue;
-    operands.Restrict(
+    operands.conditions.push_back(
         Le(is_left ? query - key : key - query, builder.IntScalar(DType::kI64, reach)));
     operands.may_hide_all |= is_left;
   }

@@ -45,9 +45,11 @@ class HeadGroups {
 
 Value RowMaximum(Value x) { return Reduce(x, prim::Reducer::kMax, {x.rank() - 1}, true); }
 
-// Whether each query has a key. The masks decide that, whatever the scores are.
-Value SeesSomeKey(Value bias, Value visible) {
-  if (!bias) return RowMaximum(visible);
+// Whether each query has a key, by the masks and whatever the scores are. Absent without masks.
+Value SeesSomeKey(Value bias, const std::vector<Value>& conditions) {
+  Value visible;
+  for (const Value condition : conditions) visible = visible ? And(visible, condition) : condition;
+  if (!bias) return visible ? RowMaximum(visible) : Value();
   return Ne(RowMaximum(visible ? Select(visible, bias, -kInfinity) : bias), -kInfinity);
 }
 
@@ -108,12 +110,17 @@ absl::StatusOr<AttentionSteps> Attend(const AttentionOperands& operands) {
   ABSL_RETURN_IF_ERROR(RequireFloat(v, "V"));
   ABSL_RETURN_IF_ERROR(RequireShape(k, {q.dim(0), k.dim(1), k.dim(2), q.dim(3)}, "K, by heads,"));
   ABSL_RETURN_IF_ERROR(RequireShape(v, {q.dim(0), k.dim(1), k.dim(2), v.dim(3)}, "V, by heads,"));
-  for (const Value mask : {operands.bias, operands.visible}) {
+  for (const Value mask : Joined({operands.bias}, operands.conditions)) {
     CLUSTERJIT_REQUIRE(!mask || mask.rank() <= 4, "a mask must have rank 4 or less, but has shape ",
                        ToString(mask.shape()));
   }
   ABSL_ASSIGN_OR_RETURN(const Dim group, GroupSize(builder.env(), q.dim(1), k.dim(1)));
   const HeadGroups heads(k.dim(1), group);
+  const Value bias = operands.bias ? heads.Split(Convert(operands.bias, q.dtype())) : Value();
+  std::vector<Value> conditions = operands.conditions;
+  for (Value& condition : conditions) condition = heads.Split(condition);
+  // Stages keep this order, and one between the two products would part them.
+  const Value has_key = operands.may_hide_all ? SeesSomeKey(bias, conditions) : Value();
 
   const Value products = heads.Multiply(heads.Split(q), k, /*transposed=*/true);
   ABSL_RETURN_IF_ERROR(builder.status());
@@ -121,11 +128,11 @@ absl::StatusOr<AttentionSteps> Attend(const AttentionOperands& operands) {
                                       : products * (1 / Sqrt(DimLike(products, q.dim(3))));
   const double cap = operands.softcap;
   const Value capped = cap > 0 ? Tanh(scaled / cap) * cap : scaled;
-  const Value bias = operands.bias ? heads.Split(Convert(operands.bias, q.dtype())) : Value();
-  const Value visible = heads.Split(operands.visible);
   Value masked = capped;
   if (bias) masked = masked + BroadcastTo(bias, capped.shape());
-  if (visible) masked = Select(BroadcastTo(visible, capped.shape()), masked, -kInfinity);
+  for (const Value condition : conditions) {
+    masked = Select(BroadcastTo(condition, capped.shape()), masked, -kInfinity);
+  }
   const Value weights = Softmax(operands.softmax_in_double ? Convert(masked, DType::kF64) : masked,
                                 {masked.rank() - 1});
 
@@ -135,7 +142,7 @@ absl::StatusOr<AttentionSteps> Attend(const AttentionOperands& operands) {
       const Value by_heads = heads.Split(AlignAt(Convert(sink, q.dtype()), 1, 4));
       x = x * Convert(ShareBesideSink(masked, by_heads), x.dtype());
     }
-    if (operands.may_hide_all && (bias || visible)) x = Select(SeesSomeKey(bias, visible), x, 0);
+    if (has_key) x = Select(has_key, x, 0);
     return heads.Join(x);
   };
   return AttentionSteps{

@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "frontend/ops/op_context.h"
@@ -34,15 +35,12 @@ struct AttentionOperands {
   double softcap = 0;           // Applies if it is positive.
   // These are optional, and broadcast to [batch, query heads, queries, keys].
   Value bias;
-  Value visible;
+  std::vector<Value> conditions;  // A query sees the keys for which all hold.
   // Whether they may hide every key from a query, which then gets zeros in place of NaN.
   bool may_hide_all = false;
   // For each query head, or for all, the score of one more key whose value is zero. Optional.
   Value sink;
   bool softmax_in_double = false;
-
-  // Hides the keys for which `condition` does not hold.
-  void Restrict(Value condition) { visible = visible ? And(visible, condition) : condition; }
 };
 
 // Each is at least as wide as float32. All but the last are [batch, query heads, queries, keys].
