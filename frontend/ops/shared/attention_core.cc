@@ -119,10 +119,14 @@ absl::StatusOr<AttentionSteps> Attend(const AttentionOperands& operands) {
   const Value bias = operands.bias ? heads.Split(Convert(operands.bias, q.dtype())) : Value();
   std::vector<Value> conditions = operands.conditions;
   for (Value& condition : conditions) condition = heads.Split(condition);
-  // Stages keep this order, and one between the two products would part them.
   const Value has_key = operands.may_hide_all ? SeesSomeKey(bias, conditions) : Value();
+  const Value grouped = heads.Split(q);
+  // Stages run in the order of their last instructions, the broadcast's reshape among them, and one
+  // between the two products would part them.
+  const Shape output_shape = Joined(DimRange(grouped, 0, grouped.rank() - 1), {v.dim(3)});
+  const Value has_output = has_key ? BroadcastTo(has_key, output_shape) : Value();
 
-  const Value products = heads.Multiply(heads.Split(q), k, /*transposed=*/true);
+  const Value products = heads.Multiply(grouped, k, /*transposed=*/true);
   ABSL_RETURN_IF_ERROR(builder.status());
   const Value scaled = operands.scale ? Scaled(products, *operands.scale)
                                       : products * (1 / Sqrt(DimLike(products, q.dim(3))));
@@ -137,20 +141,21 @@ absl::StatusOr<AttentionSteps> Attend(const AttentionOperands& operands) {
                                 {masked.rank() - 1});
 
   // These change whole rows, so they can follow the second product and leave the softmax plain.
-  const auto adjust = [&](Value x) {
+  const auto adjust = [&](Value x, Value is_kept) {
     if (const Value sink = operands.sink) {
       const Value by_heads = heads.Split(AlignAt(Convert(sink, q.dtype()), 1, 4));
       x = x * Convert(ShareBesideSink(masked, by_heads), x.dtype());
     }
-    if (has_key) x = Select(has_key, x, 0);
+    if (is_kept) x = Select(is_kept, x, 0);
     return heads.Join(x);
   };
   return AttentionSteps{
       .scaled = heads.Join(scaled),
       .capped = heads.Join(capped),
       .masked = heads.Join(masked),
-      .weights = adjust(weights),
-      .output = adjust(heads.Multiply(Convert(weights, v.dtype()), v, /*transposed=*/false))};
+      .weights = adjust(weights, has_key),
+      .output =
+          adjust(heads.Multiply(Convert(weights, v.dtype()), v, /*transposed=*/false), has_output)};
 }
 
 }  // namespace clusterjit
