@@ -15,38 +15,46 @@
 namespace clusterjit {
 namespace {
 
-// A few bytes of a sparse tensor can claim any size.
+// The bytes that `size` elements take, at `bits` each.
+int64_t StoredBytes(int64_t size, int bits) { return size / 8 * bits + (size % 8 * bits + 7) / 8; }
 
-// How many elements ONNX packs into a byte.
-int PackedPerByte(DType dtype) { return IsPacked(dtype) ? 8 / BitWidth(dtype) : 1; }
-
-// The number of stored units: bytes for packed types, else elements.
-int64_t StoredCount(DType dtype, int64_t size) {
-  return (size + PackedPerByte(dtype) - 1) / PackedPerByte(dtype);
-}
-
-absl::StatusOr<Tensor> FromBytes(DType dtype, const Extents& shape, const SharedBytes& bytes) {
+// The elements lie `stride` bits apart, from the lowest bit of the first byte on.
+absl::StatusOr<Tensor> FromBytes(DType dtype, const Extents& shape, const SharedBytes& bytes,
+                                 int stride) {
   const Tensor view = Tensor::Borrow(dtype, shape, bytes.view.data(), bytes.owner);
-  const int per_byte = PackedPerByte(dtype);
-  if (per_byte == 1 && dtype != DType::kBool) {
+  if (!IsPacked(dtype) && dtype != DType::kBool) {
     if (bytes.owner != nullptr && view.size() > kMaxLiteralElements) return view;
     return view.Clone();
   }
   ABSL_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(dtype, shape));
-  const int bits = 8 / per_byte;
+  const int mask = (1 << BitWidth(dtype)) - 1;
   for (int64_t i = 0; i < tensor.size(); ++i) {
-    const uint8_t byte = bytes.view[i / per_byte];
-    tensor.mutable_data<uint8_t>()[i] =
-        dtype == DType::kBool ? byte != 0 : byte >> (i % per_byte * bits) & ((1 << bits) - 1);
+    const int64_t bit = i * stride;
+    int word = static_cast<uint8_t>(bytes.view[bit / 8]);
+    if (bit % 8 + stride > 8) word |= static_cast<uint8_t>(bytes.view[bit / 8 + 1]) << 8;
+    tensor.mutable_data<uint8_t>()[i] = dtype == DType::kBool ? word != 0 : word >> bit % 8 & mask;
   }
   return tensor;
 }
 
-// Each entry of a typed field holds one stored unit in its low bytes.
+std::string PackElements(const Tensor& tensor) {
+  const int bits = BitWidth(tensor.dtype());
+  std::vector<uint8_t> packed(StoredBytes(tensor.size(), bits));
+  for (int64_t i = 0; i < tensor.size(); ++i) {
+    const int64_t bit = i * bits;
+    const int word = (tensor.data<uint8_t>()[i] & ((1 << bits) - 1)) << bit % 8;
+    packed[bit / 8] |= word & 0xFF;
+    if (word > 0xFF) packed[bit / 8 + 1] |= word >> 8;
+  }
+  return {packed.begin(), packed.end()};
+}
+
+// Each entry of a typed field holds one element in its low bytes, or as many as fit in a byte.
 template <typename Field>
 absl::StatusOr<Tensor> FromField(DType dtype, const Extents& shape, int64_t size,
                                  const Field& field) {
-  const int64_t count = StoredCount(dtype, size);
+  const int per_entry = IsPacked(dtype) ? 8 / BitWidth(dtype) : 1;
+  const int64_t count = (size + per_entry - 1) / per_entry;
   if (field.size() != count) {
     return InvalidModel("it holds ", field.size(), " values, but its shape needs ", count);
   }
@@ -56,7 +64,7 @@ absl::StatusOr<Tensor> FromField(DType dtype, const Extents& shape, int64_t size
     const size_t width = ByteSize(dtype);
     std::string bytes(count * width, '\0');
     for (int i = 0; i < count; ++i) std::memcpy(&bytes[i * width], &field[i], width);
-    return FromBytes(dtype, shape, {bytes});
+    return FromBytes(dtype, shape, {bytes}, 8 * ByteSize(dtype) / per_entry);
   }
 }
 
@@ -139,7 +147,7 @@ absl::StatusOr<Tensor> TensorReader::Read(const onnx::TensorProto& proto) {
   if (proto.has_segment()) return InvalidModel("tensors in segments are not supported");
   const Extents shape(proto.dims().begin(), proto.dims().end());
   ABSL_ASSIGN_OR_RETURN(const int64_t size, CountElements(shape));
-  const size_t expected_size = StoredCount(*dtype, size) * ByteSize(*dtype);
+  const size_t expected_size = StoredBytes(size, BitWidth(*dtype));
   ABSL_ASSIGN_OR_RETURN(const std::optional<SharedBytes> bytes, FindBytes(proto, expected_size));
   if (!bytes) return FromTypedField(*dtype, shape, size, proto);
   if (dtype == DType::kString) return InvalidModel("strings cannot be raw or external data");
@@ -147,7 +155,7 @@ absl::StatusOr<Tensor> TensorReader::Read(const onnx::TensorProto& proto) {
     return InvalidModel("it holds ", bytes->view.size(), " bytes, but its type and shape need ",
                         expected_size);
   }
-  return FromBytes(*dtype, shape, *bytes);
+  return FromBytes(*dtype, shape, *bytes, BitWidth(*dtype));
 }
 
 absl::StatusOr<Tensor> TensorReader::Read(const onnx::SparseTensorProto& proto) {
@@ -198,20 +206,13 @@ std::string SerializeTensorProto(const Tensor& tensor, const std::string& name) 
   proto.set_name(name);
   proto.set_data_type(static_cast<int>(tensor.dtype()));
   for (const int64_t extent : tensor.shape()) proto.add_dims(extent);
-  const int per_byte = PackedPerByte(tensor.dtype());
   if (tensor.dtype() == DType::kString) {
     for (int64_t i = 0; i < tensor.size(); ++i)
       proto.add_string_data(tensor.data<std::string>()[i]);
-  } else if (per_byte == 1) {
-    proto.set_raw_data(std::string_view(tensor.data<char>(), tensor.bytes()));
+  } else if (IsPacked(tensor.dtype())) {
+    proto.set_raw_data(PackElements(tensor));
   } else {
-    std::vector<uint8_t> packed(StoredCount(tensor.dtype(), tensor.size()));
-    const int bits = 8 / per_byte;
-    for (int64_t i = 0; i < tensor.size(); ++i) {
-      packed[i / per_byte] |= (tensor.data<uint8_t>()[i] & ((1 << bits) - 1))
-                              << (i % per_byte * bits);
-    }
-    proto.set_raw_data(std::string(packed.begin(), packed.end()));
+    proto.set_raw_data(std::string_view(tensor.data<char>(), tensor.bytes()));
   }
   return proto.SerializeAsString();
 }

@@ -33,8 +33,10 @@ constexpr SmallFloat kSmallFloats[] = {
     {DType::kF8E4M3FNUZ, 3, 8, 0x80, 0x7F, 0x80, 0x80},
     {DType::kF8E5M2, 2, 15, 0x80, 0x7B, 0x7C, 0x7E},
     {DType::kF8E5M2FNUZ, 2, 16, 0x80, 0x7F, 0x80, 0x80},
-    // It has no NaN, which becomes negative zero as in ml_dtypes.
+    // These have no NaN, which becomes negative zero as in ml_dtypes.
     {DType::kF4E2M1, 1, 1, 0x8, 0x7, 0x7, 0x8},
+    {DType::kF6E2M3, 3, 1, 0x20, 0x1F, 0x1F, 0x20},
+    {DType::kF6E3M2, 2, 3, 0x20, 0x1F, 0x1F, 0x20},
 };
 
 const SmallFloat* FindSmallFloat(DType dtype) {
