@@ -43,7 +43,9 @@ Value Modulo(const OpContext& c, Value a, Value b) {
   const Value remainder = Binary(Op::kRem, a, b);
   if (c.Int("fmod", 0) != 0 || IsUnsigned(a.dtype())) return remainder;
   const Value signs_differ = Binary(Op::kXor, Lt(remainder, 0), Lt(b, 0));
-  return Select(And(Ne(remainder, 0), signs_differ), remainder + b, remainder);
+  const Value floored = Select(And(Ne(remainder, 0), signs_differ), remainder + b, remainder);
+  // A zero takes the divisor's sign too.
+  return IsFloat(a.dtype()) ? Select(Lt(b, 0), -Abs(floored), Abs(floored)) : floored;
 }
 
 std::optional<double> ConstantScalar(Value x) {

@@ -116,7 +116,7 @@ absl::Status LowerDynamicQuantizeLinear(OpContext& c) {
   const Axes all = AxisRange(0, x.rank());
   const Value low = Minimum(Reduce(x, prim::Reducer::kMin, all, false), 0);
   const Value high = Maximum(Reduce(x, prim::Reducer::kMax, all, false), 0);
-  const Value scale = Select(Eq(high, low), 1, high - low) / 255;
+  const Value scale = Select(Eq(high, low), 1, (high - low) / 255);
   const Value zero_point = Quantize(-low / scale, Value(), DType::kU8);
   c.SetOutput(1, scale);
   c.SetOutput(2, zero_point);

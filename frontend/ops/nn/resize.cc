@@ -167,8 +167,7 @@ bool IsUnchanged(Builder& builder, const AxisResize& r) {
 Value SourceCoordinates(Builder& builder, const AxisResize& r, const std::string& transformation) {
   const Value position = Convert(Positions(builder, r.output), kCoordinate);
   const Value input = FloatExtent(builder, r.input, kCoordinate);
-  const Value whole_output = FloatExtent(builder, r.output, kCoordinate);
-  const Value output = r.scale ? input * *r.scale : whole_output;
+  const Value output = FloatExtent(builder, r.output, kCoordinate);
   const auto unscale = [&](Value v) { return r.scale ? v / *r.scale : v * input / output; };
   if (transformation == "asymmetric") return unscale(position);
   if (transformation == "tf_half_pixel_for_nn") return unscale(position + 0.5);
@@ -178,12 +177,12 @@ Value SourceCoordinates(Builder& builder, const AxisResize& r, const std::string
   if (transformation == "tf_crop_and_resize") {
     const Value span = (r.region_end - r.region_start) * (input - 1);
     return r.region_start * (input - 1) +
-           Select(Gt(whole_output, 1), position * span / (output - 1), span / 2);
+           Select(Gt(output, 1), position * span / (output - 1), span / 2);
   }
   const Value centered = unscale(position + 0.5) - 0.5;
-  if (transformation == "pytorch_half_pixel") return Select(Gt(whole_output, 1), centered, 0);
-  if (transformation == "half_pixel") return centered;
-  return input / 2 * (1 - whole_output / output) + centered;
+  if (transformation == "pytorch_half_pixel") return Select(Gt(output, 1), centered, 0);
+  if (transformation == "half_pixel" || !r.scale) return centered;
+  return input / 2 * (1 - output / (input * *r.scale)) + centered;
 }
 
 // How often nearest-neighbour resizing repeats each element, if that is all that it does.

@@ -67,7 +67,10 @@ Value Softmax(Value x, const Axes& axes) {
 
 Value LogSoftmax(Value x, const Axes& axes) {
   const Value shifted = x - Reduce(x, Reducer::kMax, axes, true);
-  return shifted - Log(SumOver(Exp(shifted), axes));
+  // The maximum's power, 1, stays out of the sum, where it would round away a small remainder.
+  const Value is_largest = Eq(shifted, 0);
+  const Value ties = SumOver(Convert(is_largest, x.dtype()), axes) - 1;
+  return shifted - Unary(prim::Op::kLog1p, SumOver(Select(is_largest, 0, Exp(shifted)), axes) + ties);
 }
 
 Value ArgExtreme(Value x, Reducer reducer, int64_t axis, bool last) {
