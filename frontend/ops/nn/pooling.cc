@@ -33,7 +33,11 @@ absl::Status LowerAveragePool(OpContext& c) {
   const Value x = c.input(0);
   ABSL_RETURN_IF_ERROR(RequireFloat(x, "X"));
   ABSL_ASSIGN_OR_RETURN(const PlacedWindow window, PlaceWindow(c, x));
-  const Value counts = WindowCounts(x, window, c.Int("count_include_pad", 0) != 0);
+  const bool counts_padding = c.Int("count_include_pad", 0) != 0;
+  // Before opset 19, ONNX Runtime counts all of a window that is larger than the padded input.
+  const Value counts = counts_padding && c.opset() < 19 && c.Int("ceil_mode", 0) == 0
+                           ? DimLike(x, Product(ToShape(window.size)))
+                           : WindowCounts(x, window, counts_padding);
   return c.Return(ReduceWindow(x, Reducer::kSum, window) / Maximum(counts, 1));
 }
 
