@@ -127,6 +127,7 @@ onnx::NodeProto CallOf(const Node& node, const AttributeProtos& attributes) {
 }  // namespace
 
 std::optional<int> NewestKnownOpset(const std::string& domain) {
+  if (domain.empty()) return kNewestOpset;
   const auto& ranges = onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map();
   const auto found = ranges.find(domain);
   return found == ranges.end() ? std::nullopt : std::optional(found->second.second);

@@ -114,6 +114,26 @@ absl::Status LowerCumulative(OpContext& c) {
   return c.Return(reverse ? Reverse(x, axis) : x);
 }
 
+// One shift cannot serve every prefix, so each step adds its element in the logarithmic domain.
+absl::Status LowerLogCumSumExp(OpContext& c) {
+  const Value input = c.input(0);
+  ABSL_RETURN_IF_ERROR(RequireFloat(input, "X"));
+  ABSL_ASSIGN_OR_RETURN(const int64_t axis, NormalizeAxis(c.Int("axis", 0), input.rank()));
+  if (Product(input.shape()) == 0) return c.Return(input);
+  const Shape others = Joined(DimRange(input, 0, axis), DimRange(input, axis + 1, input.rank()));
+  const auto add_element = [&](Value step, const std::vector<Value>& states) {
+    const Value x = Convert(Take(input, axis, step), DType::kF64);
+    const Value gap = Select(Eq(states[0], x), 0, Abs(states[0] - x));
+    const Value total = Maximum(states[0], x) + Unary(prim::Op::kLog1p, Exp(-gap));
+    return LoopValues{{total}, {Convert(total, input.dtype())}};
+  };
+  const LoopValues loop = CountedLoop(
+      c.builder(), input.dim(axis), {Filled(c.builder(), DType::kF64, others, -kInfinity)}, add_element);
+  Axes order = AxisRange(1, input.rank());
+  order.insert(order.begin() + axis, 0);
+  return c.Return(Transpose(loop.stacked[0], order));
+}
+
 absl::Status LowerTopK(OpContext& c) {
   const Value x = c.input(0);
   ABSL_ASSIGN_OR_RETURN(const int64_t axis, NormalizeAxis(c.Int("axis", -1), x.rank()));
@@ -163,6 +183,10 @@ void AddReductionOps(OpTable& table) {
         std::pair("CumSum", &LowerCumulative<Reducer::kSum>), std::pair("TopK", &LowerTopK)}) {
     table.Add({.name = name, .lower = lower, .flops = PerInputElement(1), .constant_inputs = {1}});
   }
+  table.Add({.name = "LogCumSumExp",
+             .signatures = {{29, "X:T", "Y:T", "axis:int"}},
+             .lower = LowerLogCumSumExp,
+             .flops = PerInputElement(3)});
 }
 
 }  // namespace clusterjit

@@ -151,6 +151,17 @@ OpDefinition CosineWindow(const char* name, double a0, double a1, double a2) {
           .constant_inputs = {0}};
 }
 
+OpDefinition HammingWindow() {
+  OpDefinition window = CosineWindow("HammingWindow", 25.0 / 46, 21.0 / 46, 0);
+  window.signatures = {
+      {29, "size:T1", "output:T2", "alpha:float beta:float output_datatype:int periodic:int"}};
+  window.lower = [older = window.lower](OpContext& c) {
+    if (c.opset() < 29) return older(c);
+    return CosineWindow("", c.Float("alpha", 0.54F), c.Float("beta", 0.46F), 0).lower(c);
+  };
+  return window;
+}
+
 absl::Status LowerMelWeightMatrix(OpContext& c) {
   ABSL_ASSIGN_OR_RETURN(const Dim bands, ReadSize(c, 0, "num_mel_bins"));
   ABSL_ASSIGN_OR_RETURN(const Dim length, ReadSize(c, 1, "dft_length"));
@@ -187,7 +198,7 @@ void AddSignalOps(OpTable& table) {
              .flops = StftFlops,
              .constant_inputs = {1, 3}});
   table.Add(CosineWindow("BlackmanWindow", 0.42, 0.5, 0.08));
-  table.Add(CosineWindow("HammingWindow", 25.0 / 46, 21.0 / 46, 0));
+  table.Add(HammingWindow());
   table.Add(CosineWindow("HannWindow", 0.5, 0.5, 0));
   table.Add({.name = "MelWeightMatrix",
              .lower = LowerMelWeightMatrix,

@@ -51,6 +51,12 @@ void AddUnaryOps(OpTable& table) {
   for (const auto& [name, op] : kPrimitives) {
     add(name, [op](OpContext& c) { return c.Return(Unary(op, c.input(0))); });
   }
+  for (const auto& [name, op] : {std::pair("Expm1", Op::kExpm1), std::pair("Log1p", Op::kLog1p)}) {
+    table.Add({.name = name,
+               .signatures = {{29, "input:T", "output:T", ""}},
+               .lower = [op](OpContext& c) { return c.Return(Unary(op, c.input(0))); },
+               .flops = PerOutputElement(1)});
+  }
   add("Erf", LowerErf);
   add("IsInf", LowerIsInf);
   add("IsNaN", LowerIsNaN);

@@ -57,17 +57,15 @@ absl::Status LowerCelu(OpContext& c) {
   return c.Return(Select(Lt(x, 0), Expm1(x / alpha) * alpha, x));
 }
 
-absl::Status LowerGelu(OpContext& c) {
+absl::StatusOr<Value> GeluOfInput(const OpContext& c) {
   const Value x = c.input(0);
   const std::string approximate = c.String("approximate", "none");
-  if (approximate == "none") {
-    return c.Return(x * 0.5 * (1 + Unary(Op::kErf, x * (std::numbers::sqrt2 / 2))));
-  }
+  if (approximate == "none") return x * 0.5 * (1 + Unary(Op::kErf, x * (std::numbers::sqrt2 / 2)));
   CLUSTERJIT_REQUIRE(approximate == "tanh", "approximate must be none or tanh, not '", approximate,
                      "'");
   // (1 + tanh(u)) / 2 is the logistic function of 2u, which does not cancel for negative u.
   constexpr double kSlope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return c.Return(x * Logistic(x * (x * x * (kSlope * 0.044715) + kSlope)));
+  return x * Logistic(x * (x * x * (kSlope * 0.044715) + kSlope));
 }
 
 absl::Status LowerHardSwish(OpContext& c) {
@@ -92,8 +90,16 @@ absl::Status LowerShrink(OpContext& c) {
   return c.Return(Convert(y, c.input(0).dtype()));
 }
 
-absl::Status LowerSwish(OpContext& c) {
-  return c.Return(c.input(0) * Logistic(Scaled(c.input(0), c.Float("alpha", 1))));
+absl::StatusOr<Value> SwishOfInput(const OpContext& c) {
+  return c.input(0) * Logistic(Scaled(c.input(0), c.Float("alpha", 1)));
+}
+
+// The activation of the first input, times the second if the op has one.
+template <absl::StatusOr<Value> (*kActivate)(const OpContext&)>
+absl::Status LowerGate(OpContext& c) {
+  ABSL_RETURN_IF_ERROR(RequireShape(c.input(1), c.input(0).shape(), "B"));
+  ABSL_ASSIGN_OR_RETURN(const Value gate, kActivate(c));
+  return c.Return(c.input(1) ? gate * c.input(1) : gate);
 }
 
 }  // namespace
@@ -112,12 +118,20 @@ void AddActivationOps(OpTable& table) {
   }
   table.Add({.name = "Sigmoid", .lower = LowerActivation, .flops = PerOutputElement(3)});
   table.Add({.name = "Celu", .lower = LowerCelu, .flops = PerOutputElement(1)});
-  table.Add({.name = "Gelu", .lower = LowerGelu, .flops = PerOutputElement(5)});
+  table.Add({.name = "Gelu", .lower = LowerGate<GeluOfInput>, .flops = PerOutputElement(5)});
   table.Add({.name = "HardSwish", .lower = LowerHardSwish, .flops = PerOutputElement(2)});
   table.Add({.name = "Mish", .lower = LowerMish, .flops = PerOutputElement(3)});
   table.Add({.name = "Selu", .lower = LowerSelu, .flops = PerOutputElement(1)});
   table.Add({.name = "Shrink", .lower = LowerShrink, .flops = PerOutputElement(1)});
-  table.Add({.name = "Swish", .lower = LowerSwish, .flops = PerOutputElement(4)});
+  table.Add({.name = "Swish", .lower = LowerGate<SwishOfInput>, .flops = PerOutputElement(4)});
+  table.Add({.name = "GeGLU",
+             .signatures = {{29, "A:T B:T", "Y:T", "approximate:string"}},
+             .lower = LowerGate<GeluOfInput>,
+             .flops = PerOutputElement(6)});
+  table.Add({.name = "SwiGLU",
+             .signatures = {{28, "A:T B:T", "Y:T", "alpha:float"}},
+             .lower = LowerGate<SwishOfInput>,
+             .flops = PerOutputElement(5)});
 }
 
 }  // namespace clusterjit

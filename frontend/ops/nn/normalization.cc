@@ -132,7 +132,7 @@ absl::Status LowerMeanVarianceNormalization(OpContext& c) {
   ABSL_ASSIGN_OR_RETURN(Axes axes, NormalizeAxes(c.Ints("axes", {0, 2, 3}), x.rank()));
   std::ranges::sort(axes);
   const Moments moments = MomentsOver(x, axes.empty() ? AxisRange(0, x.rank()) : axes);
-  return c.Return(moments.centered * (1 / (Sqrt(moments.variance) + 1e-9)));
+  return c.Return(moments.centered * (1 / (Sqrt(moments.variance) + c.Float("epsilon", 1e-9F))));
 }
 
 absl::Status LowerLpNormalization(OpContext& c) {
@@ -200,6 +200,7 @@ void AddNormalizationOps(OpTable& table) {
                return PerOutputElement(1)(c) * (Dim(c.Int("size", 0)) + 4);
              }});
   table.Add({.name = "MeanVarianceNormalization",
+             .signatures = {{29, "X:T", "Y:T", "axes:ints epsilon:float"}},
              .lower = LowerMeanVarianceNormalization,
              .flops = PerOutputElement(4)});
 }

@@ -7,6 +7,8 @@
 #include "frontend/ops/families.h"
 
 namespace clusterjit {
+void AddPackingOps(OpTable& table);
+void AddBlockFormatOps(OpTable& table);
 namespace {
 
 OpTable MakeStandardOps() {
@@ -26,6 +28,8 @@ OpTable MakeStandardOps() {
   AddDeformConvOps(table);
   AddLossOps(table);
   AddQuantizationOps(table);
+  AddPackingOps(table);
+  AddBlockFormatOps(table);
   AddRecurrentOps(table);
   AddSignalOps(table);
   AddUnaryOps(table);

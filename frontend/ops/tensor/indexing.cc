@@ -100,10 +100,33 @@ absl::StatusOr<prim::Reducer> ScatterReducer(const OpContext& c) {
   if (name == "none") return kReplace;
   const DType dtype = c.input(0).dtype();
   CLUSTERJIT_REQUIRE(dtype != DType::kString, "strings take no reduction");
+  if (name == "mean") {
+    CLUSTERJIT_REQUIRE(IsFloat(dtype) || IsInteger(dtype), DTypeName(dtype), " has no mean");
+    return kSum;
+  }
   if (name == "add") return dtype == DType::kBool ? kMax : kSum;
   if (name == "mul") return dtype == DType::kBool ? kMin : kProduct;
   CLUSTERJIT_REQUIRE(name == "max" || name == "min", "unknown reduction '", name, "'");
   return name == "max" ? kMax : kMin;
+}
+
+// The mean of each element and its updates. Terms are divided before they are added, so that no sum
+// overflows. Integers add their remainders separately, and round down.
+Value ScatterMean(Value x, Value updates, const Addressing& at) {
+  Builder& builder = x.builder();
+  const DType dtype = x.dtype();
+  const DType wide = IsFloat(dtype) ? DType::kF64 : dtype == DType::kU64 ? dtype : DType::kI64;
+  x = Convert(x, wide);
+  updates = Convert(updates, wide);
+  const auto sum = [&](Value own, Value others) {
+    return Scatter(own, others, at.axes, at.indices, prim::Reducer::kSum);
+  };
+  const Value counts = sum(Filled(builder, wide, x.shape(), 1), Filled(builder, wide, at.shape, 1));
+  const Value peers = Gather(counts, at.shape, at.axes, at.indices);
+  const Value quotients = sum(x / counts, updates / peers);
+  if (IsFloat(dtype)) return Convert(quotients, dtype);
+  const Value rest = sum(Binary(prim::Op::kRem, x, counts), Binary(prim::Op::kRem, updates, peers));
+  return Convert(quotients + (rest - WrapAround(rest, counts)) / counts, dtype);
 }
 
 absl::Status ScatterAt(OpContext& c, const absl::StatusOr<Addressing>& at) {
@@ -114,6 +137,7 @@ absl::Status ScatterAt(OpContext& c, const absl::StatusOr<Addressing>& at) {
   CLUSTERJIT_REQUIRE(updates.dtype() == x.dtype() && SameShape(c.env(), updates.shape(), at->shape),
                      "updates must be ", DTypeName(x.dtype()), ToString(at->shape), ", not ",
                      updates.type().ToString());
+  if (c.String("reduction", "") == "mean") return c.Return(ScatterMean(x, updates, *at));
   return c.Return(Scatter(x, updates, at->axes, at->indices, reducer));
 }
 

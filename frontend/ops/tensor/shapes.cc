@@ -168,24 +168,31 @@ absl::StatusOr<int64_t> ReadBlockSize(const OpContext& c) {
   return block;
 }
 
-absl::Status LowerDepthToSpace(OpContext& c) {
-  ABSL_ASSIGN_OR_RETURN(const int64_t block, ReadBlockSize(c));
-  const Value x = c.input(0);
+// Whether the channels hold whole blocks one after another, and not one position of every block.
+absl::StatusOr<bool> BlocksVaryFastest(const OpContext& c) {
   const std::string mode = c.String("mode", "DCR");
   CLUSTERJIT_REQUIRE(mode == "DCR" || mode == "CRD", "unknown mode '", mode, "'");
+  return mode == "CRD";
+}
+
+absl::Status LowerDepthToSpace(OpContext& c) {
+  ABSL_ASSIGN_OR_RETURN(const int64_t block, ReadBlockSize(c));
+  ABSL_ASSIGN_OR_RETURN(const bool by_block, BlocksVaryFastest(c));
+  const Value x = c.input(0);
   const Dim depth = FloorDiv(x.dim(1), block * block);
   CLUSTERJIT_REQUIRE(c.env().ExpectEqual(depth * block * block, x.dim(1)), "the channels of ",
                      x.type().ToString(), " do not fill blocks of ", block, " by ", block);
   const Value blocks =
-      mode == "DCR" ? Transpose(Reshape(x, {x.dim(0), block, block, depth, x.dim(2), x.dim(3)}),
-                                {0, 3, 4, 1, 5, 2})
-                    : Transpose(Reshape(x, {x.dim(0), depth, block, block, x.dim(2), x.dim(3)}),
-                                {0, 1, 4, 2, 5, 3});
+      by_block ? Transpose(Reshape(x, {x.dim(0), depth, block, block, x.dim(2), x.dim(3)}),
+                                {0, 1, 4, 2, 5, 3})
+                    : Transpose(Reshape(x, {x.dim(0), block, block, depth, x.dim(2), x.dim(3)}),
+                                {0, 3, 4, 1, 5, 2});
   return c.Return(Reshape(blocks, {x.dim(0), depth, x.dim(2) * block, x.dim(3) * block}));
 }
 
 absl::Status LowerSpaceToDepth(OpContext& c) {
   ABSL_ASSIGN_OR_RETURN(const int64_t block, ReadBlockSize(c));
+  ABSL_ASSIGN_OR_RETURN(const bool by_block, BlocksVaryFastest(c));
   const Value x = c.input(0);
   const Dim height = FloorDiv(x.dim(2), block);
   const Dim width = FloorDiv(x.dim(3), block);
@@ -193,7 +200,7 @@ absl::Status LowerSpaceToDepth(OpContext& c) {
       c.env().ExpectEqual(height * block, x.dim(2)) && c.env().ExpectEqual(width * block, x.dim(3)),
       x.type().ToString(), " does not divide into blocks of ", block, " by ", block);
   const Value blocks =
-      Transpose(Reshape(x, {x.dim(0), x.dim(1), height, block, width, block}), {0, 3, 5, 1, 2, 4});
+      Transpose(Reshape(x, {x.dim(0), x.dim(1), height, block, width, block}), by_block ? Axes{0, 1, 3, 5, 2, 4} : Axes{0, 3, 5, 1, 2, 4});
   return c.Return(Reshape(blocks, {x.dim(0), x.dim(1) * block * block, height, width}));
 }
 
@@ -229,7 +236,7 @@ void AddShapeOps(OpTable& table) {
   table.Add({.name = "Expand", .lower = LowerExpand, .constant_inputs = {1}, .keeps_half = true});
   table.Add({.name = "Tile", .lower = LowerTile, .constant_inputs = {1, 2}, .keeps_half = true});
   table.Add({.name = "DepthToSpace", .lower = LowerDepthToSpace, .keeps_half = true});
-  table.Add({.name = "SpaceToDepth", .lower = LowerSpaceToDepth, .keeps_half = true});
+  table.Add({.name = "SpaceToDepth", .signatures = {{28, "input:T", "output:T", "blocksize!:int mode:string"}}, .lower = LowerSpaceToDepth, .keeps_half = true});
 }
 
 }  // namespace clusterjit
