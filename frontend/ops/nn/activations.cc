@@ -112,10 +112,14 @@ const Activation* FindActivation(std::string_view name) {
 }
 
 void AddActivationOps(OpTable& table) {
-  for (const char* name :
-       {"Elu", "HardSigmoid", "LeakyRelu", "Relu", "Softplus", "Softsign", "ThresholdedRelu"}) {
+  for (const char* name : {"Elu", "HardSigmoid", "LeakyRelu", "Relu", "Softplus", "Softsign"}) {
     table.Add({.name = name, .lower = LowerActivation, .flops = PerOutputElement(1)});
   }
+  // ONNX Runtime admits it before opset 10.
+  table.Add({.name = "ThresholdedRelu",
+             .signatures = {{1, "X:T", "Y:T", "alpha:float"}},
+             .lower = LowerActivation,
+             .flops = PerOutputElement(1)});
   table.Add({.name = "Sigmoid", .lower = LowerActivation, .flops = PerOutputElement(3)});
   table.Add({.name = "Celu", .lower = LowerCelu, .flops = PerOutputElement(1)});
   table.Add({.name = "Gelu", .lower = LowerGate<GeluOfInput>, .flops = PerOutputElement(5)});

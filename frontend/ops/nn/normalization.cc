@@ -111,12 +111,14 @@ absl::Status LowerLayerNormalization(OpContext& c) {
   ABSL_ASSIGN_OR_RETURN(const DType stash, ElementType(c.Int("stash_type", 1), "stash_type"));
   const Moments moments = MomentsOver(Stashed(c, x), axes);
   const Value inverse = InverseDeviation(c, moments.variance);
-  Value y =
-      Convert(moments.centered * inverse, x.dtype()) * BroadcastTo(Widen(c.input(1)), x.shape());
+  // In the version that ONNX Runtime has before opset 17, the result has the scale's type.
+  const Value like = c.input(c.opset() < 17 ? 1 : 0);
+  Value y = Convert(moments.centered * inverse, Widen(like).dtype()) *
+            BroadcastTo(Widen(c.input(1)), x.shape());
   if (c.input(2)) y = y + BroadcastTo(Widen(c.input(2)), x.shape());
   c.SetOutput(1, Convert(moments.mean, stash));
   c.SetOutput(2, Convert(inverse, stash));
-  return c.Return(Convert(y, c.input(0).dtype()));
+  return c.Return(Convert(y, like.dtype()));
 }
 
 absl::Status LowerRmsNormalization(OpContext& c) {
@@ -127,12 +129,17 @@ absl::Status LowerRmsNormalization(OpContext& c) {
   return c.Return(Convert(normal * BroadcastTo(scale, x.shape()), c.input(1).dtype()));
 }
 
+// Before opset 9 the op is ONNX Runtime's, which has flags in place of `axes`, and no epsilon.
 absl::Status LowerMeanVarianceNormalization(OpContext& c) {
   const Value x = c.input(0);
-  ABSL_ASSIGN_OR_RETURN(Axes axes, NormalizeAxes(c.Ints("axes", {0, 2, 3}), x.rank()));
+  Axes usual = c.Int("across_channels", 0) != 0 ? Axes{0, 1, 2, 3} : Axes{0, 2, 3};
+  std::erase_if(usual, [&](int64_t axis) { return axis >= x.rank(); });
+  ABSL_ASSIGN_OR_RETURN(Axes axes, NormalizeAxes(c.Ints("axes", usual), x.rank()));
   std::ranges::sort(axes);
   const Moments moments = MomentsOver(x, axes.empty() ? AxisRange(0, x.rank()) : axes);
-  return c.Return(moments.centered * (1 / (Sqrt(moments.variance) + c.Float("epsilon", 1e-9F))));
+  if (c.Int("normalize_variance", 1) == 0) return c.Return(moments.centered);
+  const double epsilon = c.Float("epsilon", c.opset() < 9 ? 0 : 1e-9F);
+  return c.Return(moments.centered * (1 / (Sqrt(moments.variance) + epsilon)));
 }
 
 absl::Status LowerLpNormalization(OpContext& c) {
@@ -180,6 +187,8 @@ void AddNormalizationOps(OpTable& table) {
              .flops = PerOutputElement(2),
              .keeps_half = true});
   table.Add({.name = "LayerNormalization",
+             .signatures = {{1, "X:T Scale:V B?:V", "Y:V Mean?:U InvStdDev?:U",
+                             "axis:int epsilon:float stash_type:int"}},
              .lower = LowerLayerNormalization,
              .flops = PerOutputElement(6),
              .keeps_half = true});
@@ -200,7 +209,8 @@ void AddNormalizationOps(OpTable& table) {
                return PerOutputElement(1)(c) * (Dim(c.Int("size", 0)) + 4);
              }});
   table.Add({.name = "MeanVarianceNormalization",
-             .signatures = {{29, "X:T", "Y:T", "axes:ints epsilon:float"}},
+             .signatures = {{1, "input:T", "output:T", "across_channels:int normalize_variance:int"},
+                            {29, "X:T", "Y:T", "axes:ints epsilon:float"}},
              .lower = LowerMeanVarianceNormalization,
              .flops = PerOutputElement(4)});
 }
