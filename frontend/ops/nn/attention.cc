@@ -141,6 +141,20 @@ absl::StatusOr<Value> ReadGate(const OpContext& c, int position, std::string_vie
   return AlignAt(Reshape(gate, Joined(leading, last)), 0, 5);
 }
 
+// With `v_num_heads`, neighbouring value heads share a head of `x`, the query or the key.
+absl::StatusOr<Value> SplitForValueHeads(const OpContext& c, Value x, std::string_view attribute) {
+  ABSL_ASSIGN_OR_RETURN(const Value split, SplitHeads(c, Widen(x), attribute));
+  const int64_t value_heads = c.Int("v_num_heads", 0);
+  if (value_heads == 0) return split;
+  const int64_t heads = c.Int(attribute, 0);
+  CLUSTERJIT_REQUIRE(heads == c.Int("kv_num_heads", 0),
+                     "v_num_heads needs q_num_heads and kv_num_heads to be equal");
+  CLUSTERJIT_REQUIRE(value_heads > 0 && value_heads % heads == 0, "v_num_heads is ", value_heads,
+                     ", which is not a positive multiple of ", heads);
+  return Take(split, 2,
+              Positions(c.builder(), value_heads) / c.builder().DimValue(value_heads / heads));
+}
+
 absl::Status LowerLinearAttention(OpContext& c) {
   const std::string rule = c.String("update_rule", "gated_delta");
   const bool gated = rule == "gated" || rule == "gated_delta";
@@ -150,9 +164,10 @@ absl::Status LowerLinearAttention(OpContext& c) {
   for (int i = 0; const char* name : {"query", "key", "value"}) {
     ABSL_RETURN_IF_ERROR(RequireRank(c.input(i++), 3, name));
   }
-  ABSL_ASSIGN_OR_RETURN(const Value q, SplitHeads(c, Widen(c.input(0)), "q_num_heads"));
-  ABSL_ASSIGN_OR_RETURN(const Value k, SplitHeads(c, Widen(c.input(1)), "kv_num_heads"));
-  ABSL_ASSIGN_OR_RETURN(const Value v, SplitHeads(c, Widen(c.input(2)), "kv_num_heads"));
+  ABSL_ASSIGN_OR_RETURN(const Value q, SplitForValueHeads(c, c.input(0), "q_num_heads"));
+  ABSL_ASSIGN_OR_RETURN(const Value k, SplitForValueHeads(c, c.input(1), "kv_num_heads"));
+  const char* value_heads = c.Int("v_num_heads", 0) != 0 ? "v_num_heads" : "kv_num_heads";
+  ABSL_ASSIGN_OR_RETURN(const Value v, SplitHeads(c, Widen(c.input(2)), value_heads));
   const Dim batch = q.dim(0), time = q.dim(1), heads = k.dim(2), size = q.dim(3);
   ABSL_RETURN_IF_ERROR(RequireShape(k, {batch, time, heads, size}, "key, by heads,"));
   ABSL_RETURN_IF_ERROR(RequireShape(v, {batch, time, heads, v.dim(3)}, "value, by heads,"));
@@ -175,14 +190,20 @@ absl::Status LowerLinearAttention(OpContext& c) {
         Value state = gated ? states[0] * Take(retention, 1, t) : states[0];
         if (delta) value = (value - SumOver(state * key, {2})) * Take(beta, 1, t);
         state = state + key * value;
-        return LoopValues{{state}, {MatMul(Take(queries, 1, t), state)}};
+        LoopValues next{{state}, {MatMul(Take(queries, 1, t), state)}};
+        if (c.wants_output(2)) next.stacked.push_back(state);
+        return next;
       });
   const Value outputs =
       Reshape(Transpose(loop.stacked[0], {1, 0, 2, 3, 4}), {batch, time, q.dim(2) * v.dim(3)});
   const double scale = c.Float("scale", 0);
   const Value y =
       scale != 0 ? Scaled(outputs, scale) : outputs * (1 / Sqrt(DimLike(outputs, size)));
-  c.SetOutput(1, Convert(loop.states[0], (past ? past : c.input(0)).dtype()));
+  const DType state_type = (past ? past : c.input(0)).dtype();
+  c.SetOutput(1, Convert(loop.states[0], state_type));
+  if (c.wants_output(2)) {
+    c.SetOutput(2, Convert(Transpose(loop.stacked[1], {1, 0, 2, 3, 4}), state_type));
+  }
   return c.Return(Convert(y, c.input(0).dtype()));
 }
 
@@ -202,7 +223,9 @@ absl::Status LowerCausalConvWithState(OpContext& c) {
   const int64_t size = window.size[0];
   ABSL_ASSIGN_OR_RETURN(const int64_t channels, FixedExtent(c.env(), x.dim(1), "the channels"));
   ABSL_RETURN_IF_ERROR(RequireShape(weight, {channels, 1, size}, "weight"));
-  const Shape state = {x.dim(0), channels, size - 1};
+  const int64_t dilation = c.Int("dilation", 1);
+  CLUSTERJIT_REQUIRE(dilation >= 1 && dilation <= INT32_MAX, "dilation cannot be ", dilation);
+  const Shape state = {x.dim(0), channels, (size - 1) * dilation};
   ABSL_RETURN_IF_ERROR(RequireShape(c.input(3), state, "past_state"));
   const std::string activation = c.String("activation", "none");
   CLUSTERJIT_REQUIRE(activation == "none" || activation == "silu" || activation == "swish",
@@ -210,10 +233,10 @@ absl::Status LowerCausalConvWithState(OpContext& c) {
 
   const Value history =
       Concat({c.input(3) ? c.input(3) : Filled(c.builder(), x.dtype(), state, 0), x}, 2);
-  const Window sliding{window.size, window.strides, window.dilations, {0}, {x.dim(2)}};
+  const Window sliding{window.size, window.strides, {dilation}, {0}, {x.dim(2)}};
   ABSL_ASSIGN_OR_RETURN(const Value y,
                         AddChannelBias(Convolve(history, weight, sliding, channels), c.input(2)));
-  c.SetOutput(1, SliceAxis(history, 2, x.dim(2), size - 1));
+  c.SetOutput(1, SliceAxis(history, 2, x.dim(2), state[2]));
   return c.Return(activation == "none" ? y : y * Logistic(y));
 }
 
@@ -237,11 +260,17 @@ void AddAttentionOps(OpTable& table) {
              .keeps_half = true});
   table.Add({.name = "LinearAttention",
              .kind = kKind,
+             .signatures = {{29, "query:T key:T value:T past_state?:S decay?:T beta?:T",
+                             "output:T present_state:S states?:S",
+                             "chunk_size:int kv_num_heads!:int q_num_heads!:int scale:float "
+                             "update_rule:string v_num_heads:int"}},
              .lower = LowerLinearAttention,
              .flops = LinearAttentionFlops,
              .keeps_half = true});
   table.Add({.name = "CausalConvWithState",
              .kind = kKind,
+             .signatures = {{29, "input:T weight:T bias?:T past_state?:T",
+                             "output:T present_state:T", "activation:string dilation:int"}},
              .lower = LowerCausalConvWithState,
              .flops = ConvolutionFlops(1)});
   table.Add(
