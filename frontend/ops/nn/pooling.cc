@@ -127,33 +127,27 @@ OpDefinition GlobalPool(const char* name,
           .flops = PerInputElement(1)};
 }
 
-// The indices count within the shape that the attributes imply. A larger `output_shape` pads it.
+// The indices count within `output_shape`, or else the shape that the attributes imply.
 absl::Status LowerMaxUnpool(OpContext& c) {
   const Value x = c.input(0);
   ABSL_ASSIGN_OR_RETURN(const WindowAttributes window, ReadWindow(c, x));
   ABSL_RETURN_IF_ERROR(RequireShape(c.input(1), x.shape(), "I"));
   Shape shape = DimRange(x, 0, 2);
-  for (int i = 0; i < window.rank(); ++i) {
+  if (c.input(2)) {
+    ABSL_RETURN_IF_ERROR(RequireShape(c.input(2), {x.rank()}, "output_shape"));
+    ABSL_ASSIGN_OR_RETURN(shape, ReadDims(c.input(2), "output_shape"));
+    ABSL_RETURN_IF_ERROR(CheckExtents(c.env(), shape));
+  }
+  for (int i = 0; !c.input(2) && i < window.rank(); ++i) {
     shape.push_back((x.dim(2 + i) - 1) * window.strides[i] + window.size[i] -
                     window.pads_before[i] - window.pads_after[i]);
     CLUSTERJIT_REQUIRE(c.env().AtMost(0, shape.back()), "the pads leave axis ", 2 + i,
                        " with extent ", shape.back());
   }
-  Shape padding(x.rank(), 0);
-  if (c.input(2)) {
-    ABSL_RETURN_IF_ERROR(RequireShape(c.input(2), {x.rank()}, "output_shape"));
-    ABSL_ASSIGN_OR_RETURN(const Shape wanted, c.builder().AsDims(c.input(2)));
-    for (int axis = 0; axis < x.rank(); ++axis) {
-      CLUSTERJIT_REQUIRE(c.env().AtMost(shape[axis], wanted[axis]), "output_shape ",
-                         ToString(wanted), " is smaller than ", ToString(shape));
-      padding[axis] = wanted[axis] - shape[axis];
-    }
-  }
   const Dim size = Product(shape);
   const Value flat = Scatter(Filled(c.builder(), x.dtype(), {size}, 0), x, {-1},
                              {CheckIndex(c.input(1), size)}, Reducer::kReplace);
-  return c.Return(
-      Pad(Reshape(flat, shape), c.builder().Scalar(x.dtype(), 0), Shape(x.rank(), 0), padding));
+  return c.Return(Reshape(flat, shape));
 }
 
 Dim PoolFlops(const OpContext& c) {
