@@ -122,7 +122,8 @@ std::string CauseOf(const std::exception& error) {
 }  // namespace
 
 int64_t IrVersionFor(int opset) {
-  constexpr int kFirstOpsets[] = {9, 10, 11, 12, 15, 19, 21, 23, 24, 25, 28};  // Of versions 4, 5...
+  constexpr int kFirstOpsets[] = {9,  10, 11, 12, 15, 19,
+                                  21, 23, 24, 25, 28};  // Of versions 4, 5...
   return 3 + std::ranges::count_if(kFirstOpsets, [&](int first) { return first <= opset; });
 }
 

@@ -21,6 +21,8 @@ void AddAttentionOps(OpTable& table);
 void AddDeformConvOps(OpTable& table);
 void AddLossOps(OpTable& table);
 void AddQuantizationOps(OpTable& table);
+void AddPackingOps(OpTable& table);
+void AddBlockFormatOps(OpTable& table);
 void AddRecurrentOps(OpTable& table);
 void AddSignalOps(OpTable& table);
 void AddUnaryOps(OpTable& table);

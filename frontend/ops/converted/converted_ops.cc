@@ -19,10 +19,13 @@ OpDefinition Forerunner(const char* domain, const char* name, const char* succes
 }  // namespace
 
 void AddConvertedOps(OpTable& table) {
-  table.Add(Forerunner("", "DynamicSlice", "Slice", {1, "data:T starts:I ends:I axes?:I", "output:T", ""}));
-  table.Add(Forerunner(kMicrosoftDomain, "GridSample", "GridSample",
-                       {1, "X:T Grid:G", "Y:T", "align_corners:int mode:string padding_mode:string"}));
-  table.Add(Forerunner(kMicrosoftDomain, "Trilu", "Trilu", {1, "X:T k?:int64", "Y:T", "upper:int"}));
+  table.Add(Forerunner("", "DynamicSlice", "Slice",
+                       {1, "data:T starts:I ends:I axes?:I", "output:T", ""}));
+  table.Add(
+      Forerunner(kMicrosoftDomain, "GridSample", "GridSample",
+                 {1, "X:T Grid:G", "Y:T", "align_corners:int mode:string padding_mode:string"}));
+  table.Add(
+      Forerunner(kMicrosoftDomain, "Trilu", "Trilu", {1, "X:T k?:int64", "Y:T", "upper:int"}));
   AddExperimentalOps(table);
   AddHashingOps(table);
   AddMatrixOps(table);

@@ -55,9 +55,11 @@ absl::Status LowerCrop(OpContext& c) {
   ABSL_ASSIGN_OR_RETURN(const Axes scale, ReadPerAxis(c, "scale", 2, 0));
   for (const int axis : {2, 3}) {
     const int64_t start = border[3 - axis];
-    const Dim size = c.Ints("scale").empty() ? x.dim(axis) - start - border[5 - axis] : Dim(scale[axis - 2]);
+    const Dim size =
+        c.Ints("scale").empty() ? x.dim(axis) - start - border[5 - axis] : Dim(scale[axis - 2]);
     CLUSTERJIT_REQUIRE(c.env().AtMost(0, size) && c.env().AtMost(size + start, x.dim(axis)),
-                       "the crop does not fit axis ", axis, " of shape ", ToString(c.input(0).shape()));
+                       "the crop does not fit axis ", axis, " of shape ",
+                       ToString(c.input(0).shape()));
     x = SliceAxis(x, axis, start, size);
   }
   return c.Return(x);

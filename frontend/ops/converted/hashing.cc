@@ -32,7 +32,8 @@ absl::Status RunMurmurHash3(EagerContext& c) {
   ABSL_ASSIGN_OR_RETURN(const Tensor x, c.TensorInput(0));
   const bool is_text = x.dtype() == DType::kString;
   const int width = ByteSize(x.dtype());
-  CLUSTERJIT_REQUIRE(is_text || width >= 4, "X must hold strings, or numbers of 32 or 64 bits, not ",
+  CLUSTERJIT_REQUIRE(is_text || width >= 4,
+                     "X must hold strings, or numbers of 32 or 64 bits, not ",
                      DTypeName(x.dtype()));
   const auto seed = static_cast<uint32_t>(c.Int("seed", 0));
   ABSL_ASSIGN_OR_RETURN(Tensor hashes, Tensor::Allocate(HashType(c), x.shape()));

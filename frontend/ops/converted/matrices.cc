@@ -34,9 +34,11 @@ absl::Status LowerInverse(OpContext& c) {
   ABSL_ASSIGN_OR_RETURN(const Value matrices, SquareMatrices(x, "X"));
   if (Product(x.shape()) == 0) return c.Return(x);
   const Dim n = matrices.dim(1);
-  const Value on_diagonal = Eq(builder.Iota(matrices.shape(), 1), builder.Iota(matrices.shape(), 2));
+  const Value on_diagonal =
+      Eq(builder.Iota(matrices.shape(), 1), builder.Iota(matrices.shape(), 2));
   const Value both = Diagonalize(Concat({matrices, Convert(on_diagonal, DType::kF64)}, 2)).matrices;
-  const Value pivots = Gather(both, {matrices.dim(0), n, 1}, {0, 1, -1}, {Positions(builder, n, 1, 3)});
+  const Value pivots =
+      Gather(both, {matrices.dim(0), n, 1}, {0, 1, -1}, {Positions(builder, n, 1, 3)});
   return c.Return(Convert(Reshape(SliceAxis(both, 2, n, n) / pivots, x.shape()), x.dtype()));
 }
 

@@ -27,7 +27,8 @@ class Tokenizer {
   static absl::StatusOr<std::unique_ptr<Tokenizer>> Read(const NodeView& node) {
     auto tokenizer = std::make_unique<Tokenizer>();
     tokenizer->shortest_ = node.Int("mincharnum", 0);
-    CLUSTERJIT_REQUIRE(tokenizer->shortest_ > 0, "mincharnum must be positive, not ", tokenizer->shortest_);
+    CLUSTERJIT_REQUIRE(tokenizer->shortest_ > 0, "mincharnum must be positive, not ",
+                       tokenizer->shortest_);
     std::vector<std::string> patterns = node.Strings("separators");
     tokenizer->separates_ = !patterns.empty();
     if (patterns.empty()) {
@@ -35,14 +36,17 @@ class Tokenizer {
       CLUSTERJIT_REQUIRE(!patterns[0].empty(), "give either separators or tokenexp");
     }
     if (patterns.size() == 1 && patterns[0] == (tokenizer->separates_ ? "" : ".")) {
-      CLUSTERJIT_REQUIRE(tokenizer->shortest_ == 1, "mincharnum must be 1 when tokens are characters");
+      CLUSTERJIT_REQUIRE(tokenizer->shortest_ == 1,
+                         "mincharnum must be 1 when tokens are characters");
       return tokenizer;
     }
     RE2::Options options(RE2::Quiet);
     options.set_longest_match(true);
     for (const std::string& pattern : patterns) {
-      const RE2& compiled = *tokenizer->patterns_.emplace_back(std::make_unique<RE2>(pattern, options));
-      CLUSTERJIT_REQUIRE(compiled.ok(), "the pattern '", pattern, "' is invalid: ", compiled.error());
+      const RE2& compiled =
+          *tokenizer->patterns_.emplace_back(std::make_unique<RE2>(pattern, options));
+      CLUSTERJIT_REQUIRE(compiled.ok(), "the pattern '", pattern,
+                         "' is invalid: ", compiled.error());
     }
     return tokenizer;
   }
@@ -68,7 +72,8 @@ class Tokenizer {
     return tokens;
   }
 
-  static bool Find(std::string_view text, size_t from, const RE2& pattern, std::string_view& match) {
+  static bool Find(std::string_view text, size_t from, const RE2& pattern,
+                   std::string_view& match) {
     return from < text.size() && pattern.Match(text, from, text.size(), RE2::UNANCHORED, &match, 1);
   }
 
@@ -109,7 +114,8 @@ class Tokenizer {
 
 absl::Status RunTokenizer(EagerContext& c) {
   ABSL_ASSIGN_OR_RETURN(const Tensor x, ExpectStrings(c.input(0), "X"));
-  CLUSTERJIT_REQUIRE(x.rank() == 1 || x.rank() == 2, "X must be [C] or [N,C], not ", x.TypeString());
+  CLUSTERJIT_REQUIRE(x.rank() == 1 || x.rank() == 2, "X must be [C] or [N,C], not ",
+                     x.TypeString());
   ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<Tokenizer> tokenizer, NodeState(c, Tokenizer::Read));
   std::vector<Tokens> rows;
   int64_t most = 0;

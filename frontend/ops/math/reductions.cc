@@ -127,8 +127,9 @@ absl::Status LowerLogCumSumExp(OpContext& c) {
     const Value total = Maximum(states[0], x) + Unary(prim::Op::kLog1p, Exp(-gap));
     return LoopValues{{total}, {Convert(total, input.dtype())}};
   };
-  const LoopValues loop = CountedLoop(
-      c.builder(), input.dim(axis), {Filled(c.builder(), DType::kF64, others, -kInfinity)}, add_element);
+  const LoopValues loop =
+      CountedLoop(c.builder(), input.dim(axis),
+                  {Filled(c.builder(), DType::kF64, others, -kInfinity)}, add_element);
   Axes order = AxisRange(1, input.rank());
   order.insert(order.begin() + axis, 0);
   return c.Return(Transpose(loop.stacked[0], order));

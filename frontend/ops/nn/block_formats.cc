@@ -64,9 +64,10 @@ class Blocks {
 
   // Each byte is a fraction of 256. These are its first `digits` in base 3, ordered as in Codes.
   Value Trits(int at, int count, int digits) const {
-    const Value powers =
-        SliceAxis(bytes_.builder().Constant(Tensor::Of<int32_t>({5, 1}, {1, 3, 9, 27, 81})), 0, 0, digits);
-    const Value fractions = And(Reshape(Bytes(at, count), {bytes_.dim(0), 1, count}) * powers, 0xFF);
+    const Value powers = SliceAxis(
+        bytes_.builder().Constant(Tensor::Of<int32_t>({5, 1}, {1, 3, 9, 27, 81})), 0, 0, digits);
+    const Value fractions =
+        And(Reshape(Bytes(at, count), {bytes_.dim(0), 1, count}) * powers, 0xFF);
     return Reshape(Right(fractions * 3, 8), {bytes_.dim(0), Dim(count) * digits});
   }
 
@@ -137,7 +138,8 @@ Value DecodeNvFloat4(Blocks b) {
   const Value exponent = And(Right(code, 3), 15);
   const Value mantissa = And(code, 7);
   const Value units = Select(Eq(exponent, 0), mantissa * 2, Left(mantissa + 8, exponent));
-  return ScaleRuns(DoubledFloat4(b.Codes(4, 32, 4, 8)), Real(Select(Eq(code, 0x7F), 0, units)) * 0x1p-11);
+  return ScaleRuns(DoubledFloat4(b.Codes(4, 32, 4, 8)),
+                   Real(Select(Eq(code, 0x7F), 0, units)) * 0x1p-11);
 }
 
 struct Format {
@@ -151,7 +153,8 @@ constexpr Format kFormats[] = {
     {"q1_0", 128, 18, [](Blocks b) { return ScaleRuns(b.Codes(2, 16, 1, 1) * 2 - 1, b.Half(0)); }},
     {"q2_0", 64, 18, [](Blocks b) { return ScaleRuns(b.Codes(2, 16, 2, 1) - 1, b.Half(0)); }},
     {"q4_0", 32, 18, [](Blocks b) { return ScaleRuns(b.Codes(2, 16, 4, 16) - 8, b.Half(0)); }},
-    {"q4_1", 32, 20, [](Blocks b) { return ScaleRuns(b.Codes(4, 16, 4, 16), b.Half(0), b.Half(2)); }},
+    {"q4_1", 32, 20,
+     [](Blocks b) { return ScaleRuns(b.Codes(4, 16, 4, 16), b.Half(0), b.Half(2)); }},
     {"q5_0", 32, 22, [](Blocks b) { return ScaleRuns(FiveBits(b, 2) - 16, b.Half(0)); }},
     {"q5_1", 32, 24, [](Blocks b) { return ScaleRuns(FiveBits(b, 4), b.Half(0), b.Half(2)); }},
     {"q8_0", 32, 34, [](Blocks b) { return ScaleRuns(b.SignedBytes(2, 32), b.Half(0)); }},
@@ -162,7 +165,8 @@ constexpr Format kFormats[] = {
     {"q5_k", 256, 176, DecodeQ5K},
     {"q6_k", 256, 210, DecodeQ6K},
     {"q8_k", 256, 292, [](Blocks b) { return ScaleRuns(b.SignedBytes(4, 256), b.Float(0)); }},
-    {"iq4_nl", 32, 18, [](Blocks b) { return ScaleRuns(NonLinear(b.Codes(2, 16, 4, 16)), b.Half(0)); }},
+    {"iq4_nl", 32, 18,
+     [](Blocks b) { return ScaleRuns(NonLinear(b.Codes(2, 16, 4, 16)), b.Half(0)); }},
     {"iq4_xs", 256, 136, DecodeIq4Xs},
     {"tq1_0", 256, 54, DecodeTq1},
     {"tq2_0", 256, 66, [](Blocks b) { return ScaleRuns(b.Codes(0, 64, 2, 32) - 1, b.Half(64)); }},
@@ -170,7 +174,7 @@ constexpr Format kFormats[] = {
     {"nvfp4", 64, 36, DecodeNvFloat4},
 };
 
-constexpr std::string_view kFormatsWithCodebooks[] = {"iq1_s",   "iq1_m",   "iq2_xxs", "iq2_xs",
+constexpr std::string_view kFormatsWithCodebooks[] = {"iq1_s", "iq1_m",   "iq2_xxs", "iq2_xs",
                                                       "iq2_s", "iq3_xxs", "iq3_s"};
 
 absl::StatusOr<Format> FindFormat(std::string_view identifier) {

@@ -208,11 +208,12 @@ void AddNormalizationOps(OpTable& table) {
   table.Add({.name = "LRN", .lower = LowerLrn, .flops = [](const OpContext& c) {
                return PerOutputElement(1)(c) * (Dim(c.Int("size", 0)) + 4);
              }});
-  table.Add({.name = "MeanVarianceNormalization",
-             .signatures = {{1, "input:T", "output:T", "across_channels:int normalize_variance:int"},
-                            {29, "X:T", "Y:T", "axes:ints epsilon:float"}},
-             .lower = LowerMeanVarianceNormalization,
-             .flops = PerOutputElement(4)});
+  table.Add(
+      {.name = "MeanVarianceNormalization",
+       .signatures = {{1, "input:T", "output:T", "across_channels:int normalize_variance:int"},
+                      {29, "X:T", "Y:T", "axes:ints epsilon:float"}},
+       .lower = LowerMeanVarianceNormalization,
+       .flops = PerOutputElement(4)});
 }
 
 }  // namespace clusterjit

@@ -105,16 +105,15 @@ absl::Status LowerUnpack(OpContext& c) {
   ABSL_ASSIGN_OR_RETURN(const Dim codes, OnlyDim(c.input(1), "count"));
   const int last = words.rank() - 1;
   // The bounds come first, so that counting the words cannot overflow.
-  CLUSTERJIT_REQUIRE(c.env().AtMost(0, codes) &&
-                         c.env().AtMost(codes, words.dim(last) * BitWidth(word)) &&
-                         c.env().ExpectEqual(groups.WordsFor(codes, word), words.dim(last)),
-                     "count is ", codes, ", which does not match the ", words.dim(last),
-                     " words of a row");
+  CLUSTERJIT_REQUIRE(
+      c.env().AtMost(0, codes) && c.env().AtMost(codes, words.dim(last) * BitWidth(word)) &&
+          c.env().ExpectEqual(groups.WordsFor(codes, word), words.dim(last)),
+      "count is ", codes, ", which does not match the ", words.dim(last), " words of a row");
   const Dim count = groups.CountFor(codes);
   const Value numbers = RegroupBits(words, BitWidth(word), groups.bits, count);
-  const Value digits = Binary(prim::Op::kRem,
-                              AlignAt(numbers, 0, last + 2) / groups.PlaceValues(c.builder()),
-                              c.builder().DimValue(groups.radix));
+  const Value digits =
+      Binary(prim::Op::kRem, AlignAt(numbers, 0, last + 2) / groups.PlaceValues(c.builder()),
+             c.builder().DimValue(groups.radix));
   const Value padded = Reshape(Convert(digits, DType::kU8),
                                Joined(DimRange(words, 0, last), {count * groups.size()}));
   ABSL_ASSIGN_OR_RETURN(const Value y, SwapPackedAxis(c, SliceAxis(padded, last, 0, codes)));

@@ -70,7 +70,8 @@ Value LogSoftmax(Value x, const Axes& axes) {
   // The maximum's power, 1, stays out of the sum, where it would round away a small remainder.
   const Value is_largest = Eq(shifted, 0);
   const Value ties = SumOver(Convert(is_largest, x.dtype()), axes) - 1;
-  return shifted - Unary(prim::Op::kLog1p, SumOver(Select(is_largest, 0, Exp(shifted)), axes) + ties);
+  return shifted -
+         Unary(prim::Op::kLog1p, SumOver(Select(is_largest, 0, Exp(shifted)), axes) + ties);
 }
 
 Value ArgExtreme(Value x, Reducer reducer, int64_t axis, bool last) {

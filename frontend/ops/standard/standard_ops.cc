@@ -7,8 +7,6 @@
 #include "frontend/ops/families.h"
 
 namespace clusterjit {
-void AddPackingOps(OpTable& table);
-void AddBlockFormatOps(OpTable& table);
 namespace {
 
 OpTable MakeStandardOps() {

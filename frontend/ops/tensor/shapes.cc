@@ -184,9 +184,9 @@ absl::Status LowerDepthToSpace(OpContext& c) {
                      x.type().ToString(), " do not fill blocks of ", block, " by ", block);
   const Value blocks =
       by_block ? Transpose(Reshape(x, {x.dim(0), depth, block, block, x.dim(2), x.dim(3)}),
-                                {0, 1, 4, 2, 5, 3})
-                    : Transpose(Reshape(x, {x.dim(0), block, block, depth, x.dim(2), x.dim(3)}),
-                                {0, 3, 4, 1, 5, 2});
+                           {0, 1, 4, 2, 5, 3})
+               : Transpose(Reshape(x, {x.dim(0), block, block, depth, x.dim(2), x.dim(3)}),
+                           {0, 3, 4, 1, 5, 2});
   return c.Return(Reshape(blocks, {x.dim(0), depth, x.dim(2) * block, x.dim(3) * block}));
 }
 
@@ -199,8 +199,8 @@ absl::Status LowerSpaceToDepth(OpContext& c) {
   CLUSTERJIT_REQUIRE(
       c.env().ExpectEqual(height * block, x.dim(2)) && c.env().ExpectEqual(width * block, x.dim(3)),
       x.type().ToString(), " does not divide into blocks of ", block, " by ", block);
-  const Value blocks =
-      Transpose(Reshape(x, {x.dim(0), x.dim(1), height, block, width, block}), by_block ? Axes{0, 1, 3, 5, 2, 4} : Axes{0, 3, 5, 1, 2, 4});
+  const Value blocks = Transpose(Reshape(x, {x.dim(0), x.dim(1), height, block, width, block}),
+                                 by_block ? Axes{0, 1, 3, 5, 2, 4} : Axes{0, 3, 5, 1, 2, 4});
   return c.Return(Reshape(blocks, {x.dim(0), x.dim(1) * block * block, height, width}));
 }
 
@@ -236,7 +236,10 @@ void AddShapeOps(OpTable& table) {
   table.Add({.name = "Expand", .lower = LowerExpand, .constant_inputs = {1}, .keeps_half = true});
   table.Add({.name = "Tile", .lower = LowerTile, .constant_inputs = {1, 2}, .keeps_half = true});
   table.Add({.name = "DepthToSpace", .lower = LowerDepthToSpace, .keeps_half = true});
-  table.Add({.name = "SpaceToDepth", .signatures = {{28, "input:T", "output:T", "blocksize!:int mode:string"}}, .lower = LowerSpaceToDepth, .keeps_half = true});
+  table.Add({.name = "SpaceToDepth",
+             .signatures = {{28, "input:T", "output:T", "blocksize!:int mode:string"}},
+             .lower = LowerSpaceToDepth,
+             .keeps_half = true});
 }
 
 }  // namespace clusterjit
