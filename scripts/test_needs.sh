@@ -20,6 +20,7 @@ build_for_tests() {
       frameworks) install_requirements "$root/third_party" host ;;
       fuzzers) targets+=(//tests/fuzz:all) ;;
       libraries) install_tools "$root/third_party" && targets+=(//hosts/python:libraries) ;;
+      onnx) install_newest_onnx "$root/third_party" ;;
       peaks) targets+=(//benchmarks:peaks) ;;
       tools) install_tools "$root/third_party" ;;
       viewers) install_tools "$root/third_party" && install_viewers "$root/third_party" ;;

@@ -4,6 +4,7 @@
 #   bazel/   Bazel, which needs a protobuf of its own    third_party/bazel_packages.txt
 #   tools/   Graphviz, CMake, ONNX Runtime's C++ library third_party/tool_packages.txt
 #   venv/    Python packages                             third_party/*requirements.txt
+#   onnx/    The newest onnx, and its node cases         third_party/newest_onnx.txt
 #   stamps/  The pins that are installed so far
 #
 # Environments are updated in place, since other checkouts may be using them. Sourced by ./dev.
@@ -119,6 +120,22 @@ install_requirements() {
 install_peers() {
   install_requirements "$1" host
   install_requirements "$1" peer
+}
+
+# unpack_onnx PIN_FILE. The wheel has no files for its node cases, only code that makes them.
+unpack_onnx() {
+  local folder="$CLUSTERJIT_TOOLCHAIN/onnx"
+  rm -rf "$folder"
+  echo "dev: installing the newest onnx and its cases in $folder"
+  "$CLUSTERJIT_TOOLCHAIN/venv/bin/python" -m pip install --quiet --disable-pip-version-check \
+    --no-deps --no-compile --target "$folder/site" --requirement "$1"
+  PYTHONPATH="$folder/site" "$CLUSTERJIT_TOOLCHAIN/venv/bin/python" \
+    "$(dirname "${BASH_SOURCE[0]}")/../tests/support/write_node_cases.py" "$folder/cases/node"
+}
+
+# install_newest_onnx PIN_FOLDER
+install_newest_onnx() {
+  ensure "$1/newest_onnx.txt" unpack_onnx
 }
 
 # install_python VERSION: another Python, whose headers a wheel for it is compiled against.

@@ -8,9 +8,11 @@ from onnx.backend.test.loader import load_model_tests
 from onnx.backend.test.runner import Runner
 
 import clusterjit
-from conformance import CASES, EXCEPTIONS, assert_similar, load_values
+from conformance import CASES, EXCEPTIONS, NODE_CASES, assert_similar, load_values
 from helpers import Events
 from single_op import HOST_OPS
+
+pytestmark = pytest.mark.needs("onnx")
 
 LIGHT_MODELS = {case.name: case for case in load_model_tests(kind="real")}
 MODES = {"compiled": {}, "evaluated": {"auto_jit": "off"}}
@@ -29,7 +31,9 @@ def assert_compiled_where_possible(session, events):
     ran = [cluster for cluster in session.stats().clusters if cluster.runs > 0]
     assert {cluster.name for cluster in ran} == {e.cluster_name for e in events.compilations}
     assert not any(cluster.evaluator_runs for cluster in ran)
-    assert ran or not events.clusterings[0].summary.clusters
+    # All the clusters may lie in a branch that was not taken.
+    branches = any(left_out.node.op == "If" for left_out in session.clustering().unclustered)
+    assert ran or branches or not events.clusterings[0].summary.clusters
     for left_out in session.clustering().unclustered:
         op, reason = left_out.node.op, left_out.reason
         trains = op == "Dropout" and "needs its host kernel" in reason
@@ -51,9 +55,9 @@ def check(case, path, data_sets, mode):
 
 
 def test_nearly_all_cases_are_expected_to_pass():
-    assert len(CASES) == 1905
+    assert (len(NODE_CASES), len(CASES)) == (2228, 2368)
     assert EXCEPTIONS.keys() <= CASES.keys()
-    assert len(CASES) - len(EXCEPTIONS) >= 1850
+    assert sum(case.name not in EXCEPTIONS for case in NODE_CASES) >= 0.975 * len(NODE_CASES)
 
 
 @pytest.mark.parametrize("mode", MODES)

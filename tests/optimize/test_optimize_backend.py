@@ -10,6 +10,8 @@ import clusterjit
 from conformance import CASES, EXCEPTIONS, assert_similar, load_values
 from optimizing import optimized
 
+pytestmark = pytest.mark.needs("onnx")
+
 GROUPS = 16
 
 
@@ -21,7 +23,9 @@ def cache_dir():
 def check(case):
     model = onnx.load(Path(case.model_dir, "model.onnx"))
     result, _ = optimized(model, decompose_einsum=True)
-    onnx.checker.check_model(result)
+    # test_onnx_releases.py has the newest release check the rest.
+    if result.ir_version <= onnx.IR_VERSION:
+        onnx.checker.check_model(result)
     if case.name in EXCEPTIONS:
         return
     prepared = clusterjit.backend.prepare(result, cache_dir="", threads=1, auto_jit="off")

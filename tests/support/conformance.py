@@ -1,5 +1,9 @@
-"""ONNX's conformance cases, their data, and those that are expected to fail."""
+"""ONNX's conformance cases, their data, and those that are expected to fail.
 
+A test file that uses them declares the need "onnx".
+"""
+
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -7,9 +11,14 @@ from onnx import numpy_helper
 from onnx.backend.test.loader import load_model_tests
 
 import clusterjit
+import newest_onnx
 
-KINDS = ("node", "simple", "pytorch-converted", "pytorch-operator")
-CASES = {case.name: case for kind in KINDS for case in load_model_tests(kind=kind)}
+NODE_CASES = load_model_tests(str(newest_onnx.FOLDER / "cases"), kind="node")
+# These come from the oldest release, since later ones dropped PyTorch's.
+MODEL_KINDS = ("simple", "pytorch-converted", "pytorch-operator")
+MODEL_CASES = [case for kind in MODEL_KINDS for case in load_model_tests(kind=kind)]
+CASES = {case.name: case for case in NODE_CASES + MODEL_CASES}
+SIX_BIT_FLOATS = {27: ml_dtypes.float6_e2m3fn, 28: ml_dtypes.float6_e3m2fn}
 
 
 def _failing(reason, error, names):
@@ -43,12 +52,33 @@ EXCEPTIONS = {
         """bernoulli bernoulli_expanded bernoulli_double bernoulli_double_expanded bernoulli_seed
         bernoulli_seed_expanded""",
     ),
+    **_failing(
+        "the expanded graph takes the logarithm of a sum that has rounded to 1, and atol is 0",
+        AssertionError,
+        " ".join(
+            f"logsoftmax_small_log_probability_float{bits}_axis_{axis}_expanded{version}"
+            for bits in (16, 32, 64)
+            for axis in (-1, 0, 1)
+            for version in ("", "_ver18")
+        ),
+    ),
+    **_failing(
+        "it counts what a window covers beyond the pads, unlike ONNX Runtime and onnx 1.22's data",
+        AssertionError,
+        "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
+    ),
 }
+
+
+def to_array(tensor):
+    if dtype := SIX_BIT_FLOATS.get(tensor.data_type):
+        return np.array(tensor.int32_data, np.uint8).view(dtype).reshape(tensor.dims)
+    return numpy_helper.to_array(tensor)
 
 
 def load_value(path, info):
     message, convert = {
-        "tensor_type": (onnx.TensorProto, numpy_helper.to_array),
+        "tensor_type": (onnx.TensorProto, to_array),
         "sequence_type": (onnx.SequenceProto, numpy_helper.to_list),
         "optional_type": (onnx.OptionalProto, numpy_helper.to_optional),
     }[info.type.WhichOneof("value")]
@@ -69,7 +99,9 @@ def assert_similar(got, want, case):
     else:
         assert (got.dtype, got.shape) == (want.dtype, want.shape)
         if "float" in want.dtype.name:
+            # ONNX's runner allows bfloat16 two units in the last place.
+            rtol = max(case.rtol, 2**-6) if want.dtype == ml_dtypes.bfloat16 else case.rtol
             got, want = got.astype(np.float64), want.astype(np.float64)
-            np.testing.assert_allclose(got, want, rtol=case.rtol, atol=case.atol)
+            np.testing.assert_allclose(got, want, rtol=rtol, atol=case.atol)
         else:
             np.testing.assert_array_equal(got, want)
