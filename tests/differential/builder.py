@@ -18,7 +18,11 @@ from differential.rules import RESCALED, keeps_exactness
 
 OPSET = 26
 # Only graphs that need a later opset get it, so that ONNX Runtime can be asked about the rest.
-LATER_OPS = {"CausalConvWithState": 27, "LinearAttention": 27}
+LATER_OPS = {
+    **{"CausalConvWithState": 27, "LinearAttention": 27, "SwiGLU": 28},
+    **dict.fromkeys(["DequantizePacked", "Expm1", "GeGLU", "GroupedMatMul", "Log1p"], 29),
+    **dict.fromkeys(["LogCumSumExp", "Pack", "Unpack"], 29),
+}
 # Around the widths of vectors.
 SIZES = (0, 1, 7, 8, 9, 15, 17, 63, 65)
 EXTENTS = (1, 1, 1, 2, 2, 3, 3, 4, 5, 7, 7, 8, 8, 9, 15, 16, 17, 32, 33, 63, 65)

@@ -12,7 +12,7 @@ POINTWISE_EXACT = _names("""
 # One correctly rounded operation.
 POINTWISE_ROUNDED = _names("Add Cast CastLike Div LeakyRelu Mul PRelu Reciprocal Shrink Sqrt Sub")
 ELEMENTARY = _names(
-    "Acos Acosh Asin Asinh Atan Atanh Cos Cosh Erf Exp Log Pow Sigmoid Sin Sinh Tan Tanh"
+    "Acos Acosh Asin Asinh Atan Atanh Cos Cosh Erf Exp Expm1 Log Log1p Pow Sigmoid Sin Sinh Tan Tanh"
 )
 # A few operations, in which terms as large as the operand may cancel.
 ACTIVATIONS = _names("Celu Elu Gelu HardSigmoid HardSwish Mish Selu Softplus Softsign Swish")
@@ -20,14 +20,14 @@ POINTWISE = POINTWISE_EXACT | POINTWISE_ROUNDED | ELEMENTARY | ACTIVATIONS
 
 # They move or choose elements, so a larger operand never gives a smaller result.
 SELECTIONS = _names("""
-    CenterCropPad Concat DepthToSpace Dropout Expand Flatten Gather GatherElements GatherND
+    CenterCropPad Concat Crop DepthToSpace Dropout DynamicSlice Expand Flatten Gather GatherElements GatherND
     GlobalMaxPool Identity MaxPool MaxUnpool Pad ReduceMax ReduceMin Reshape ReverseSequence Slice
     SpaceToDepth Split Squeeze TensorScatter Tile Transpose Trilu Unsqueeze""")
 
 # Sums of products of operands, with positive coefficients.
 MEANS = _names("AveragePool GlobalAveragePool Mean ReduceMean")
 SUMS = MEANS | _names("""
-    Col2Im Conv ConvTranspose CumSum Einsum FusedMatMul Gemm MatMul ReduceL1 ReduceSum
+    Col2Im Conv ConvTranspose CumSum Einsum FusedMatMul Gemm GroupedMatMul MatMul ReduceL1 ReduceSum
     ReduceSumSquare ScatterElements ScatterND Sum TransposeMatMul""")
 
 # The least change of an operand can change the result at will, so operands must be exact.

@@ -56,6 +56,19 @@ CASES = [
     *each("Sigmoid Softmax LogSoftmax Hardmax Mish LpNormalization", X, "(x)", 3 * 15),
     case(X, "Swish(x)", 4 * 15),
     case(X, "Gelu(x)", 5 * 15),
+    *each("Expm1 Log1p Scale", X, "(x)", 15),
+    case(X, "Affine(x)", 2 * 15),
+    *each("ParametricSoftplus ScaledTanh", X, "<alpha=2.0, beta=3.0>(x)", 3 * 15),
+    case(IMAGE, "ImageScaler(x)", 2 * PIXELS),
+    case(X, "SwiGLU(x, x)", 5 * 15),
+    case(X, "GeGLU(x, x)", 6 * 15),
+    case(X, "LogCumSumExp(x)", 3 * 15),
+    case(f"{X}, float[4,5,7] w, int64[3,2] g", "GroupedMatMul(x, w, g)", 2 * (3 * 2 * 7) * 5),
+    case(f"{X}, float[7,5] z", "com.microsoft.CDist(x, z)", 2 * (3 * 7) * 5),
+    case("float[2,3,3] x", "com.microsoft.Inverse(x)", 2 * (2 * 3**3)),
+    case("uint8[3,5] x", "Pack<bits=3>(x)", 2 * 15),
+    case("uint8[3,2] x", "Unpack<bits=3>(x, n)", 2 * 15, "int64 n = {5}"),
+    case("uint8[18] x", 'DequantizePacked<format="gguf:q4_0", shape=[32]>(x)', 2 * 32),
     # Normalisations.
     case(CHANNELS, "BatchNormalization(x, c, c, c, c)", 2 * PIXELS),
     case(CHANNELS, "InstanceNormalization(x, c, c)", 6 * PIXELS),
@@ -195,7 +208,9 @@ CASES = [
 def flops_of(inputs, node, constants, **dims):
     node = node if re.match(r"[\w, ]+ = ", node) else f"y = {node}"
     constants = f"<{constants}>" if constants else ""
-    model = parse(f"({inputs}) => (y) {constants} {{ {node} }}", opset=27, domains=ML)
+    model = parse(
+        f"({inputs}) => (y) {constants} {{ {node} }}", opset=29, domains=ML | {"com.microsoft": 1}
+    )
     (analysed,) = clusterjit.analyze(model, kernels=False, dims=dims).file_graph.nodes
     assert analysed.HasField("flops"), analysed.error
     return analysed.flops
