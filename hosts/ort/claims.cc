@@ -9,7 +9,9 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
 #include "frontend/ops/op_table.h"
+#include "hosts/ort/differences.h"
 #include "ir/value_types.h"
 #include "proto/report.pb.h"
 
@@ -56,7 +58,8 @@ class Preferences {
     // Clusters between such convolutions would break their channels-last chain.
     if (has_quantized_convolution_) return "ONNX Runtime is faster at quantised convolutions";
     const auto unpacks = [&](int i) {
-      return OpAt(i) == "DequantizeLinear" && !offered_.obstacles[i].empty();
+      return OpAt(i) == "DequantizeLinear" && offered_.graph.nodes[i].domain.empty() &&
+             !offered_.obstacles[i].empty();
     };
     if (IsContraction(node) && std::ranges::any_of(Feeders(node), unpacks)) {
       return "ONNX Runtime can fuse it with the node that unpacks its weights";
@@ -104,14 +107,19 @@ absl::StatusOr<Claims> ChooseClaims(const OfferedGraph& offered, const Settings&
   const size_t count = offered.graph.nodes.size();
   const Preferences rules(offered);
   std::vector<std::string> preferences(count);
+  std::vector<std::string> obstacles = offered.obstacles;
   Graph graph = offered.graph;
   for (size_t i = 0; i < count; ++i) {
+    if (obstacles[i].empty()) {
+      const std::string_view difference = FindDifference(offered.graph, offered.graph.nodes[i]);
+      if (!difference.empty()) obstacles[i] = absl::StrCat("its result may differ: ", difference);
+    }
     if (const std::string owner = offered.sources[i].GetEpName(); !owner.empty()) {
       preferences[i] = owner + " has claimed it";
-    } else if (!settings.claim_all && offered.obstacles[i].empty()) {
+    } else if (!settings.claim_all && obstacles[i].empty()) {
       preferences[i] = rules.WhyLeave(graph.nodes[i]);
     }
-    if (!offered.obstacles[i].empty() || !preferences[i].empty()) {
+    if (!obstacles[i].empty() || !preferences[i].empty()) {
       graph.nodes[i].domain = kWithheldDomain;
     }
   }
@@ -126,8 +134,8 @@ absl::StatusOr<Claims> ChooseClaims(const OfferedGraph& offered, const Settings&
     if (is_cluster) continue;
     if (!preferences[node].empty()) {
       claims.leftovers.push_back({node, preferences[node]});
-    } else if (!offered.obstacles[node].empty()) {
-      claims.leftovers.push_back({node, offered.obstacles[node], true});
+    } else if (!obstacles[node].empty()) {
+      claims.leftovers.push_back({node, obstacles[node], true});
     } else {
       claims.leftovers.push_back({node, reason, uncompilable.contains(reason)});
     }

@@ -14,10 +14,14 @@
 namespace clusterjit::ort {
 namespace {
 
-// kUnknown for strings and for the types that ONNX Runtime packs several to a byte.
+// kUnknown unless both sides store the type alike. After the 8-bit floats come those that ONNX
+// Runtime packs several to a byte, and from there on its numbers are not ONNX's.
 DType SharedElementType(ONNXTensorElementDataType number) {
-  const DType type = DTypeFromOnnx(number).value_or(DType::kUnknown);
-  return IsPacked(type) || type == DType::kString ? DType::kUnknown : type;
+  if (number > ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT8E5M2FNUZ ||
+      number == ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING) {
+    return DType::kUnknown;
+  }
+  return DTypeFromOnnx(number).value_or(DType::kUnknown);
 }
 
 // Of unknown kind unless it is a tensor that both sides store alike.
@@ -137,23 +141,22 @@ class Reader {
     for (const auto& input : source.GetInputs()) node.inputs.push_back(Use(input));
     for (const auto& input : source.GetImplicitInputs()) node.inputs.push_back(Use(input));
     for (const auto& output : source.GetOutputs()) node.outputs.push_back(Define(output));
-    offered_.obstacles.push_back(OpTable::Builtin().Find(node) != nullptr ? Complete(source, node)
-                                                                          : "");
+    const OpDefinition* definition = OpTable::Builtin().Find(node);
+    offered_.obstacles.push_back(definition != nullptr ? Complete(source, *definition, node) : "");
     offered_.sources.push_back(source);
     graph_.nodes.push_back(std::move(node));
   }
 
   // Reads the attributes of a node whose op is known, and returns its obstacle.
-  std::string Complete(Ort::ConstNode source, Node& node) const {
+  std::string Complete(Ort::ConstNode source, const OpDefinition& definition, Node& node) const {
+    // Its kernel defines such an op, is tuned for it, and may even be a custom op's.
+    if (MayBeRedefined(definition)) return "ONNX Runtime's own kernel defines the op";
     if (!source.GetSubgraphs().empty()) {
       return "control flow runs on the host; its bodies are clustered by themselves";
     }
     const int version = source.GetSinceVersion();
     if (version > NewestKnownOpset(node.domain).value_or(0)) {
       return absl::StrCat("version ", version, " of the op is newer than clusterjit knows");
-    }
-    if (node.op == "MeanVarianceNormalization" && version == 1) {
-      return "it is ONNX Runtime's own op of that name";
     }
     for (const auto* ids : {&node.inputs, &node.outputs}) {
       for (const ValueId id : *ids) {

@@ -11,6 +11,7 @@ import ml_dtypes
 import numpy as np
 import onnx
 import onnxruntime
+import ort_cases
 import pytest
 
 import clusterjit
@@ -25,6 +26,7 @@ from helpers import (
     run_command,
     run_python,
 )
+from single_op import Op, floats, ints
 
 pytestmark = pytest.mark.needs("libraries")
 
@@ -151,16 +153,89 @@ def test_leaves_a_quantised_convolutional_network():
     assert placement(run_both(model, {"x": np.ones((1, 3, 7, 7), np.uint8)}))[0] == []
 
 
-def test_leaves_a_product_with_packed_weights():
-    weights = {"q": (random(32, 8) * 2).astype(ml_dtypes.int4), "s": np.float32(0.5)}
+@pytest.mark.parametrize("dtype", ["int4", "uint4", "int2", "uint2"])
+def test_leaves_a_product_with_packed_weights(dtype):
+    weights = {"q": (random(32, 8) * 2).astype(getattr(ml_dtypes, dtype)), "s": np.float32(0.5)}
     model = parse(
         """(float[N,32] x) => (float[N,8] y) {
           w = DequantizeLinear(q, s)  p = MatMul(x, w)  a = Tanh(p)  y = Mul(a, p)
         }""",
+        opset=25,
         weights=weights,
     )
     events = run_both(model, {"x": random(3, 32)})
     assert placement(events) == ([["Mul", "Tanh"]], ["DequantizeLinear", "MatMul"])
+
+
+def test_leaves_onnx_runtimes_own_ops_even_with_claim_all():
+    codes = np.random.default_rng(0).integers(256, size=(8, 1, 16), dtype=np.uint8)
+    model = parse(
+        """(float[N,32] x) => (float[N,8] y) {
+          n = SimplifiedLayerNormalization(x, g)
+          p = com.microsoft.MatMulNBits<K = 32, N = 8, bits = 4, block_size = 32>(n, q, s)
+          a = Tanh(p)  y = Mul(a, p)
+        }""",
+        weights={"g": random(32), "q": codes, "s": random(8)},
+        domains=CONTRIB,
+    )
+    events = run_both(model, {"x": random(3, 32)}, claim_all=True)
+    assert placement(events) == ([["Mul", "Tanh"]], ["MatMulNBits", "SimplifiedLayerNormalization"])
+
+
+def gives_the_same(op, want):
+    try:
+        got = op.run(auto_jit="off", cache_dir="", threads=1)
+        # ONNX Runtime returns the bytes of an 8-bit float.
+        assert_close([y.view(np.uint8) if "float8" in y.dtype.name else y for y in got], want)
+    except (AssertionError, clusterjit.Error):
+        return False
+    return True
+
+
+@pytest.mark.parametrize("family", ort_cases.FAMILIES, ids=lambda family: family.__name__)
+def test_leaves_each_node_whose_result_would_differ(family):
+    from differential.second_opinion import REFUSALS
+
+    compared, claimed = 0, []
+    for op in family():
+        try:
+            want = onnxruntime_session(op.model).run(None, op.feeds)
+        except REFUSALS:
+            continue
+        compared += 1
+        if gives_the_same(op, want):
+            continue
+        events = events_of_claiming(op)
+        if not any("its result may differ" in r.debug_information for r in events.remarks):
+            claimed.append(onnx.printer.to_text(op.model.graph))
+    assert compared > 15 and not claimed, "\n".join(claimed)
+
+
+def events_of_claiming(op):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    events = Events()
+    session = clusterjit.ort.InferenceSession(op.model, options, listeners=[events], claim_all=True)
+    session.run(None, op.feeds)
+    return events
+
+
+@pytest.mark.parametrize(
+    "op",
+    [
+        Op("Resize", random(1, 2, 5, 7), None, floats(1, 1, 2, 2), weights=[2]),
+        Op("Resize", random(1, 2, 5, 7), None, None, ints(1, 2, 10, 21), weights=[3], fixed=[0]),
+        Op("Resize", random(1, 2, 5, 7), None, None, ints(1, 2, 9, 4), weights=[3], mode="linear"),
+        Op("Conv", random(1, 2, 8, 8), random(3, 2, 1, 1), auto_pad="SAME_UPPER", strides=[2, 2]),
+        Op("Attention", *[random(1, 2, 5, 8)] * 3, opset=23, is_causal=1),
+        Op("LayerNormalization", random(3, 7), random(7), opset=14),
+        Op("Cast", random(3, 7), to=onnx.TensorProto.INT64),
+    ],
+    ids=repr,
+)
+def test_claims_the_usual_forms_of_ops_that_may_differ(op):
+    assert placement(run_both(op.model, op.feeds, claim_all=True)) == ([[repr(op)]], [])
 
 
 def test_declared_shapes_inside_the_graph_are_only_advice():
