@@ -158,12 +158,74 @@ def test_bad_inputs_raise_pytorchs_errors(torch):
     assert events.compilations and not events.remarks
 
 
+def test_what_onnx_would_tolerate_raises_as_in_pytorch(torch):
+    def compute(table, ids, divisor):
+        return torch.nn.functional.embedding(ids, table), ids // divisor
+
+    compiled, events = compile_with_events(torch, compute)
+    table, ids = torch.randn(9, 4), torch.tensor([1, 8])
+    with pytest.raises(IndexError):
+        compiled(table, -ids, ids)
+    with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+        compiled(table, ids, ids - 1)
+    assert_same(torch, compiled(table, ids, -ids), compute(table, ids, -ids))
+    assert events.compilations and not events.remarks
+
+
+def test_translations_that_the_exporter_gets_wrong(torch):
+    functional = torch.nn.functional
+
+    def everything(x):
+        left_padded = torch.ones(6, 6).tril().bool() & (torch.arange(6) >= 2)
+        groups, members = torch.tensor([0, 0, 1]), x[0, 0, 0, :3]
+        return [
+            functional.scaled_dot_product_attention(x, x, x, attn_mask=left_padded),
+            functional.avg_pool2d(x, 2, divisor_override=1),
+            torch.zeros(2).scatter_reduce(0, groups, members, "mean", include_self=False),
+            torch.log1p(x * 1e-8) * 1e8,
+        ]
+
+    compiled, events = compile_with_events(torch, everything)
+    x = torch.randn(1, 2, 6, 8)
+    assert_same(torch, compiled(x), everything(x))
+    assert events.compilations and not events.remarks
+
+
+def test_every_trusted_op_computes_what_eager_does(torch, monkeypatch):
+    import torch_sweep
+
+    from clusterjit.torch import _checked, _graphs
+
+    seen = set()
+
+    def watch(node):
+        seen.add(_checked.name_of(node.target))
+        return _checked.why_unfaithful(node)
+
+    monkeypatch.setattr(_graphs, "why_unfaithful", watch)
+    for group in torch_sweep.GROUPS.values():
+        assert list(torch_sweep.compare(group.cases, group, torch_sweep.Variant())) == []
+    assert seen == _checked.CHECKED
+
+
+def test_unfaithful_translations_are_left_to_pytorch(torch):
+    import torch_cases
+    import torch_sweep
+
+    tensors = torch_sweep.operands("ordinary")
+    for case, reason in torch_cases.DECLINED.items():
+        (got,), (remark,) = torch_sweep.run([case], [tensors])
+        want = torch_sweep.function_of([case])(**tensors)
+        torch.testing.assert_close(got, want, rtol=0, atol=0, equal_nan=True)
+        assert reason in remark, case
+
+
 @pytest.mark.parametrize(
     ("function", "reason"),
     [
         (lambda torch, x: x + torch.rand(3, 3), "random generator"),
         (lambda torch, x: torch.fft.fft(x).abs(), "complex64"),
-        (lambda torch, x: torch.linalg.eigvalsh(x @ x.t()), "exporter failed.*eigh"),
+        (lambda torch, x: torch.linalg.eigvalsh(x @ x.t()), "not been checked"),
     ],
 )
 def test_falls_back_to_eager_with_a_remark(torch, function, reason, caplog):

@@ -7,6 +7,7 @@ import torch
 from torch import fx
 from torch.fx.experimental.symbolic_shapes import free_symbols
 
+from clusterjit.torch._checked import why_unfaithful
 from clusterjit.torch._tensors import DTYPES
 
 aten = torch.ops.aten
@@ -85,15 +86,16 @@ def split(module: Any) -> Halves:
 
 def find_obstacle(module: Any) -> Obstacle | None:
     """The first node that ONNX would not compute as PyTorch does."""
-    for node in module.graph.nodes:
-        if reason := _why_eager(node):
+    graphs = (part.graph for part in module.modules() if isinstance(part, fx.GraphModule))
+    for node in (node for graph in graphs for node in graph.nodes):
+        if reason := why_eager(node):
             return Obstacle(
                 reason, node.name, str(node.target) if _packet(node) else node.op.strip("_")
             )
     return None
 
 
-def _why_eager(node: Any) -> str | None:
+def why_eager(node: Any) -> str | None:
     if _is_random(node):
         return "it draws from PyTorch's random generator"
     if _packet(node) in _STRIDED:
@@ -108,7 +110,7 @@ def _why_eager(node: Any) -> str | None:
             return f"its tensor has layout {tensor.layout}"
         if tensor.dtype not in DTYPES:
             return f"its tensor has type {tensor.dtype}"
-    return None
+    return why_unfaithful(node) if node.op == "call_function" else None
 
 
 def _packet(node: Any) -> Any:

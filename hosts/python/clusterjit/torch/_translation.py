@@ -14,6 +14,7 @@ from torch.fx.experimental.symbolic_shapes import free_symbols
 from torch.utils._python_dispatch import _disable_current_modes
 
 from clusterjit.torch import _graphs
+from clusterjit.torch._mended import TRANSLATIONS
 from clusterjit.torch._tensors import to_array, to_tensor
 
 # The exporter changes process-wide settings while it works.
@@ -63,7 +64,11 @@ class Translation:
                 else None,
             )
             exported = torch.onnx.export(
-                program, input_names=list(self._names.values()), optimize=False, verbose=False
+                program,
+                input_names=list(self._names.values()),
+                custom_translation_table=TRANSLATIONS,
+                optimize=False,
+                verbose=False,
             )
         self.model: bytes = exported.model_proto.SerializeToString()
         self._guards = _Guards(program)
