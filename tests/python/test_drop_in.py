@@ -1,8 +1,11 @@
 """Scripts written for ONNX Runtime. Those that take `ort` run on it too, as the reference."""
 
+import copy
+import inspect
 import json
 import logging
 import pathlib
+import pickle
 import queue
 import threading
 
@@ -48,6 +51,114 @@ def test_has_every_field_with_its_default(kind):
             setattr(ours, name, getattr(ours, name))
     with pytest.raises(AttributeError, match="num_threads"):
         ours.num_threads = 2
+
+
+ABSENT = {
+    "InferenceSession": """get_input_epdevices get_input_memory_infos get_output_memory_infos
+        get_provider_graph_assignment_info release_captured_graph run_with_ortvaluevector""",
+    "IOBinding": "",
+    "OrtValue": "as_sparse_tensor ort_value_from_sparse_tensor",
+    "RunOptions": "add_active_adapter",
+    "SessionOptions": """add_provider_for_devices clear_ep_context_data_read_func
+        set_ep_context_data_read_func set_load_cancellation_flag set_provider_selection_policy
+        set_provider_selection_policy_delegate""",
+}
+
+
+@pytest.mark.parametrize("kind", ABSENT)
+def test_has_every_method_with_its_keywords(kind):
+    def keywords(method):
+        parameters = inspect.signature(method).parameters.values()
+        return [p.name for p in parameters if p.kind == p.POSITIONAL_OR_KEYWORD]
+
+    theirs, ours = getattr(onnxruntime, kind), getattr(clusterjit, kind)
+    methods = {name for name, _ in inspect.getmembers(theirs, callable) if name[0] != "_"}
+    assert methods - set(dir(ours)) == set(ABSENT[kind].split())
+    for name in {"__init__", *methods} & set(dir(ours)):
+        method = getattr(theirs, name)
+        is_python = inspect.isfunction(getattr(method, "__func__", method))
+        if is_python and name != "run" and (kind, name) != ("OrtValue", "__init__"):
+            assert keywords(getattr(ours, name)) == keywords(method), name
+
+
+def test_arguments_by_keyword(ort, session):
+    assert_close(session.run(output_names=["z"], input_feed={"x": X}, run_options=None), [-X])
+    assert len(session.run([], {"x": X})) == 2
+    binding = ort.IOBinding(session=session)
+    binding.bind_cpu_input(name="x", arr_on_cpu=X)
+    z = session.create_ortvalue_from_shape_and_type([7, 19], np.float32, device_type="cpu")
+    binding.bind_ortvalue_output(name="z", ortvalue=z)
+    session.run_with_iobinding(iobinding=binding)
+    assert_close(z.numpy(), -X)
+    if ort is clusterjit:
+        binding.bind_cpu_input("x", array=2 * X)
+        session.run_with_iobinding(binding)
+        ort.copy_tensors([z], [twin := ort.OrtValue.ortvalue_from_numpy(X.copy())])
+        assert_close(twin.numpy(), -2 * X)
+
+
+def test_private_attributes_that_libraries_read(ort, session, tmp_path):
+    assert (session._model_path, session._model_bytes) == (None, MODEL)
+    session._model_bytes = None
+    assert_close(session.run(["z"], {"x": X}), [-X])
+    session = ort.InferenceSession(path := external_model(tmp_path))
+    assert (session._model_path, session._model_bytes) == (str(path), None)
+    assert session._providers == ["CPUExecutionProvider"]
+    assert session._provider_options == {"CPUExecutionProvider": {}}
+    assert session._sess_options.intra_op_num_threads == 0
+    assert [value.name for value in session._inputs_meta + session._outputs_meta] == ["x", "y"]
+    assert session._model_meta.graph_name == "g"
+    if ort is clusterjit:
+        assert copy.copy(session)._model_path == str(path)
+
+
+class Reopened(clusterjit.InferenceSession):
+    def __getstate__(self):
+        return {"path": self._model_path}
+
+    def __setstate__(self, state):
+        self.__init__(state["path"])
+
+
+def test_a_subclass_may_pickle_only_its_path(tmp_path):
+    session = Reopened(external_model(tmp_path))
+    for protocol in (0, pickle.HIGHEST_PROTOCOL):
+        pickled = pickle.dumps(session, protocol)
+        assert len(pickled) < W.nbytes
+        assert_close(pickle.loads(pickled).run(None, {"x": X}), [X @ W @ W.T])
+
+
+def test_any_object_is_taken_as_its_text(ort):
+    model = parse("(string[n] x) => (string[n] y) { y = Identity(x) }").SerializeToString()
+    (y,) = ort.InferenceSession(model).run(None, {"x": np.array(["a", np.nan, None, 3], object)})
+    assert y.tolist() == ["a", "nan", "None", "3"]
+
+
+def test_exceptions_under_onnx_runtimes_names(ort, session, tmp_path):
+    errors = ort.capi.onnxruntime_pybind11_state
+    with pytest.raises(errors.NoSuchFile):
+        ort.InferenceSession(tmp_path / "absent.onnx")
+    with pytest.raises(errors.InvalidProtobuf):
+        ort.InferenceSession(b"not a model")
+    with pytest.raises(errors.InvalidArgument):
+        session.run(None, {"x": X[0]})
+
+
+def test_a_shared_allocator_may_be_registered():
+    for name in ("OrtAllocatorType", "OrtMemType"):
+        theirs, ours = (getattr(module, name).__members__ for module in (onnxruntime, clusterjit))
+        assert {member: int(value) for member, value in theirs.items()} == ours
+    arena, default = clusterjit.OrtAllocatorType.ORT_ARENA_ALLOCATOR, clusterjit.OrtMemType.DEFAULT
+    memory = clusterjit.OrtMemoryInfo("Cpu", arena, 0, default)
+    clusterjit.create_and_register_allocator(memory, clusterjit.OrtArenaCfg(0, -1, -1, -1))
+    value = clusterjit.OrtValue.ortvalue_from_shape_and_type([2], np.float32, memory_info=memory)
+    assert value.device_name() == "cpu"
+
+
+def test_a_negative_number_of_threads_is_the_default(ort):
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = -1
+    assert_close(ort.InferenceSession(MODEL, options).run(["z"], {"x": X}), [-X])
 
 
 def test_settings_and_providers(ort):
@@ -136,6 +247,31 @@ def test_external_data_from_memory(ort, tmp_path):
     options = ort.SessionOptions()
     options.add_external_initializers_from_files_in_memory(["w", "v"], buffers, [W.nbytes] * 2)
     assert_close(ort.InferenceSession(model, options).run(None, {"x": X}), [X @ W @ W.T])
+
+
+def with_data_folder(ort, folder):
+    options = ort.SessionOptions()
+    key = "session.model_external_initializers_file_folder_path"
+    options.add_session_config_entry(key, str(folder))
+    return options
+
+
+def test_external_data_from_a_folder(ort, tmp_path):
+    model = external_model(tmp_path).read_bytes()
+    for engine in {ort, clusterjit}:
+        session = engine.InferenceSession(model, with_data_folder(ort, tmp_path))
+        assert_close(session.run(None, {"x": X}), [X @ W @ W.T])
+
+
+def test_external_data_must_lie_in_its_folder(tmp_path):
+    model, folder = external_model(tmp_path).read_bytes(), tmp_path / "links"
+    folder.mkdir()
+    with pytest.raises(clusterjit.ModelNotFoundError, match="external data"):
+        clusterjit.InferenceSession(model, with_data_folder(clusterjit, folder))
+    for name in "wv":
+        (folder / name).symlink_to(tmp_path / name)
+    with pytest.raises(clusterjit.ModelError, match="outside"):
+        clusterjit.InferenceSession(model, with_data_folder(clusterjit, folder))
 
 
 def test_saves_an_optimized_model(ort, tmp_path):

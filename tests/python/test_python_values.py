@@ -113,7 +113,6 @@ def test_scalars_and_empty_lists_take_the_declared_type():
         ("float[n,m]", [[1], [2, 3]]),
         ("float[n]", np.ones(2, np.complex64)),
         ("float[n]", np.array([1.0], object)),
-        ("string[n]", [1]),
         ("seq(float[n])", np.ones((2, 2), np.float32)),
     ],
 )

@@ -11,6 +11,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from clusterjit import _native, listeners
 from clusterjit._base import log
 from clusterjit._base.installed import get_include, get_library_dir
+from clusterjit._compat.resources import (
+    OrtAllocatorType,
+    OrtArenaCfg,
+    OrtMemoryInfo,
+    OrtMemType,
+    create_and_register_allocator,
+    get_ep_devices,
+    set_global_thread_pool_sizes,
+)
 from clusterjit._compat.settings import (
     ExecutionMode,
     ExecutionOrder,
@@ -21,6 +30,7 @@ from clusterjit._compat.settings import (
     enable_telemetry_events,
     get_all_providers,
     get_available_providers,
+    get_build_info,
     get_device,
     get_version_string,
     preload_dlls,
@@ -28,7 +38,7 @@ from clusterjit._compat.settings import (
     set_default_logger_verbosity,
     set_seed,
 )
-from clusterjit._compat.values import IOBinding, OrtValue
+from clusterjit._compat.values import IOBinding, OrtValue, SessionIOBinding, copy_tensors
 from clusterjit._einsum.calls import clear_einsum_cache, einsum_plan, enumerate_cached_einsum
 from clusterjit._einsum.candidates import EinsumCandidate, EinsumStep
 from clusterjit._einsum.plan import EinsumPlan
@@ -80,10 +90,15 @@ __all__ = [
     "Op",
     "OptimizedModel",
     "OptionError",
+    "OrtAllocatorType",
+    "OrtArenaCfg",
+    "OrtMemType",
+    "OrtMemoryInfo",
     "OrtValue",
     "OutOfMemoryError",
     "RunError",
     "RunOptions",
+    "SessionIOBinding",
     "SessionOptions",
     "SupportedOp",
     "TensorType",
@@ -93,13 +108,17 @@ __all__ = [
     "disable_telemetry_events",
     "enable_telemetry_events",
     "clear_einsum_cache",
+    "copy_tensors",
+    "create_and_register_allocator",
     "einsum",
     "einsum_plan",
     "enumerate_cached_einsum",
     "flush_listeners",
     "get_all_providers",
     "get_available_providers",
+    "get_build_info",
     "get_device",
+    "get_ep_devices",
     "get_include",
     "get_library_dir",
     "get_version_string",
@@ -107,6 +126,7 @@ __all__ = [
     "preload_dlls",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
+    "set_global_thread_pool_sizes",
     "set_seed",
     "supported_ops",
 ]
@@ -116,6 +136,7 @@ _EVENTS = ("XlaAutoClusteringActivity", "XlaJitCompilationActivity", "XlaOptimiz
 _SUBMODULES = (
     "backend",
     "cache",
+    "capi",
     "check",
     "distributed",
     "ort",

@@ -44,7 +44,7 @@ def add_provider(session_options: Any, **options: object) -> None:
         {k: v for k, v in options.items() if k not in _PROVIDERS_OWN_OPTIONS}
     )
     if resolved.get("threads") == "0":
-        options["threads"] = session_options.intra_op_num_threads
+        options["threads"] = max(session_options.intra_op_num_threads, 0)
     texts = {name: option_text(value) for name, value in options.items()}
     session_options.add_provider_for_devices([_device()], texts)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -94,6 +95,8 @@ class InferenceSession(OrtSession):
         given = as_text(settings._as_options() | options)
         recipe = Recipe(model, given, settings, list(extra_outputs), tuple(ops))
         self._start(recipe, listeners, on_compile)
+        self._model_path = content if isinstance(content, str) else None
+        self._model_bytes = None if isinstance(content, str) else content
 
     def _start(
         self,
@@ -108,6 +111,7 @@ class InferenceSession(OrtSession):
         self._ops = recipe.ops
         self._options = resolve_options(recipe.options)
         self._relays = [Relay(listener) for listener in listeners]
+        self._model_bytes = None if isinstance(recipe.model, str) else recipe.model[0]
         self._not_pickled = {"_not_pickled", *vars(self)} - subclass_attributes
 
         def report_progress(cluster: str, nodes: int, finished: int, background: int) -> None:
@@ -130,7 +134,13 @@ class InferenceSession(OrtSession):
         return session
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle holds the whole model and the options that were given, but no listeners."""
+        """A pickle holds the whole model and the options that were given, but no listeners.
+
+        ONNX Runtime's sessions cannot be pickled, so a subclass that was written for them has both
+        `__getstate__` and `__setstate__`, and opens the model again by itself.
+        """
+        if type(self).__getstate__ is not object.__getstate__ and hasattr(self, "__setstate__"):
+            return _unopened, (type(self),), self.__getstate__()
         state = {name: value for name, value in vars(self).items() if name not in self._not_pickled}
         return _unpickle, (type(self), _PICKLE_FORMAT, *Recipe.of(self, {})), state
 
@@ -146,6 +156,11 @@ class InferenceSession(OrtSession):
 
     def get_modelmeta(self) -> ModelMetadata:
         return ModelMetadata(**self._metadata())
+
+    # ONNX Runtime's names, which libraries use.
+    _inputs_meta = functools.cached_property(get_inputs)
+    _outputs_meta = functools.cached_property(get_outputs)
+    _model_meta = functools.cached_property(get_modelmeta)
 
     def options(self) -> dict[str, str]:
         """The value of every option, as text."""
@@ -219,9 +234,14 @@ class InferenceSession(OrtSession):
 
 
 def _save_optimized(model: str | bytes, settings: ort_compat.SessionOptions) -> None:
-    if settings._initializers or settings._external_data:
+    from_folder = isinstance(model, bytes) and ort_compat.DATA_FOLDER_ENTRY in settings._entries
+    if settings._initializers or settings._external_data or from_folder:
         raise OptionError("optimized_model_filepath cannot be used with weights in SessionOptions")
     rewrite(model, settings.optimized_model_filepath)
+
+
+def _unopened(cls: type[InferenceSession]) -> InferenceSession:
+    return cls.__new__(cls)
 
 
 def _unpickle(cls: type[InferenceSession], version: int, *fields: Any) -> InferenceSession:

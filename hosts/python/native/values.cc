@@ -77,13 +77,17 @@ bool CanReadInPlace(nb::handle value) {
                                    Py_TYPE(got.ptr())->tp_name));
 }
 
-Tensor ReadStrings(PyArrayObject* array, Extents shape, const ValueSpec& input) {
+// As in ONNX Runtime, an input of strings takes any object as its text, such as a gap's NaN.
+Tensor ReadStrings(PyArrayObject* array, Extents shape, const ValueSpec& input, DType declared) {
   Tensor tensor = ValueOrRaise(Subject::kInput, Tensor::Allocate(DType::kString, std::move(shape)));
   PyObject* const* elements = static_cast<PyObject* const*>(PyArray_DATA(array));
   for (int64_t i = 0; i < tensor.size(); ++i) {
-    PyObject* element = elements[i] ? elements[i] : Py_None;
-    if (!PyUnicode_Check(element) && !PyBytes_Check(element)) {
-      Refuse(input, "hold str or bytes if it is an array of objects", element);
+    nb::object element = nb::borrow(elements[i] ? elements[i] : Py_None);
+    if (!PyUnicode_Check(element.ptr()) && !PyBytes_Check(element.ptr())) {
+      if (declared != DType::kString) {
+        Refuse(input, "hold str or bytes if it is an array of objects", element);
+      }
+      element = Checked(PyObject_Str(element.ptr()));
     }
     tensor.mutable_data<std::string>()[i] = FromStr(element);
   }
@@ -154,7 +158,7 @@ Tensor InputReader::ReadTensor(nb::handle value, const ValueSpec& input, DType d
                                      FromStr(nb::str(nb::handle(arrays_.back().attr("dtype"))))));
   }
   Extents shape(PyArray_DIMS(array), PyArray_DIMS(array) + PyArray_NDIM(array));
-  if (*type == DType::kString) return ReadStrings(array, std::move(shape), input);
+  if (*type == DType::kString) return ReadStrings(array, std::move(shape), input, declared);
   return Tensor::Borrow(*type, std::move(shape), PyArray_DATA(array));
 }
 

@@ -33,20 +33,32 @@ os.register_at_fork(after_in_child=_async_runner.cache_clear)
 
 
 class OrtSession(_native.Session):
+    """Libraries read and set ONNX Runtime's private attributes too, so it has the usual ones."""
+
+    _model_path: str | None = None
+    _model_bytes: bytes | None = None
+
     def __init__(self, settings: ort_compat.SessionOptions) -> None:
         super().__init__()
-        self._settings = settings
+        self._settings = self._sess_options = settings
+        self._providers = ort_compat.get_available_providers()
+        self._provider_options: dict[str, dict[str, str]] = {name: {} for name in self._providers}
         self._is_profiling = settings.enable_profiling
         self._start_ns = time.time_ns()
+
+    def close(self) -> None:
+        """Cancels background compiles, flushes the listeners and frees the model."""
+        self._model_bytes = None
+        super().close()
 
     def get_session_options(self) -> ort_compat.SessionOptions:
         return self._settings
 
     def get_providers(self) -> list[str]:
-        return ort_compat.get_available_providers()
+        return list(self._providers)
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
-        return {name: {} for name in self.get_providers()}
+        return {name: dict(options) for name, options in self._provider_options.items()}
 
     def set_providers(
         self, providers: ort_compat.Providers | None = None, provider_options: object = None
@@ -58,6 +70,25 @@ class OrtSession(_native.Session):
 
     def disable_fallback(self) -> None:
         """Does nothing: there is one provider."""
+
+    def set_ep_dynamic_options(self, options: Mapping[str, str]) -> None:
+        """Does nothing."""
+
+    def get_tuning_results(self) -> list[object]:
+        return []
+
+    def set_tuning_results(self, results: object, *, error_on_invalid: bool = False) -> None:
+        """Does nothing."""
+
+    def create_ortvalue_from_shape_and_type(
+        self,
+        shape: Sequence[int],
+        element_type: Any,
+        device_type: str,
+        device_id: int = 0,
+        vendor_id: int = -1,
+    ) -> OrtValue:
+        return OrtValue.ortvalue_from_shape_and_type(shape, element_type, device_type)
 
     def io_binding(self) -> IOBinding:
         return IOBinding(self)

@@ -5,6 +5,7 @@ docs/python.md says which of them have an effect here.
 
 from __future__ import annotations
 
+import contextlib
 import enum
 import operator
 from collections.abc import Iterable, Mapping, Sequence
@@ -18,7 +19,9 @@ from clusterjit._base import log
 from clusterjit.errors import OptionError, RunError
 
 CPU_PROVIDER = "CPUExecutionProvider"
-_SPINNING_ENTRY = "session.intra_op.allow_spinning"
+DATA_FOLDER_ENTRY = "session.model_external_initializers_file_folder_path"
+# The config entries that set one of clusterjit's options.
+_OPTION_ENTRIES = {"session.intra_op.allow_spinning": "allow_spinning"}
 
 Providers: TypeAlias = Sequence[str | tuple[str, object]]
 
@@ -126,22 +129,27 @@ class SessionOptions(_Settings):
 
     @classmethod
     def _copy_of(cls, original: Any) -> Self:
-        """Takes None, one of ours, or ONNX Runtime's own, of which only the fields can be read."""
+        """Takes None, one of ours, or ONNX Runtime's own, whose weights and overrides cannot be read."""
         copy = cls()
         for name, default in list(vars(copy).items()):
             value = getattr(original, name, default)
             if isinstance(default, enum.IntEnum):
                 value = type(default)(int(value))
             setattr(copy, name, value.copy() if isinstance(value, dict | list) else value)
+        if hasattr(original, "get_session_config_entry"):
+            for key in (*_OPTION_ENTRIES, DATA_FOLDER_ENTRY):
+                with contextlib.suppress(RuntimeError):
+                    copy._entries[key] = original.get_session_config_entry(key)
         return copy
 
     def _as_options(self) -> dict[str, object]:
         """The clusterjit options that these settings stand for."""
         options: dict[str, object] = {}
-        if self.intra_op_num_threads:
+        if self.intra_op_num_threads > 0:
             options["threads"] = self.intra_op_num_threads
-        if _SPINNING_ENTRY in self._entries:
-            options["allow_spinning"] = self._entries[_SPINNING_ENTRY]
+        for key, option in _OPTION_ENTRIES.items():
+            if key in self._entries:
+                options[option] = self._entries[key]
         if self.enable_profiling:
             options["profile"] = True
         if self.use_deterministic_compute:
@@ -186,6 +194,10 @@ def get_device() -> str:
 
 def get_version_string() -> str:
     return _native.version()
+
+
+def get_build_info() -> str:
+    return f"clusterjit {_native.version()}"
 
 
 def set_default_logger_severity(severity: int) -> None:

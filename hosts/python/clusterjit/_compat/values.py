@@ -16,6 +16,7 @@ from clusterjit._base import arrays
 from clusterjit.errors import InputError, RunError
 
 if TYPE_CHECKING:
+    from clusterjit._compat.resources import OrtMemoryInfo
     from clusterjit._compat.settings import RunOptions
 
 # ONNX's TensorProto.DataType numbers these from 1.
@@ -77,7 +78,12 @@ class OrtValue:
 
     @classmethod
     def ortvalue_from_numpy(
-        cls, array: NDArray[Any], /, device_type: str = "cpu", device_id: int = 0
+        cls,
+        array: NDArray[Any],
+        /,
+        device_type: str = "cpu",
+        device_id: int = 0,
+        vendor_id: int = -1,
     ) -> Self:
         _check_device(device_type)
         if not isinstance(array, np.ndarray):
@@ -96,9 +102,15 @@ class OrtValue:
 
     @classmethod
     def ortvalue_from_shape_and_type(
-        cls, shape: Sequence[int], element_type: Any, device_type: str = "cpu", device_id: int = 0
+        cls,
+        shape: Sequence[int],
+        element_type: Any,
+        device_type: str = "cpu",
+        device_id: int = 0,
+        vendor_id: int = -1,
+        memory_info: OrtMemoryInfo | None = None,
     ) -> Self:
-        _check_device(device_type)
+        _check_device(device_type if memory_info is None else memory_info.name)
         return cls(np.zeros(shape, _dtype(element_type)))
 
     @classmethod
@@ -178,6 +190,13 @@ def unwrap(value: Any) -> Any:
     return value._value if isinstance(value, OrtValue) else value
 
 
+def copy_tensors(src: Sequence[OrtValue], dst: Sequence[OrtValue], stream: object = None) -> None:
+    if len(src) != len(dst):
+        raise InputError(f"cannot copy {len(src)} tensors to {len(dst)}")
+    for source, target in zip(src, dst, strict=True):
+        target.update_inplace(source)
+
+
 class IOBinding:
     """Inputs and outputs that stay bound from run to run. Only bound outputs are returned."""
 
@@ -187,9 +206,10 @@ class IOBinding:
         self._buffers: dict[str, NDArray[Any]] = {}
         self._outputs: dict[str, OrtValue] = {}
 
-    def bind_cpu_input(self, name: str, array: Any) -> None:
+    def bind_cpu_input(self, name: str, arr_on_cpu: Any = None, *, array: Any = None) -> None:
+        """`array` is release 0.1.0's name for `arr_on_cpu`."""
         self._session._find_input(name)
-        self._inputs[name] = unwrap(array)
+        self._inputs[name] = unwrap(array if arr_on_cpu is None else arr_on_cpu)
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
         self.bind_cpu_input(name, ortvalue)
@@ -240,6 +260,8 @@ class IOBinding:
         """In the order in which they were first bound."""
         return list(self._outputs.values())
 
+    get_outputs_as_ortvaluevector = get_outputs
+
     def copy_outputs_to_cpu(self) -> list[Any]:
         import copy
 
@@ -266,3 +288,6 @@ class IOBinding:
         for name, result in zip(names, results, strict=True):
             if name not in self._buffers:
                 self._outputs[name] = OrtValue(result)
+
+
+SessionIOBinding = IOBinding

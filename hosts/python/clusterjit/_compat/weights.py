@@ -4,24 +4,27 @@ from __future__ import annotations
 
 import os
 import pathlib
+import stat
+from collections.abc import Iterator
 from typing import Any
 
 from clusterjit import _native
 from clusterjit._base import optional
-from clusterjit._compat.settings import SessionOptions
+from clusterjit._compat.settings import DATA_FOLDER_ENTRY, SessionOptions
 from clusterjit.errors import ModelError, ModelNotFoundError
 from clusterjit.metadata import describe_value
 
 
 def with_weights(model: str | bytes, settings: SessionOptions) -> str | _native.Source:
     """What to open in place of `model`, which is a path or serialized."""
-    if not settings._initializers:
+    folder = settings._entries.get(DATA_FOLDER_ENTRY) if isinstance(model, bytes) else None
+    if not settings._initializers and not folder:
         if isinstance(model, bytes):
             return model, settings._external_data
         if not settings._external_data:
             return model
 
-    onnx = optional.require("onnx", "replacing a model's initializers")
+    onnx = optional.require("onnx", "supplying a model's weights through SessionOptions")
     proto = _parse(onnx, model)
     external_data = dict(settings._external_data)
     tensors = {tensor.name: tensor for tensor in proto.graph.initializer}
@@ -40,7 +43,38 @@ def with_weights(model: str | bytes, settings: SessionOptions) -> str | _native.
         old.CopyFrom(new)
     if isinstance(model, str):
         _load_other_external_data(onnx, proto, os.path.dirname(model), external_data)
+    elif folder:
+        for location in set(_locations(onnx, proto)) - external_data.keys():
+            external_data[location] = _read_from_folder(folder, location)
+        if not settings._initializers:
+            return model, external_data
     return proto.SerializeToString(), external_data
+
+
+def _locations(onnx: Any, message: Any) -> Iterator[str]:
+    """Of the external data of every tensor in `message`, however deep."""
+    if isinstance(message, onnx.TensorProto):
+        if onnx.external_data_helper.uses_external_data(message):
+            yield from (entry.value for entry in message.external_data if entry.key == "location")
+        return
+    for field, value in message.ListFields():
+        if field.message_type is not None:
+            for part in [value] if hasattr(value, "ListFields") else value:
+                yield from _locations(onnx, part)
+
+
+def _read_from_folder(folder: str, location: str) -> bytes:
+    try:
+        root = pathlib.Path(folder).resolve()
+        path = (root / location).resolve()
+        if not path.is_relative_to(root):
+            raise ValueError(f"it lies outside '{folder}'")
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise ValueError("it is not a regular file")
+        return path.read_bytes()
+    except (OSError, TypeError, ValueError, RuntimeError) as error:
+        kind = ModelNotFoundError if isinstance(error, FileNotFoundError) else ModelError
+        raise kind(f"cannot load external data {location!r}: {error}") from None
 
 
 def _parse(onnx: Any, model: str | bytes) -> Any:

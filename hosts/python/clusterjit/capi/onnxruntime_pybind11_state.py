@@ -1,0 +1,10 @@
+"""ONNX Runtime's names for exceptions. Each catches what clusterjit raises in the same case."""
+
+from clusterjit import errors
+
+Fail = errors.Error
+InvalidArgument = errors.InputError
+InvalidGraph = InvalidProtobuf = errors.ModelError
+NoSuchFile = errors.ModelNotFoundError
+NotImplemented = errors.UnsupportedError
+EPFail = RuntimeException = errors.RunError
