@@ -94,8 +94,9 @@ def test_runs_clusters_around_a_contrib_op(tmp_path):
 
 
 def test_our_own_refusal_points_to_the_provider():
-    with pytest.raises(clusterjit.UnsupportedError, match=r"SampleOp.*clusterjit\.ort"):
-        clusterjit.InferenceSession(AROUND_A_CONTRIB_OP)
+    model = parse("(float[N] x) => (float[N] y) { y = com.microsoft.MoE(x) }", domains=CONTRIB)
+    with pytest.raises(clusterjit.UnsupportedError, match=r"MoE.*clusterjit\.ort"):
+        clusterjit.InferenceSession(model)
 
 
 def test_a_transformer_is_one_cluster_for_all_shapes_and_is_cached():
