@@ -191,6 +191,7 @@ def test_translations_that_the_exporter_gets_wrong(torch):
     assert events.compilations and not events.remarks
 
 
+@pytest.mark.filterwarnings("ignore:var.*degrees of freedom")
 def test_every_trusted_op_computes_what_eager_does(torch, monkeypatch):
     import torch_sweep
 

@@ -47,7 +47,7 @@ GROUPS = {
     "integers": Group(torch_cases.INTEGERS),
     "movements": Group(torch_cases.MOVEMENTS + torch_cases.CONSTANTS),
     "sums": Group(torch_cases.SUMS + torch_cases.LAYERS, ("ordinary", "ties", "not finite"), True),
-    "resamplings": Group(torch_cases.RESAMPLINGS, ("ordinary", "ties"), True),
+    "finite": Group(torch_cases.FINITE, ("ordinary", "ties"), True),
     "extents": Group(torch_cases.EXTENTS, ("ordinary",), True, dynamic=True),
 }
 
@@ -115,7 +115,7 @@ def function_of(cases):
 
 def fresh(result):
     tensors = [result] if isinstance(result, torch.Tensor) else result
-    return [tensor.clone() if tensor._is_view() else tensor for tensor in tensors]
+    return [tensor if tensor._base is None else tensor.clone() for tensor in tensors]
 
 
 def run(cases, inputs, dynamic=False):
@@ -128,7 +128,7 @@ def run(cases, inputs, dynamic=False):
     )
     results = [compiled(**tensors) for tensors in inputs]
     remarks = [event for event in events if isinstance(event, clusterjit.XlaOptimizationRemark)]
-    fallen = [remark for remark in remarks if remark.warning == remark.UNIMPLEMENTED_OPERATION]
+    fallen = [remark for remark in remarks if "eagerly" in remark.debug_information]
     return results, [f"{remark.op}: {remark.debug_information}" for remark in fallen]
 
 
@@ -197,13 +197,15 @@ def trace(cases, tensors, dynamic):
 def is_valid(case, tensors):
     try:
         function_of([case])(**tensors)
-    except (RuntimeError, IndexError, ValueError):
+    except (ArithmeticError, AssertionError, RuntimeError, IndexError, ValueError):
         return False
     return True
 
 
 def sweep(group, variant):
     """Like `compare`, for the cases that PyTorch accepts in this variant."""
+    if group.dynamic and variant.empty:
+        return  # PyTorch never leaves an extent of 0 dynamic.
     tensors = operands("ordinary", variant)
     cases = [case for case in group.cases if is_valid(case, tensors)]
     kept = []

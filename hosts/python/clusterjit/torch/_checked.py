@@ -21,15 +21,20 @@ def _names(text: str) -> frozenset[str]:
 
 # Their numbers reach a float64 result without passing through float32.
 _EXACT_NUMBERS = _names("""
-    add.Scalar add.Tensor addbmm addmm addmv addr arange arange.start arange.start_step avg_pool2d
-    avg_pool3d baddbmm constant_pad_nd div.Scalar div.Tensor div.Tensor_mode eq.Scalar fill.Scalar
-    floor_divide fmod.Scalar full full_like ge.Scalar gt.Scalar le.Scalar logit lt.Scalar
-    masked_fill.Scalar mul.Scalar mul.Tensor ne.Scalar new_full pow.Tensor_Scalar remainder.Scalar
-    rsub.Scalar scalar_tensor scatter.value sub.Tensor _scaled_dot_product_flash_attention_for_cpu
+    _scaled_dot_product_flash_attention_for_cpu add.Scalar add.Tensor addbmm addmm addmv addr arange
+    arange.start arange.start_step avg_pool2d avg_pool3d baddbmm constant_pad_nd div.Scalar
+    div.Tensor div.Tensor_mode eq.Scalar fill.Scalar floor_divide fmod.Scalar full full_like
+    ge.Scalar gt.Scalar le.Scalar logit lt.Scalar masked_fill.Scalar mul.Scalar mul.Tensor ne.Scalar
+    new_full pow.Tensor_Scalar remainder.Scalar rsub.Scalar scalar_tensor scatter.value sub.Tensor
 """)
-# Their translations hold constants, or positions, in float32.
+# Their translations hold constants in float32.
 _NOT_FLOAT64 = _names("""
-    celu deg2rad hardsigmoid log10 log2 rad2deg sinc
+    affine_grid_generator celu deg2rad hardsigmoid log10 log2 rad2deg sinc
+""")
+# Their results jump, so it matters how a number is rounded beside a 16-bit float.
+_STEPPED = _names("""
+    div.Tensor_mode eq.Scalar floor_divide fmod.Scalar ge.Scalar gt.Scalar le.Scalar lt.Scalar
+    ne.Scalar remainder.Scalar threshold
 """)
 # Their other results are placeholders, or have other shapes or values than PyTorch's.
 _FIRST_RESULT_ONLY = _names("""
@@ -39,38 +44,38 @@ _FIRST_RESULT_ONLY = _names("""
     nll_loss2d_forward nll_loss_forward
 """)
 # Without a `dtype`, they are translated as if the default type were float32.
-_FACTORIES = _names("arange arange.start arange.start_step eye full linspace ones zeros")
+_FACTORIES = _names("arange arange.start arange.start_step eye eye.m full linspace ones zeros")
 _ON_TENSORS = _names("""
     __lshift__.Scalar __rshift__.Scalar _adaptive_avg_pool2d _log_softmax _prelu_kernel
     _safe_softmax _softmax _to_copy _unsafe_index.Tensor _unsafe_view _upsample_bicubic2d_aa
-    _upsample_bilinear2d_aa _weight_norm_interface abs acos acosh addcdiv addcmul
-    affine_grid_generator alias all all.dim all.dims amax amin aminmax any any.dim any.dims argmax
-    argmin asin asinh atan atan2 atanh binary_cross_entropy binary_cross_entropy_with_logits
-    bitwise_and.Scalar bitwise_and.Tensor bitwise_left_shift.Tensor bitwise_not bitwise_or.Scalar
-    bitwise_or.Tensor bitwise_right_shift.Tensor bitwise_xor.Scalar bitwise_xor.Tensor bmm cat ceil
-    channel_shuffle clamp clamp.Tensor clamp_max clamp_min clone col2im convolution copy cos cosh
-    count_nonzero.dim_IntList cumprod cumsum detach diag_embed diagonal dot elu embedding
+    _upsample_bilinear2d_aa _weight_norm_interface abs acos acosh addcdiv addcmul alias all all.dim
+    all.dims amax amin aminmax any any.dim any.dims argmax argmin asin asinh atan atan2 atanh
+    binary_cross_entropy binary_cross_entropy_with_logits bitwise_and.Scalar bitwise_and.Tensor
+    bitwise_left_shift.Tensor bitwise_not bitwise_or.Scalar bitwise_or.Tensor
+    bitwise_right_shift.Tensor bitwise_xor.Scalar bitwise_xor.Tensor bmm cat ceil channel_shuffle
+    clamp clamp.Tensor clamp_max clamp_max.Tensor clamp_min clamp_min.Tensor clone col2im
+    convolution copy cos cosh count_nonzero cumsum detach diag_embed diagonal dot elu embedding
     empty.memory_format empty_like eq.Tensor erf exp exp2 expand expm1 fill.Tensor flip floor
-    fmod.Tensor frac gather ge.Tensor gelu glu grid_sampler_2d gt.Tensor hardshrink hardswish
-    hardtanh huber_loss im2col index.Tensor index_add index_copy index_fill.int_Scalar index_put
-    index_select isin.Tensor_Tensor isinf isnan isneginf isposinf le.Tensor leaky_relu lerp.Scalar
-    lerp.Tensor lift_fresh_copy linalg_cross linalg_vector_norm log log1p logaddexp logical_and
-    logical_not logical_or logical_xor logsumexp lt.Tensor masked_fill.Tensor masked_scatter max
-    max.dim maximum mean mean.dim min min.dim minimum mish mm mse_loss mv nan_to_num nansum
-    ne.Tensor neg new_empty new_ones new_zeros ones_like permute pixel_shuffle pixel_unshuffle
-    pow.Scalar pow.Tensor_Tensor prod prod.dim_int reciprocal reflection_pad1d reflection_pad2d
+    fmod.Tensor frac gather ge.Tensor gelu glu grid_sampler_2d gt.Tensor hardswish hardtanh
+    huber_loss im2col index.Tensor index_add index_copy index_fill.int_Scalar index_put index_select
+    isin.Tensor_Tensor isinf isnan isneginf isposinf le.Tensor leaky_relu lerp.Scalar lerp.Tensor
+    lift_fresh_copy linalg_cross linalg_vector_norm log log1p logaddexp logical_and logical_not
+    logical_or logical_xor logsumexp lt.Tensor masked_fill.Tensor masked_scatter max max.dim maximum
+    mean mean.dim min min.dim minimum mish mm mse_loss mv nan_to_num nansum ne.Tensor neg new_empty
+    new_ones new_zeros ones_like permute pixel_shuffle pixel_unshuffle pow.Scalar pow.Tensor_Tensor
+    prims.convert_element_type prod prod.dim_int reciprocal reflection_pad1d reflection_pad2d
     reflection_pad3d relu remainder.Tensor repeat replication_pad1d replication_pad2d
     replication_pad3d roll rot90 round round.decimals rsqrt scatter.src scatter_add
     scatter_reduce.two select.int select_scatter sgn sigmoid sign silu sin sinh slice.Tensor
-    slice_scatter smooth_l1_loss softplus softshrink sort sort.stable sqrt squeeze squeeze.dim
-    squeeze.dims stack std.correction std_mean.correction sum sum.dim_IntList t tan tanh threshold
-    topk trace transpose.int tril triu trunc unfold unsqueeze var.correction var_mean.correction view
-    where.self xlogy.Tensor zeros_like
+    slice_scatter smooth_l1_loss softplus sort sort.stable sqrt squeeze squeeze.dim squeeze.dims
+    stack std.correction std_mean.correction sum sum.dim_IntList t tan tanh threshold topk trace
+    transpose.int tril triu true_divide.Tensor trunc unfold unsqueeze var.correction
+    var_mean.correction view where.self xlogy.Tensor zero zeros_like
 """)
 _ON_EXTENTS = _names("""
-    python.add python.floordiv python.mod python.mul python.neg python.pow python.sub python.truediv
-    python.ceil python.floor python.trunc python.sym_float python.sym_max python.sym_min
-    python.sym_sum sym_size.int
+    python.add python.ceil python.floor python.floordiv python.mod python.mul python.neg python.pow
+    python.sub python.sym_float python.sym_max python.sym_min python.sym_sum python.truediv
+    python.trunc sym_size.int
 """)
 CHECKED = (
     _EXACT_NUMBERS
@@ -117,6 +122,7 @@ def why_unfaithful(node: Any) -> str | None:
     return None
 
 
+_HALVES = {torch.float16, torch.bfloat16}
 _DEFAULT_TYPES = {torch.float32, torch.int64, torch.bool}
 _NUMBER_TYPES = ("Tensor", "number", "float")  # In a schema. A number may stand for a tensor.
 # These do not take the type of the op's tensors.
@@ -154,6 +160,10 @@ def _is_changed(op: str, name: str, number: Any, types: set[Any]) -> bool:
             return float(np.float32(number)) != number
     if name in _SETTINGS:
         return False
+    if op in _STEPPED and types & _HALVES:
+        bits = 11 if torch.float16 in types else 8
+        if (math.frexp(number)[0] * 2**bits) % 1 != 0:
+            return True
     if types & {torch.float16, torch.float32, torch.float64} == {torch.float16}:
         # PyTorch would hold it in float32.
         half = torch.finfo(torch.float16)
@@ -247,8 +257,11 @@ _LIMITS: dict[str, tuple[Callable[[Arguments], object], str]] = {
         ("elu", lambda a: a["input_scale"] == 1, "with an input_scale"),
         (
             "grid_sampler_2d",
-            lambda a: (a["interpolation_mode"], a["padding_mode"]) != (1, 2),
-            "for the nearest of reflected points",
+            lambda a: (
+                (a["interpolation_mode"], a["padding_mode"]) != (1, 2)
+                and a["result"].dtype not in _HALVES
+            ),
+            "for the nearest of reflected points, or on 16-bit floats",
         ),
         (
             "index.Tensor _unsafe_index.Tensor index_put",
@@ -263,6 +276,7 @@ _LIMITS: dict[str, tuple[Callable[[Arguments], object], str]] = {
             ),
             "with keepdim and no dim, or for an unusual order in float64",
         ),
+        ("pixel_unshuffle", lambda a: all(n != 0 for n in a["self"].shape), "on an empty tensor"),
         (
             "pow.Tensor_Tensor",
             lambda a: a["self"].dtype == a["result"].dtype,

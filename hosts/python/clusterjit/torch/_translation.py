@@ -137,8 +137,9 @@ class _Adapter(torch.nn.Module):  # type: ignore[misc]
             arguments[position] = value
         for position, (tensor, axis) in self.extents.items():
             arguments[position] = arguments[tensor].shape[axis]
+        # The exporter may compute an op in a wider type, and does not narrow one that is an output.
         return [
-            result if order is None else result.permute(order)
+            result.clone() if order is None else result.permute(order)
             for result, order in zip(self.module(*arguments), self.orders, strict=True)
         ]
 

@@ -45,6 +45,18 @@ def _atan2(number: Number, y: Any, x: Any) -> Any:
     return op.Where(has_sign_bit(y), op.Neg(angle), angle)
 
 
+def _xlogy(number: Number, x: Any, y: Any) -> Any:
+    return op.Where(op.And(op.Equal(x, number(0)), op.Equal(y, y)), number(0), x * op.Log(y))
+
+
+def _lerp(number: Number, start: Any, end: Any, weight: Any) -> Any:
+    is_near = op.Less(op.Abs(weight), number(0.5))
+    share = op.Where(is_near, weight, weight - number(1))
+    return op.Where(is_near, start, end) + share * (end - start)
+
+
+translates(aten.lerp.Scalar, aten.lerp.Tensor)(formula(_lerp))
+translates(aten.xlogy.Tensor)(formula(_xlogy))
 translates(aten.log1p.default)(formula(_log1p))
 translates(aten.expm1.default)(formula(_expm1))
 translates(aten.logaddexp.default)(formula(_logaddexp))
@@ -71,6 +83,11 @@ def _logit(x: Any, eps: float | None = None) -> Any:
         return op.Log(x / (number(1) - x))
 
     return formula(compute)(x)
+
+
+@translates(aten._prelu_kernel.default)
+def _prelu(x: Any, slope: Any) -> Any:
+    return op.Where(op.Greater(x, typed(0, x.dtype)), x, x * slope)
 
 
 @translates(aten.sign.default)
@@ -116,6 +133,12 @@ def _subtract(a: Any, b: Any, alpha: Any = 1) -> Any:
     return typed(a, dtype) - scaled(typed(b, dtype), alpha, dtype)
 
 
+@translates(aten.mul.Scalar)
+def _multiply(x: Any, factor: Any) -> Any:
+    """The factor may depend on extents."""
+    return (op.And if x.dtype == DataType.BOOL else op.Mul)(x, typed(factor, x.dtype))
+
+
 @translates(aten.pow.Tensor_Scalar)
 def _power(x: Any, exponent: Any) -> Any:
     if not x.dtype.is_floating_point():
@@ -123,7 +146,8 @@ def _power(x: Any, exponent: Any) -> Any:
         dtype = DataType.INT64 if x.dtype == DataType.BOOL else x.dtype
         dtype = dtype if is_whole else DataType.FLOAT
         return op.Pow(typed(x, dtype), typed(exponent, dtype))
-    if isinstance(exponent, float) and abs(exponent) == 0.5:  # PyTorch takes roots, even of -inf.
+    # Except in float16 PyTorch takes roots, and that of -inf is NaN.
+    if isinstance(exponent, float) and abs(exponent) == 0.5 and x.dtype != DataType.FLOAT16:
         return op.Sqrt(x) if exponent > 0 else op.Reciprocal(op.Sqrt(x))
     return op.Pow(x, typed(exponent, x.dtype))
 
