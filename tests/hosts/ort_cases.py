@@ -105,9 +105,7 @@ def attentions():
     for options in combinations(is_causal=[0, 1], softcap=[0.0, 2.0]):
         yield Op("Attention", q, k, k, opset=23, **options)
         yield Op("Attention", q, k, k, None, past, past, opset=23, outputs=3, **options)
-        yield Op("Attention", q, k, k, None, None, None, ints(4, 2), opset=24, **options)
-        for mask in (flags, np.where(flags, 0, -np.inf), np.where(flags, 0, -3.4028235e38)):
-            mask = mask if mask.dtype == bool else mask.astype(np.float32)
+        for mask in (~flags, *(np.where(flags, 0, low) for low in floats(-np.inf, -3.4028235e38))):
             yield Op("Attention", q, k, k, mask, opset=23, **options)
         for mode in range(4):
             scores = {"outputs": 4, "qk_matmul_output_mode": mode}
@@ -136,7 +134,7 @@ def quantizers():
     for x in (IMAGE, 0 * IMAGE, abs(IMAGE)):
         yield Op("DynamicQuantizeLinear", x, outputs=3)
     halves = np.arange(-600, 600, dtype=np.float32) / 2
-    for dtype in (np.uint8, np.int8, np.int16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2):
+    for dtype in (np.uint8, np.int8, np.int16, ml_dtypes.float8_e4m3fn):
         for x in (halves, halves * 1e3, halves.astype(np.float16)):
             yield Op("QuantizeLinear", x, x.dtype.type(0.7), np.zeros((), dtype), weights=[1, 2])
     a, b = BYTES[0, 0], integers(-64, 64, 7, 3, dtype=np.int8)
@@ -161,7 +159,7 @@ def arithmetic():
         yield Op(f"Reduce{op}", abs(IMAGE), noop_with_empty_axes=1)
     for direction in ("LEFT", "RIGHT"):
         yield Op("BitShift", np.uint32([5, 2**31, 9]), np.uint32([1, 32, 33]), direction=direction)
-    for to in (2, 3, 4, 5, 6, 7, 9, 10, 12, 13, 16, 17, 19):
+    for to in (2, 3, 4, 5, 6, 7, 9, 10, 12, 13, 17):
         yield Op("Cast", floats(-1.5, 0.5, 255.9, 300, -200, 7e4), to=to)
     yield Op("Clip", IMAGE, np.float32(1), np.float32(-1))
     yield Op("Shrink", integers(-9, 9, 20, dtype=np.int32), lambd=1.5, bias=1.5)

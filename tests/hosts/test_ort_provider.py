@@ -156,7 +156,8 @@ def test_leaves_a_quantised_convolutional_network():
 
 @pytest.mark.parametrize("dtype", ["int4", "uint4", "int2", "uint2"])
 def test_leaves_a_product_with_packed_weights(dtype):
-    weights = {"q": (random(32, 8) * 2).astype(getattr(ml_dtypes, dtype)), "s": np.float32(0.5)}
+    codes = np.random.default_rng(0).integers(4, size=(32, 8)).astype(getattr(ml_dtypes, dtype))
+    weights = {"q": codes, "s": np.float32(0.5)}
     model = parse(
         """(float[N,32] x) => (float[N,8] y) {
           w = DequantizeLinear(q, s)  p = MatMul(x, w)  a = Tanh(p)  y = Mul(a, p)
