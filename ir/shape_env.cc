@@ -44,6 +44,7 @@ Dim ShapeEnv::AddSymbol(std::optional<int64_t> example, bool nonnegative) {
 bool ShapeEnv::Equal(const Dim& a, const Dim& b) {
   if (a == b) return true;
   if (ProvablyDiffer(a, b)) return false;
+  if (oracle_) return oracle_({a - b, Relation::kZero});
   const bool equal = ValueOf(a) == ValueOf(b);
   Record(a - b, equal ? Relation::kZero : Relation::kNonZero);
   return equal;
@@ -51,7 +52,7 @@ bool ShapeEnv::Equal(const Dim& a, const Dim& b) {
 
 bool ShapeEnv::ExpectEqual(const Dim& a, const Dim& b) {
   if (a == b) return true;
-  if ((Example(a) && Example(b)) || ProvablyDiffer(a, b)) return Equal(a, b);
+  if (oracle_ || (Example(a) && Example(b)) || ProvablyDiffer(a, b)) return Equal(a, b);
   guessed_ = true;
   return true;
 }
@@ -63,6 +64,11 @@ bool ShapeEnv::AtMost(const Dim& a, const Dim& b) {
   if (ProvablyAtMost(a, b)) return true;
   const bool may_wrap = a != 0 && (MayBeHuge(a) || MayBeHuge(b));
   if (!may_wrap && ProvablyAtMost(b + 1, a)) return false;
+  if (oracle_) {
+    return oracle_(IsHuge(a.constant()) || IsHuge(b.constant())
+                       ? Guard{Max(a, b) - b, Relation::kZero}
+                       : Guard{b - a, Relation::kNonNegative});
+  }
 
   const bool at_most = ValueOf(a) <= ValueOf(b);
   if (may_wrap) {

@@ -2,8 +2,10 @@
 #define CLUSTERJIT_IR_SHAPE_ENV_H_
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "ir/dim.h"
@@ -29,6 +31,13 @@ struct Guard {
 // that it can serve.
 class ShapeEnv {
  public:
+  // Says whether a guard holds. It is asked only about equations and inequalities.
+  using Oracle = std::function<bool(const Guard&)>;
+
+  ShapeEnv() = default;
+  // `oracle` answers in place of the examples, and no guard is recorded.
+  explicit ShapeEnv(Oracle oracle) : oracle_(std::move(oracle)) {}
+
   // Symbols are numbered from 0. Inference on a graph's declared types has no examples: there a
   // question is answered as for large, equal extents, and guessed() becomes true.
   Dim AddSymbol(std::optional<int64_t> example, bool nonnegative = true);
@@ -58,6 +67,7 @@ class ShapeEnv {
   bool MayBeHuge(const Dim& dim) const;
   void Record(Dim expression, Guard::Relation relation);
 
+  Oracle oracle_;
   std::vector<Symbol> symbols_;
   std::vector<int64_t> values_;
   std::vector<Guard> guards_;

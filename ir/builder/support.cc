@@ -55,7 +55,8 @@ std::optional<Stretch> BroadcastExtents(ShapeEnv& env, const Dim& a, const Dim& 
   if (b == 1) return Stretch{.extent = a, .second = true};
   // Equality comes first, so that an example of 1 for both does not pin either to 1.
   if (env.ExpectEqual(a, b)) return Stretch{Simpler(a, b)};
-  if (env.Example(a) == 1 && env.Equal(a, 1)) return Stretch{.extent = b, .first = true};
+  if (env.Example(a).value_or(1) == 1 && env.Equal(a, 1))
+    return Stretch{.extent = b, .first = true};
   if (env.Equal(b, 1)) return Stretch{.extent = a, .second = true};
   return std::nullopt;
 }
