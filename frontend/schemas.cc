@@ -8,6 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "frontend/errors.h"
 #include "frontend/signatures.h"
+#include "frontend/unread_fields.h"
 #include "onnx/defs/schema.h"
 
 namespace clusterjit {
@@ -124,6 +125,35 @@ onnx::NodeProto CallOf(const Node& node, const AttributeProtos& attributes) {
   return call;
 }
 
+// As libonnx spells it, such as "seq(tensor(float))". Empty if unknown, or a map's.
+std::string SchemaTypeName(const ValueType& type) {
+  if (type.dtype == DType::kUnknown || type.key_dtype != DType::kUnknown) return "";
+  const int number = static_cast<int>(type.dtype);
+  std::string name = absl::StrCat("tensor(",
+                                  onnx::TensorProto::DataType_IsValid(number)
+                                      ? onnx::TensorProto::DataType_Name(number)
+                                      : DTypeName(type.dtype),
+                                  ")");
+  if (type.kind == Kind::kSequence) name = "seq(" + name + ")";
+  return absl::AsciiStrToLower(type.is_optional ? "optional(" + name + ")" : name);
+}
+
+// `chosen` holds the type that each of the schema's type variables has so far.
+absl::Status CheckTypes(const Formals& formals, const std::vector<ValueType>& types,
+                        std::map<std::string, std::string>& chosen) {
+  for (size_t i = 0; i < types.size(); ++i) {
+    const std::string name = SchemaTypeName(types[i]);
+    if (name.empty()) continue;
+    const auto& formal = FormalAt(formals, i);
+    if (std::ranges::none_of(formal.GetTypes(), [&](auto allowed) { return *allowed == name; }) ||
+        (formal.GetIsHomogeneous() &&
+         chosen.try_emplace(formal.GetTypeStr(), name).first->second != name)) {
+      return InvalidModel("its '", formal.GetName(), "' cannot be a ", name);
+    }
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 std::optional<int> NewestKnownOpset(const std::string& domain) {
@@ -213,6 +243,68 @@ bool BuildStandardFunction(const Node& node, const AttributeProtos& attributes,
     if (formal.default_value.has_type()) *function.add_attribute_proto() = formal.default_value;
   }
   return true;
+}
+
+std::optional<SchemaSummary> SummarizeSchema(const Node& node, const OpDefinition* definition) {
+  const onnx::OpSchema* schema = FindSchema(node, definition);
+  if (schema == nullptr) return std::nullopt;
+  const onnx::OpSchema* standard = onnx::OpSchemaRegistry::Schema(node.op, node.opset, node.domain);
+  const auto& opsets = onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map();
+  const auto is_newer_than_libonnx = [&](const OpSignature& signature) {
+    return node.domain.empty() && signature.since > opsets.at("").second &&
+           signature.since <= node.opset;
+  };
+  SchemaSummary summary{
+      .identity = schema,
+      .is_standard =
+          standard != nullptr || std::ranges::any_of(definition->signatures, is_newer_than_libonnx),
+      .is_deprecated = schema->Deprecated()};
+  for (const auto& [name, formal] : schema->attributes()) {
+    std::optional<Attribute>& fallback = summary.attributes[name];
+    if (standard == nullptr || !standard->attributes().contains(name)) continue;
+    const onnx::AttributeProto& value = standard->attributes().at(name).default_value;
+    if (value.has_i()) fallback = value.i();
+    if (value.has_f()) fallback = value.f();
+    if (value.has_s()) fallback = value.s();
+  }
+  return summary;
+}
+
+absl::Status CheckStandardNode(const Node& node, const OpDefinition* definition,
+                               const std::vector<ValueType>& inputs,
+                               const std::vector<ValueType>& outputs) {
+  const std::optional<SchemaSummary> summary = SummarizeSchema(node, definition);
+  if (!summary || !summary->is_standard || summary->is_deprecated) {
+    return InvalidModel("opset ", node.opset, " has no ", node.op);
+  }
+  const onnx::OpSchema& schema = *FindSchema(node, definition);
+  ABSL_RETURN_IF_ERROR(
+      CheckValues("input", node.inputs, schema.inputs(), schema.min_input(), schema.max_input()));
+  ABSL_RETURN_IF_ERROR(CheckValues("output", node.outputs, schema.outputs(), schema.min_output(),
+                                   schema.max_output()));
+  using Proto = onnx::AttributeProto;
+  constexpr Proto::AttributeType kTypes[std::variant_size_v<Attribute>] = {
+      Proto::INT,  Proto::FLOAT,  Proto::STRING,  Proto::TENSOR,
+      Proto::INTS, Proto::FLOATS, Proto::STRINGS, Proto::TYPE_PROTO};
+  for (const auto& [name, value] : node.attributes) {
+    if (name == kUnreadFields) continue;
+    const auto formal = schema.attributes().find(name);
+    if (formal == schema.attributes().end() || formal->second.type != kTypes[value.index()]) {
+      return InvalidModel("opset ", node.opset, " has no such attribute as its '", name, "'");
+    }
+  }
+  for (const auto& [name, formal] : schema.attributes()) {
+    if (formal.required && formal.type != Proto::GRAPH && !node.attributes.contains(name)) {
+      return InvalidModel("attribute '", name, "' is required");
+    }
+  }
+  // A signature leaves types to the op.
+  if (&schema != onnx::OpSchemaRegistry::Schema(node.op, node.opset, node.domain)) {
+    return absl::OkStatus();
+  }
+  std::map<std::string, std::string> chosen;
+  ABSL_RETURN_IF_ERROR(CheckTypes(schema.inputs(), inputs, chosen));
+  return CheckTypes(schema.outputs(), outputs, chosen);
 }
 
 ValueType TypeFromProto(const onnx::TypeProto& proto) {

@@ -46,6 +46,22 @@ std::vector<ValueType> TypesFromSchema(const Node& node, const OpDefinition* def
 bool BuildStandardFunction(const Node& node, const AttributeProtos& attributes,
                            const std::vector<ValueType>& inputs, onnx::FunctionProto& function);
 
+// What a model's writer must know of the schema that a node has.
+struct SchemaSummary {
+  const void* identity = nullptr;  // Equal in the opsets that share the schema.
+  bool is_standard = false;        // If not, only ONNX Runtime admits the op in this opset.
+  bool is_deprecated = false;
+  // Each attribute, with its default if that is a known number or string.
+  std::map<std::string, std::optional<Attribute>> attributes;
+};
+std::optional<SchemaSummary> SummarizeSchema(const Node& node, const OpDefinition* definition);
+
+// Checks that ONNX defines the op in the node's opset, with its attributes, and for these types of
+// inputs and outputs as far as they are known.
+absl::Status CheckStandardNode(const Node& node, const OpDefinition* definition,
+                               const std::vector<ValueType>& inputs,
+                               const std::vector<ValueType>& outputs);
+
 // What ValueType cannot express is unknown in the result.
 ValueType TypeFromProto(const onnx::TypeProto& proto);
 

@@ -34,9 +34,6 @@ absl::StatusOr<ExportableModel> ImportForExport(const Model& model, const OpTabl
 // The IR version that came with `opset`.
 int64_t IrVersionFor(int opset);
 
-// Converts to another version of the default domain, with ONNX's own converter.
-absl::Status ConvertOpset(ExportableModel& model, int opset, const OpTable& table);
-
 // A part of a file. It refers to a weight where that lies, so a large model is never copied.
 struct FilePart {
   int64_t offset;

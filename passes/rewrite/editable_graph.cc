@@ -193,6 +193,17 @@ Op& EditableGraph::Insert(Op& before, Node node, std::vector<Variable*> inputs,
                std::move(outputs));
 }
 
+std::vector<Variable*> EditableGraph::Splice(Op& before, const Graph& graph,
+                                             const std::vector<Variable*>& inputs) {
+  const size_t old_ops = ops_.size();
+  Block& block = Read(graph, inputs);
+  tally_.added += ops_.size() - old_ops;
+  Hoist(block, before);
+  std::vector<Op*> unused;
+  Release(block.yield, unused);
+  return std::exchange(block.yield.inputs, {});
+}
+
 void EditableGraph::Hoist(Block& body, Op& before) {
   for (Op* op : body.ops) op->block = before.block;
   before.block->ops.splice(before.position, body.ops);

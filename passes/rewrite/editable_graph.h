@@ -57,6 +57,7 @@ struct Op {
   std::list<Op*>::iterator position;
   bool is_erased = false;
   bool failed_to_fold = false;
+  std::string kept_because;  // Why a pattern that was asked to replace it could not.
 
   // Whether it is this op of the default domain.
   bool Is(std::string_view type) const { return node.op == type && node.domain.empty(); }
@@ -101,6 +102,9 @@ class EditableGraph {
   // Values and ops stay valid for the graph's life, erased or not.
   Variable* AddVar(std::string name);
   Op& Insert(Op& before, Node node, std::vector<Variable*> inputs, std::vector<Variable*> outputs);
+  // Inserts the nodes of `graph`, working on `inputs`, and returns its outputs.
+  std::vector<Variable*> Splice(Op& before, const Graph& graph,
+                                const std::vector<Variable*>& inputs);
   // Moves the ops of `body` out, to just before `before`.
   static void Hoist(Block& body, Op& before);
   static void ReplaceUses(Variable* value, Variable* replacement);

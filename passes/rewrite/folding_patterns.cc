@@ -10,8 +10,7 @@
 namespace clusterjit::rewrite {
 namespace {
 
-// How much larger one fold may make the file.
-constexpr int64_t kMaxGrowthBytes = 1 << 20;
+constexpr int64_t kMaxEagerInputBytes = 1 << 20;
 // Bound the work of a node whose inputs and outputs are small but whose inner steps are not.
 constexpr int64_t kMaxStepElements = 1 << 26;
 constexpr int64_t kMaxFlops = int64_t{1} << 33;
@@ -23,12 +22,12 @@ int64_t CountStatic(const Shape& shape) {
 }
 
 double StoredBytes(DType dtype, int64_t elements) {
-  return static_cast<double>(elements) * (dtype == DType::kString ? 8 : ByteSize(dtype));
+  return static_cast<double>(elements) * (dtype == DType::kString ? 8 : BitWidth(dtype) / 8.0);
 }
 
 // How many bytes the results may take: those of the inputs that go with the node, and a little.
-double Allowance(const Op& op) {
-  double bytes = kMaxGrowthBytes;
+double Allowance(const Rewriter& r, const Op& op) {
+  double bytes = r.max_growth_bytes();
   for (const Variable* input : op.inputs) {
     if (input != nullptr && input->users.size() == 1) {
       bytes += StoredBytes(input->dtype(), input->constant.size());
@@ -38,7 +37,7 @@ double Allowance(const Op& op) {
 }
 
 // One tensor for each output that is present. Null if they are too large or too much work.
-Results RunLowered(const OpDefinition& definition, Op& op) {
+Results RunLowered(const Rewriter& r, const OpDefinition& definition, Op& op) {
   ShapeEnv env;
   Builder builder(env);
   std::vector<Value> inputs;
@@ -60,7 +59,7 @@ Results RunLowered(const OpDefinition& definition, Op& op) {
     outputs.push_back(lowered->outputs[i]);
     bytes += StoredBytes(outputs.back().dtype(), CountStatic(outputs.back().shape()));
   }
-  if (bytes > Allowance(op)) return std::nullopt;
+  if (bytes > Allowance(r, op)) return std::nullopt;
   const absl::StatusOr<prim::Program> program = builder.Finish(outputs);
   const auto is_cheap = [&](const prim::Instruction& step) {
     return CountStatic(step.type.shape) <= largest_step;
@@ -97,14 +96,14 @@ class ConstantContext : public EagerContext {
   std::vector<Datum> outputs_;
 };
 
-Results RunEagerly(const OpDefinition& definition, Op& op) {
+Results RunEagerly(const Rewriter& r, const OpDefinition& definition, Op& op) {
   // A kernel's work is known only afterwards, so it is tried once, and only on small inputs.
   op.failed_to_fold = true;
   std::vector<Datum> inputs(op.inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (op.inputs[i] == nullptr) continue;
     absl::StatusOr<Tensor> aligned = op.inputs[i]->constant.Aligned();
-    if (!aligned.ok() || aligned->bytes() > kMaxGrowthBytes) return std::nullopt;
+    if (!aligned.ok() || aligned->bytes() > kMaxEagerInputBytes) return std::nullopt;
     inputs[i] = *std::move(aligned);
   }
   ConstantContext context(op.node, std::move(inputs));
@@ -119,17 +118,17 @@ Results RunEagerly(const OpDefinition& definition, Op& op) {
     results.push_back(*tensor);
     bytes += StoredBytes(tensor->dtype(), tensor->size());
   }
-  return bytes <= Allowance(op) ? Results(std::move(results)) : std::nullopt;
+  return bytes <= Allowance(r, op) ? Results(std::move(results)) : std::nullopt;
 }
 
-Results Run(const OpTable& table, Op& op) {
-  const OpDefinition* definition = table.Find(op.node);
+Results Run(const Rewriter& r, Op& op) {
+  const OpDefinition* definition = r.table().Find(op.node);
   if (definition == nullptr || definition->is_random || op.failed_to_fold || !op.bodies.empty()) {
     return std::nullopt;
   }
   // Runtimes find their integer kernels by the DequantizeLinear on a weight. An Identity that is
   // still here names an output. The text of a number differs from runtime to runtime.
-  if (op.IsAnyOf({"DequantizeLinear", "Identity"})) return std::nullopt;
+  if (op.node.op == "DequantizeLinear" || op.Is("Identity")) return std::nullopt;
   std::vector<ValueType> types;
   for (const Variable* input : op.inputs) {
     if (input != nullptr && !input->is_constant()) return std::nullopt;
@@ -138,8 +137,8 @@ Results Run(const OpTable& table, Op& op) {
   if (op.IsAnyOf({"Cast", "CastLike"}) && op.out()->dtype() == DType::kString) return std::nullopt;
   const bool is_lowered =
       definition->lower && !(definition->needs_eager && definition->needs_eager(op.node, types));
-  if (is_lowered) return RunLowered(*definition, op);
-  return definition->eager ? RunEagerly(*definition, op) : std::nullopt;
+  if (is_lowered) return RunLowered(r, *definition, op);
+  return definition->eager ? RunEagerly(r, *definition, op) : std::nullopt;
 }
 
 Results FixedShape(const Op& op) {
@@ -151,7 +150,7 @@ Results FixedShape(const Op& op) {
 
 bool Fold(Rewriter& r, Op& op) {
   Results results = FixedShape(op);
-  if (!results) results = Run(r.table(), op);
+  if (!results) results = Run(r, op);
   if (!results) return false;
   auto result = results->begin();
   for (Variable* output : op.outputs) {

@@ -12,9 +12,6 @@
 namespace clusterjit::rewrite {
 namespace {
 
-// Lowering reads no larger constant for the sake of a shape.
-constexpr int64_t kMaxReadElements = 4096;
-
 bool IsPlainTensor(const ValueType& type) {
   return type.kind == ValueType::Kind::kTensor && !type.is_optional;
 }
@@ -85,13 +82,18 @@ ValueType TypeOf(const Variable* var) {
   return {.kind = ValueType::Kind::kTensor, .dtype = var->dtype()};
 }
 
+}  // namespace
+
 std::vector<ValueType> TypesOf(const std::vector<Variable*>& vars) {
   std::vector<ValueType> types(vars.size());
   std::ranges::transform(vars, types.begin(), TypeOf);
   return types;
 }
 
-}  // namespace
+bool IsLowered(const OpDefinition* definition, const Op& op) {
+  return definition != nullptr && definition->lower && op.bodies.empty() &&
+         !(definition->needs_eager && definition->needs_eager(op.node, TypesOf(op.inputs)));
+}
 
 void Inference::InferConstant(Variable& constant) {
   const Tensor& tensor = constant.constant;
@@ -143,7 +145,8 @@ void Inference::Infer(Op& op) {
     for (Variable* input : body->inputs) input->facts = FromDeclaration(input->declared);
     InferBody(*body);
   }
-  const bool is_unknown = table_.Find(op.node) == nullptr;
+  const bool is_unknown =
+      table_.Find(op.node) == nullptr || !IsStandardOp(op.node.domain, op.node.op);
   const std::vector<ValueType> types =
       TypesFromSchema(op.node, table_.Find(op.node), TypesOf(op.inputs));
   for (size_t i = 0; i < types.size(); ++i) {
@@ -176,11 +179,8 @@ void Inference::Infer(Op& op) {
 
 void Inference::InferByLowering(Op& op) {
   const OpDefinition* definition = table_.Find(op.node);
-  if (definition == nullptr || !definition->lower || !op.bodies.empty() ||
-      !op.node.domain.empty() ||
-      (definition->needs_eager && definition->needs_eager(op.node, TypesOf(op.inputs)))) {
-    return;
-  }
+  const bool has_domain = op.node.domain.empty() || op.node.domain == kMicrosoftDomain;
+  if (!has_domain || !IsLowered(definition, op)) return;
   ShapeEnv env;
   Builder builder(env);
   LocalSymbols locals(symbols_, env);

@@ -11,6 +11,13 @@ namespace clusterjit::rewrite {
 
 // Larger tensors are not followed element by element.
 inline constexpr int64_t kMaxFollowedElements = 64;
+// Lowering reads no larger constant for the sake of a shape.
+inline constexpr int64_t kMaxReadElements = 4096;
+
+// Without shapes.
+std::vector<ValueType> TypesOf(const std::vector<Variable*>& vars);
+// Whether `definition`, which may be null, builds `op` from primitives.
+bool IsLowered(const OpDefinition* definition, const Op& op);
 
 // Works out Facts.
 //

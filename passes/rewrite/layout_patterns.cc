@@ -7,9 +7,6 @@
 namespace clusterjit::rewrite {
 namespace {
 
-constexpr int kFirstOpsetWithAxesInputs = 13;
-constexpr int kFirstOpsetWithAllowZero = 14;
-
 bool RemoveIfShapeStays(Rewriter& r, Op& op) {
   return HaveSameShape(op.in(0), op.out()) && r.Forward(op.out(), op.in(0));
 }
@@ -97,7 +94,7 @@ bool IgnoresShape(const Op& op, const Variable* source) {
                        "LeakyRelu", "Log", "Mish", "Neg", "Reciprocal", "Relu", "Selu", "Sigmoid",
                        "Softplus", "Sqrt", "Tanh"});
   }
-  // ONNX's converter flattens the input of every older Softmax.
+  // Converting an older Softmax flattens its input.
   const int rank = op.in(0)->rank();
   return op.node.opset >= kFirstOpsetWithOneSoftmaxAxis && source->rank() > 0 &&
          AxisIn(op.Int("axis", -1), rank) == rank - 1 && op.in(0)->dim(-1) == source->dim(-1);

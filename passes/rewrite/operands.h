@@ -15,6 +15,8 @@ namespace clusterjit::rewrite {
 inline constexpr int kFirstNumpyOpset = 7;
 // Before this, Softmax took in all the axes from `axis` on.
 inline constexpr int kFirstOpsetWithOneSoftmaxAxis = 13;
+inline constexpr int kFirstOpsetWithAxesInputs = 13;
+inline constexpr int kFirstOpsetWithAllowZero = 14;
 
 // An op whose result has the shape that all of its inputs broadcast to.
 bool Broadcasts(const Op& op);

@@ -19,7 +19,7 @@ Patterns AllPatterns() {
        {AddCleanupPatterns, AddFoldingPatterns, AddShapePatterns, AddElementwisePatterns,
         AddLayoutPatterns, AddSlicingPatterns, AddGemmPatterns, AddConvolutionPatterns,
         AddActivationPatterns, AddNormalizationPatterns, AddRotaryPatterns, AddAttentionPatterns,
-        AddEinsumPatterns}) {
+        AddDecompositionPatterns}) {
     add(patterns);
   }
   return patterns;
@@ -100,6 +100,12 @@ RewriteResult RewriteGraph(const Graph& graph, const OpTable& table,
     inference.InferAll(editable.main());
     result.inference_seconds += rewrite::SecondsSince(start);
     changed = rewrite::RunRound(patterns, rewriter, result);
+  }
+  for (const rewrite::Block* block : editable.Blocks()) {
+    for (const rewrite::Op* op : block->ops) {
+      if (op->kept_because.empty()) continue;
+      result.kept.push_back({op->node.name, op->node.op, op->kept_because});
+    }
   }
   result.graph = editable.ToGraph();
   return result;

@@ -39,10 +39,18 @@ struct Application {
   std::vector<std::string> nodes;  // Those removed or replaced.
 };
 
+// A node that a decomposition had to leave as it is.
+struct KeptNode {
+  std::string name;
+  std::string op;
+  std::string reason;
+};
+
 struct RewriteResult {
   // Its outputs are those of the original by position, but may have other names.
   Graph graph;
   std::vector<Application> applications;
+  std::vector<KeptNode> kept;
   std::map<std::string, double> seconds;  // By pattern, with the sweeps that found nothing.
   double inference_seconds = 0;
   int64_t rounds = 0;

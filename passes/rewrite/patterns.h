@@ -42,7 +42,7 @@ void AddActivationPatterns(Patterns& patterns);
 void AddNormalizationPatterns(Patterns& patterns);
 void AddRotaryPatterns(Patterns& patterns);
 void AddAttentionPatterns(Patterns& patterns);
-void AddEinsumPatterns(Patterns& patterns);
+void AddDecompositionPatterns(Patterns& patterns);
 
 }  // namespace clusterjit::rewrite
 

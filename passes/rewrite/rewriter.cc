@@ -95,4 +95,29 @@ bool Rewriter::Forward(Variable* value, Variable* replacement) {
   return true;
 }
 
+bool Rewriter::Inline(Op& old, Graph graph) {
+  for (Node& node : graph.nodes) node.name = absl::StrCat(old.node.name, "/", node.name);
+  for (ValueInfo& value : graph.values) value.name = absl::StrCat(old.node.name, "/", value.name);
+  std::vector<Variable*> inputs = old.inputs, outputs = old.outputs;
+  std::erase(inputs, nullptr);
+  std::erase(outputs, nullptr);
+  const std::vector<Variable*> results = graph_.Splice(old, graph, inputs);
+  for (auto added = std::prev(old.position, std::ssize(graph.nodes)); *added != &old; ++added) {
+    inference_.Infer(**added);
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    Variable* result = results[i];
+    if (result->is_constant()) {
+      Inference::InferConstant(*result);
+    } else if (std::ranges::count(inputs, result) == 0) {
+      result->name = outputs[i]->name;
+      result->declared = outputs[i]->declared;
+      if (outputs[i]->facts.shape && !result->facts.elements) result->facts = outputs[i]->facts;
+    }
+    EditableGraph::ReplaceUses(outputs[i], result);
+  }
+  graph_.EraseIfUnused(old);
+  return true;
+}
+
 }  // namespace clusterjit::rewrite

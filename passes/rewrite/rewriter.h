@@ -53,6 +53,14 @@ class Rewriter {
   // on. The first gives `old`'s name and outputs to a new node in its place.
   bool Replace(Op& old, NewOp op);
   bool Forward(Variable* value, Variable* replacement);
+  // The same, with the nodes of `graph`. It takes the inputs of `old` that are present, and gives
+  // the outputs that are.
+  bool Inline(Op& old, Graph graph);
+
+  // How much larger one fold may make the file.
+  int64_t max_growth_bytes() const { return max_growth_bytes_; }
+  // From now on, folds leave packed weights packed.
+  void KeepWeightsPacked() { max_growth_bytes_ = 1 << 10; }
 
  private:
   EditableGraph& graph_;
@@ -60,6 +68,7 @@ class Rewriter {
   const OpTable& table_;
   const int opset_;
   Op* root_ = nullptr;
+  int64_t max_growth_bytes_ = 1 << 20;
 };
 
 }  // namespace clusterjit::rewrite

@@ -8,8 +8,9 @@
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "frontend/export/exporter.h"
-#include "frontend/schemas.h"
 #include "ir/float_mode.h"
+#include "ir/status.h"
+#include "passes/rewrite/opset_conversion.h"
 #include "proto/optimization.pb.h"
 #include "runtime/base/names.h"
 #include "runtime/library.h"
@@ -58,6 +59,14 @@ int64_t CountNodes(const Graph& graph) {
     for (const Body& body : node.bodies) count += CountNodes(*body.graph);
   }
   return count;
+}
+
+bool UsesDomain(const Graph& graph, std::string_view domain) {
+  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
+    return node.domain == domain || std::ranges::any_of(node.bodies, [&](const Body& body) {
+             return UsesDomain(*body.graph, domain);
+           });
+  });
 }
 
 class Optimization {
@@ -124,17 +133,47 @@ class Optimization {
     }
     RecordChange("inline-functions", model_.function_calls, model_.function_calls, 0);
     if (options_.opset && options_.opset != model_.opsets.at("")) {
-      ABSL_RETURN_IF_ERROR(ConvertOpset(model_, *options_.opset, OpTable::Builtin()));
+      ABSL_RETURN_IF_ERROR(Convert(*options_.opset));
       RecordChange("convert-opset", 1, 0, stopwatch_.Lap());
     }
     return absl::OkStatus();
   }
 
+  absl::Status Convert(int opset) {
+    int& current = model_.opsets.at("");
+    absl::StatusOr<Graph> graph =
+        ConvertOpset(model_.graph, OpTable::Builtin(), opset, options_.trust_dim_names);
+    ABSL_RETURN_IF_ERROR(WithContext(
+        absl::StrCat("cannot convert from opset ", current, " to ", opset), graph.status()));
+    model_.graph = *std::move(graph);
+    current = opset;
+    model_.ir_version = std::max(model_.ir_version, IrVersionFor(opset));
+    return absl::OkStatus();
+  }
+
+  // One warning for each op and reason.
+  void ReportKept(const std::vector<KeptNode>& kept) {
+    std::map<std::pair<std::string, std::string>, std::vector<std::string>> groups;
+    for (const KeptNode& node : kept) groups[{node.op, node.reason}].push_back(node.name);
+    for (const auto& [cause, names] : groups) {
+      Warn(AsUtf8(absl::StrCat(
+          "node '", names[0], "' (", cause.first, ")",
+          names.size() > 1 ? absl::StrCat(" and ", names.size() - 1, " more like it") : "",
+          " could not be rewritten as standard ONNX: ", cause.second)));
+    }
+    if (!kept.empty()) Extra("nodes_not_decomposed").set_integer(std::ssize(kept));
+  }
+
   void Rewrite() {
+    const bool used_contrib = UsesDomain(model_.graph, kMicrosoftDomain);
     RewriteResult result =
         RewriteGraph(model_.graph, OpTable::Builtin(),
                      {model_.opsets.at(""), ChosenPatterns(options_), options_.trust_dim_names});
     model_.graph = std::move(result.graph);
+    if (used_contrib && !UsesDomain(model_.graph, kMicrosoftDomain)) {
+      model_.opsets.erase(kMicrosoftDomain);
+    }
+    ReportKept(result.kept);
     for (const Application& step : result.applications) Record(step);
     seconds_by_pattern_ = std::move(result.seconds);
     rounds_ = result.rounds;
@@ -215,10 +254,9 @@ class Optimization {
 }  // namespace
 
 absl::Status CheckOptimizeOptions(const OptimizeOptions& options) {
-  const int newest = NewestKnownOpset("").value_or(kOldestTargetOpset);
-  if (options.opset && (*options.opset < kOldestTargetOpset || *options.opset > newest)) {
+  if (options.opset && (*options.opset < kOldestTargetOpset || *options.opset > kNewestOpset)) {
     return absl::InvalidArgumentError(
-        absl::StrCat("opset must be from ", kOldestTargetOpset, " to ", newest));
+        absl::StrCat("opset must be from ", kOldestTargetOpset, " to ", kNewestOpset));
   }
   if (options.external_data == true && !options.output) {
     return absl::InvalidArgumentError("external_data needs an output file");

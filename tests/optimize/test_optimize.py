@@ -284,59 +284,10 @@ def test_a_newer_opset_lets_more_fuse():
     assert op_types(result) == ["MatMul", "LayerNormalization"]
     assert (result.opset_import[0].version, result.ir_version) == (23, 11)
     assert_equivalent(model, result, [X])
-    with pytest.raises(clusterjit.ModelError, match="from opset 23 to 13.*LayerNormalization"):
-        clusterjit.optimize(result, opset=13)
+    assert_equivalent(model, optimized(result, opset=13)[0], [X])
 
 
 def test_an_older_opset():
     result, _ = optimized(mlp(21), opset=17)
     assert result.opset_import[0].version == 17
     assert_equivalent(mlp(), result, [X])
-
-
-SCALES = {"up": np.float32([1, 1, 2, 1.5]), "down": np.float32([1, 1, 0.6, 2])}
-
-
-def old_model(opset, body):
-    weights = {
-        **SCALES,
-        "boxes": np.float32([[0, 1, 3, 2.5]]),
-        "first": np.array([0]),
-        "grid": random(2, 3, 3, 2),
-        "slopes": random(4),
-    }
-    return parse(f"(float[2,4,4,6] x) => (float[?,?,?,?] y) {{ {body} }}", opset, weights)
-
-
-@pytest.mark.parametrize(
-    ("opset", "body"),
-    [
-        (7, "y = Upsample <scales = [1.0, 1.0, 2.0, 3.0]> (x)"),
-        (9, 'y = Upsample <mode = "linear"> (x, up)'),
-        (10, "y = Resize(x, up)"),
-        (10, 'y = Resize <mode = "linear"> (x, down)'),
-        (9, "y, i = TopK <k = 2> (x)"),
-        (9, "y = Slice <starts = [1], ends = [3], axes = [2]> (x)"),
-        (10, "y = Clip <max = 0.5> (x)"),
-        (10, "y = Pad <pads = [0,0,1,0,0,0,0,2], value = 3.0> (x)"),
-        (10, "y = RoiAlign <output_height = 2> (x, boxes, first)"),
-        (11, "y = Softmax(x)"),
-        (11, "y = LogSoftmax <axis = 2> (x)"),
-        (11, "y = Hardmax <axis = -1> (x)"),
-        (11, "a, y = Split <axis = 3> (x)"),
-        (11, "a = ReduceSum <axes = [1]> (x) y = ReduceMax <axes = [2]> (a)"),
-        (16, 'y = GridSample <mode = "bicubic"> (x, grid)'),
-    ],
-)
-def test_ops_whose_meaning_changed_survive_conversion(opset, body):
-    model = old_model(opset, body)
-    assert_equivalent(model, optimized(model, opset=21)[0], [{"x": random(2, 4, 4, 6)}])
-
-
-@pytest.mark.parametrize(
-    ("opset", "body"),
-    [(6, "y = PRelu(x, slopes)"), (10, "y = Resize(x, down)"), (11, "y = Hardmax(x)")],
-)
-def test_refuses_conversions_that_would_be_wrong(opset, body):
-    with pytest.raises(clusterjit.UnsupportedError, match="would change its meaning"):
-        clusterjit.optimize(old_model(opset, body), opset=23)

@@ -32,6 +32,7 @@ def optimize(
     disable: Iterable[str] = (),
     only: Iterable[str] | None = None,
     decompose_einsum: bool = False,
+    decompose_contrib: bool = False,
     trust_dim_names: bool = True,
     external_data: bool | None = None,
     workbook: bool = True,
@@ -44,6 +45,8 @@ def optimize(
         opset: the version of the default domain to convert to, before the patterns run.
         disable, only: names of patterns to leave out, or to run alone.
         decompose_einsum: spell out each Einsum as plain ops.
+        decompose_contrib: spell out ONNX Runtime's own ops as standard ones. A node that has to
+            stay is named in a warning.
         trust_dim_names: take dimensions of the inputs that share a name to be equal.
         external_data: whether `output` keeps its weights in a second file. By default it does if
             the input does, or if it is too large for one.
@@ -58,6 +61,7 @@ def optimize(
         disable=disable,
         only=only,
         decompose_einsum=decompose_einsum,
+        decompose_contrib=decompose_contrib,
         trust_dim_names=trust_dim_names,
         external_data=external_data,
     )

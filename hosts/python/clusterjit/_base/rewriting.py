@@ -22,19 +22,21 @@ def rewrite(
     disable: Iterable[str] = (),
     only: Iterable[str] | None = None,
     decompose_einsum: bool = False,
+    decompose_contrib: bool = False,
     **flags: bool | None,
 ) -> tuple[str | bytes, OptimizationReport]:
     """The result, as the path to read it from or else as bytes, and what was done."""
     from clusterjit.proto.optimization_pb2 import OptimizationReport
 
     path = None if output is None else os.fsdecode(output)
+    optional = {"decompose-einsum": decompose_einsum, "decompose-contrib": decompose_contrib}
     settings: dict[str, Any] = {
         "output": path,
         # Whatever is out of range stays so, and fits a C int.
         "opset": None if opset is None else max(0, min(operator.index(opset), 2**16)),
         "disable": _names(disable),
         "only": None if only is None else _names(only),
-        "enable": ["decompose-einsum"] if decompose_einsum else [],
+        "enable": [name for name, is_wanted in optional.items() if is_wanted],
         **{name: bool(flag) for name, flag in flags.items() if flag is not None},
     }
     content, report = _native.optimize(model_content(model), settings)

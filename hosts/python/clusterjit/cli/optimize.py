@@ -23,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--only", action="append", metavar="NAME,...", help="the only patterns to run")
     add("--list-patterns", action="store_true", help="list the patterns, and do nothing else")
     add("--decompose-einsum", action="store_true", help="spell out each Einsum as plain ops")
+    add("--decompose-contrib", action="store_true", help="spell out ONNX Runtime's own ops")
     add(
         "--trust-dim-names",
         action=switch,
@@ -65,6 +66,7 @@ def main(arguments: argparse.Namespace) -> int:
         disable=arguments.disable or (),
         only=arguments.only,
         decompose_einsum=arguments.decompose_einsum,
+        decompose_contrib=arguments.decompose_contrib,
         trust_dim_names=arguments.trust_dim_names,
         external_data=arguments.external_data,
     )
