@@ -60,7 +60,8 @@ class Case:
         text = re.sub(
             r"~\((\w+), (\w+)\)", lambda m: "({}, {})".format(*rng.permutation(m.groups())), text
         )
-        return parse(text, self.opsets[seed % len(self.opsets)], weights)
+        domains = {"com.microsoft": 1} if "com.microsoft" in text else None
+        return parse(text, self.opsets[seed % len(self.opsets)], weights, domains)
 
 
 CASES = []
@@ -792,6 +793,13 @@ refuses(
     extents={"N": 1},
 )
 
+applies("decompose-contrib", cube("y = com.microsoft.BiasGelu(x, W[$a])"), "")
+refuses(
+    "decompose-contrib",
+    graph("float[N,2,3] x", 2, "a = Squeeze(x) y = com.microsoft.Gelu(a)"),
+    extents={"N": 1},
+)
+
 
 @pytest.fixture
 def cache_dir():
@@ -802,7 +810,7 @@ def cache_dir():
 def test_pattern(case):
     for seed in range(SEEDS):
         model = case.build(seed)
-        result, applied = optimized(model, decompose_einsum=True)
+        result, applied = optimized(model, decompose_einsum=True, decompose_contrib=True)
         rng = np.random.default_rng(seed)
         feeds = [draw_inputs(model, rng), draw_inputs(model, rng, **case.extents)]
         assert_equivalent(model, result, feeds[1:] if case.extents else feeds)
