@@ -118,7 +118,7 @@ absl::Status CheckOpsSupported(const Graph& graph, const OpTable& table) {
   for (auto& [op, nodes] : nodes_by_op) {
     if (op.starts_with("com.microsoft.")) {
       advice =
-          ". ONNX Runtime has the com.microsoft ops: run the model there, with clusterjit as its "
+          ". ONNX Runtime has more com.microsoft ops: run the model there, with clusterjit as its "
           "execution provider (clusterjit.ort)";
     }
     const size_t count = nodes.size();

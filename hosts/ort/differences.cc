@@ -29,9 +29,6 @@ class Subject : public NodeView {
   ValueType output(int i) const {
     return wants_output(i) ? Info(node().outputs[i]).type : ValueType();
   }
-  bool IsGraphOutput(int i) const {
-    return wants_output(i) && absl::c_linear_search(graph_.outputs, node().outputs[i]);
-  }
 
   // Empty for an omitted input, and null for one that is not constant.
   std::optional<Numbers> Constant(int i) const {
@@ -167,8 +164,6 @@ constexpr Difference kDifferences[] = {
        return IsFloat(s.input(0).dtype) && (IsUnsigned(to) || (IsSigned(to) && BitWidth(to) < 32));
      },
      "it wraps a float around a narrow or unsigned integer's range"},
-    {"DynamicQuantizeLinear", [](const Subject& s) { return s.IsGraphOutput(1); },
-     "its scale for a tensor of zeros is 1"},
     {"GRU LSTM RNN", HasActivationWithOtherDefaults,
      "its Affine, ScaledTanh and ThresholdedRelu have other defaults"},
     {"GRU LSTM RNN",
@@ -177,8 +172,6 @@ constexpr Difference kDifferences[] = {
               MayHold(s.Constant(4), 0);
      },
      "it ends an empty sequence in zeros, and not in the initial state"},
-    {"MaxUnpool", [](const Subject& s) { return s.has_input(2); },
-     "it counts the indices within output_shape"},
     {"MeanVarianceNormalization", [](const Subject&) { return true; },
      "it adds no epsilon to the deviation"},
     {"OneHot", [](const Subject& s) { return s.opset() < 11; },

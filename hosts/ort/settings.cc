@@ -38,6 +38,8 @@ absl::StatusOr<Settings> ReadSettings(const OrtSessionOptions* session_options) 
       return absl::InvalidArgumentError(
           "the provider writes no EPContext models; compiled code is kept in cache_dir");
     }
+    if (key == "session.set_denormal_as_zero" && value == "1")
+      settings.options.flush_denormals = true;
     if (std::string_view name = key; absl::ConsumePrefix(&name, prefix)) {
       ABSL_RETURN_IF_ERROR(Set(name, value, settings));
     }

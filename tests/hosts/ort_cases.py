@@ -69,6 +69,8 @@ def windows():
     for sparse in combinations(auto_pad=["SAME_UPPER", "SAME_LOWER"], strides=[[2, 2], [4, 4]]):
         yield Op("Conv", random(1, 2, 8, 8), random(3, 2, 1, 1), weights=[1], **sparse)
         yield Op("MaxPool", random(1, 2, 8, 8), kernel_shape=[1, 1], **sparse)
+    for op in ("AveragePool", "MaxPool"):
+        yield Op(op, random(1, 4, 2, 8), opset=11, kernel_shape=[3, 2], strides=[3, 2])
     unpooled = (random(1, 1, 2, 2), ints(5, 7, 13, 15).reshape(1, 1, 2, 2))
     yield Op("MaxUnpool", *unpooled, kernel_shape=[2, 2], strides=[2, 2])
     yield Op(
@@ -105,6 +107,8 @@ def attentions():
     for options in combinations(is_causal=[0, 1], softcap=[0.0, 2.0]):
         yield Op("Attention", q, k, k, opset=23, **options)
         yield Op("Attention", q, k, k, None, past, past, opset=23, outputs=3, **options)
+        yield Op("Attention", q, k, k, None, None, None, ints(4, 2), opset=24, **options)
+        yield Op("Attention", q, k, k, flags, opset=23, **options)
         for mask in (~flags, *(np.where(flags, 0, low) for low in floats(-np.inf, -3.4028235e38))):
             yield Op("Attention", q, k, k, mask, opset=23, **options)
         for mode in range(4):
@@ -170,6 +174,7 @@ def arithmetic():
         yield Op("TopK", (random(3, 40) * 2).round(), ints(9), weights=[1], outputs=2, **options)
     for op in ("Softmax", "LogSoftmax", "Hardmax"):
         yield Op(op, IMAGE.round(), opset=11)
+    yield Op("Concat", random(0, 0), random(2, 16), axis=0)
     yield Op("Gemm", random(2, 3), random(3, 4), floats(np.nan), beta=0.0)
     yield Op("ReverseSequence", random(4, 3), ints(0, 4, 2))
     yield Op("Slice", IMAGE, ints(-1), ints(2**63 - 1), ints(3), ints(-1), weights=[1, 2, 3, 4])

@@ -36,7 +36,7 @@ CONTRIB = {"com.microsoft": 1}
 AROUND_A_CONTRIB_OP = parse(
     """(float[N,19] x) => (float[N,37] y) {
       product = MatMul(x, w)  squashed = Tanh(product)
-      [sample] active = com.microsoft.SampleOp(squashed)
+      [gelu] active = com.microsoft.FastGelu(squashed)
       scaled = Mul(active, g)  y = Softmax(scaled)
     }""",
     weights={"w": random(19, 37), "g": random(37)},
@@ -78,13 +78,13 @@ def test_runs_clusters_around_a_contrib_op(tmp_path):
     options.profile_file_prefix = str(tmp_path / "profile")
     events = run_both(AROUND_A_CONTRIB_OP, {"x": random(7, 19)}, sess_options=options)
 
-    assert placement(events) == ([["MatMul", "Tanh"], ["Mul", "Softmax"]], ["SampleOp"])
+    assert placement(events) == ([["MatMul", "Tanh"], ["Mul", "Softmax"]], ["FastGelu"])
     assert [(event.cluster_name, event.signature) for event in events.compilations] == [
         ("cluster_0", "x: float32[7,19]"),
         ("cluster_1", "active: float32[7,37]"),
     ]
     assert all(event.kernel_count > 0 for event in events.compilations)
-    assert [(remark.node_name, remark.op) for remark in events.remarks] == [("sample", "SampleOp")]
+    assert [(remark.node_name, remark.op) for remark in events.remarks] == [("gelu", "FastGelu")]
     assert len({(e.context.session_id, e.context.model_fingerprint) for e in events}) == 1
 
     (profile,) = tmp_path.glob("profile*.json")
@@ -243,7 +243,7 @@ def test_claims_the_usual_forms_of_ops_that_may_differ(op):
 def test_declared_shapes_inside_the_graph_are_only_advice():
     model = parse(
         """(float[?,?] x) => (int64[2] y, float[?,?] z) <float[?,5] a> {
-          a = com.microsoft.SampleOp(x)  b = Tanh(a)  z = Mul(b, a)  y = Shape(z)
+          a = com.microsoft.FastGelu(x)  b = Tanh(a)  z = Mul(b, a)  y = Shape(z)
         }""",
         domains=CONTRIB,
     )
@@ -278,7 +278,7 @@ def test_options_arrive_as_provider_options(monkeypatch):
     clusterjit.ort.add_provider(options, exclude_ops=["Tanh", "Mul"], min_cluster_size=1)
     with clusterjit.add_listener(events := Events()):
         onnxruntime.InferenceSession(AROUND_A_CONTRIB_OP.SerializeToString(), options)
-    assert placement(events) == ([["MatMul"]], ["Mul", "SampleOp", "Softmax", "Tanh"])
+    assert placement(events) == ([["MatMul"]], ["FastGelu", "Mul", "Softmax", "Tanh"])
     resolved = events.clusterings[0].options
     assert (resolved["threads"], resolved["max_hot_shapes"]) == ("3", "7")
 
@@ -351,7 +351,7 @@ def test_closing_during_a_background_compile_does_not_deadlock():
 
 def test_the_python_example():
     output = run_command(sys.executable, EXAMPLES / "onnxruntime_provider.py").stdout
-    assert "cluster_1 was compiled" in output and "SampleOp" in output
+    assert "cluster_1 was compiled" in output and "FastGelu" in output
 
 
 def test_a_cpp_host_of_the_oldest_supported_version(tmp_path):

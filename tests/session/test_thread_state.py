@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import os
 
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 import clusterjit
 from helpers import parse, random, run_python
 
-pytestmark = pytest.mark.needs("frameworks")
+pytestmark = pytest.mark.needs("frameworks", "libraries")
 
 FLUSH, ROUND_UP = 0x8040, 0x4000
 LIBM = ctypes.CDLL("libm.so.6")
@@ -65,6 +66,19 @@ def test_sessions_that_flush_and_that_do_not_share_workers(options):
             (y,) = session.run(None, {"x": TINY})
             assert np.count_nonzero(y) == (0 if flush else TINY.size)
     assert environment()[7] & FLUSH == 0
+
+
+def test_onnxruntimes_setting_flushes_denormals():
+    import onnxruntime
+
+    for module, open_session in [
+        (clusterjit, clusterjit.InferenceSession),
+        (onnxruntime, functools.partial(clusterjit.ort.InferenceSession, claim_all=True)),
+    ]:
+        options = module.SessionOptions()
+        options.add_session_config_entry("session.set_denormal_as_zero", "1")
+        with callers_mode(0):  # ONNX Runtime changes it.
+            assert not open_session(SCALE, options).run(None, {"x": TINY})[0].any()
 
 
 WORKERS = """

@@ -21,7 +21,10 @@ from clusterjit.errors import OptionError, RunError
 CPU_PROVIDER = "CPUExecutionProvider"
 DATA_FOLDER_ENTRY = "session.model_external_initializers_file_folder_path"
 # The config entries that set one of clusterjit's options.
-_OPTION_ENTRIES = {"session.intra_op.allow_spinning": "allow_spinning"}
+_OPTION_ENTRIES = {
+    "session.intra_op.allow_spinning": "allow_spinning",
+    "session.set_denormal_as_zero": "flush_denormals",
+}
 
 Providers: TypeAlias = Sequence[str | tuple[str, object]]
 
