@@ -173,20 +173,19 @@ class Importer {
  private:
   // As in ONNX Runtime, the last of one name counts, and one that nothing uses may be unreadable.
   absl::Status AddInitializers(const onnx::GraphProto& graph, Scope& scope) {
-    std::optional<Names> used;
-    const auto add = [&](const std::string& name, absl::StatusOr<Tensor> tensor) {
-      if (tensor.ok())
-        return scope.Define(name,
-                            scope.target.AddConstant(scope.prefix + name, *std::move(tensor)));
-      if (!used) AddUsedNames(graph, used.emplace());
-      return used->contains(name) ? Within(tensor.status(), "initializer '", name, "'")
-                                  : absl::OkStatus();
+    const auto add = [&](const std::string& name, absl::StatusOr<Tensor> tensor) -> absl::Status {
+      ABSL_RETURN_IF_ERROR(Within(tensor.status(), "initializer '", name, "'"));
+      return scope.Define(name, scope.target.AddConstant(scope.prefix + name, *std::move(tensor)));
     };
+    std::optional<Names> used;
     absl::flat_hash_map<std::string_view, const onnx::TensorProto*> last;
-    for (const auto& tensor : graph.initializer()) last[tensor.name()] = &tensor;
-    for (const auto& tensor : graph.initializer()) {
-      if (last[tensor.name()] == &tensor)
-        ABSL_RETURN_IF_ERROR(add(tensor.name(), tensors_.Read(tensor)));
+    for (const auto& proto : graph.initializer()) last[proto.name()] = &proto;
+    for (const auto& proto : graph.initializer()) {
+      if (last[proto.name()] != &proto) continue;
+      absl::StatusOr<Tensor> tensor = tensors_.Read(proto);
+      if (!tensor.ok() && !used) AddUsedNames(graph, used.emplace());
+      if (tensor.ok() || used->contains(proto.name()))
+        ABSL_RETURN_IF_ERROR(add(proto.name(), std::move(tensor)));
     }
     for (const auto& sparse : graph.sparse_initializer()) {
       ABSL_RETURN_IF_ERROR(add(sparse.values().name(), tensors_.Read(sparse)));

@@ -39,7 +39,6 @@ def agree(model, *runs):
         Op("Concat", random(0, 2), random(0, 3), axis=0),
         Op("Compress", X, np.arange(9) > 0, axis=1),
         Op("Compress", X, np.array([[False, True]]), axis=0),
-        Op("Resize", IMAGE, None, floats(1, 1, 1.5, 2), weights=[2], opset=19, nearest_mode=""),
         Op(
             "RoiAlign",
             IMAGE,

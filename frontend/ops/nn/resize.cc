@@ -51,8 +51,7 @@ absl::StatusOr<Method> ReadMethod(const NodeView& c) {
       CheckChoice("coordinate_transformation_mode", method.transformation,
                   {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
                    "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"}));
-  method.rounding = c.String("nearest_mode", "");
-  if (method.rounding.empty()) method.rounding = "round_prefer_floor";
+  method.rounding = c.String("nearest_mode", "round_prefer_floor");
   ABSL_RETURN_IF_ERROR(CheckChoice("nearest_mode", method.rounding,
                                    {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}));
   method.antialias = c.Int("antialias", 0) != 0;
