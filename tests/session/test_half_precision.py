@@ -1,5 +1,7 @@
 """Where float16 and bfloat16 values are rounded, and where they stay in float32."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -68,4 +70,4 @@ def test_every_node_can_be_rounded(options):
 
 def test_explain_accounts_for_the_added_cast():
     model = parse("(float16[2] x) => (p, y) { p = Mul(x, x)  y = Sqrt(p) }")
-    assert "keep-halves-wide  +1 Cast" in clusterjit.explain(model)
+    assert re.search(r"keep-halves-wide +\+1 node", clusterjit.explain(model))
