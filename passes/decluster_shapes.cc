@@ -1,7 +1,7 @@
 #include <optional>
 #include <vector>
 
-#include "ir/value_types.h"
+#include "ir/graph_utilities/value_types.h"
 #include "passes/passes.h"
 #include "passes/queries.h"
 #include "passes/shape_flow.h"

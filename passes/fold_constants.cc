@@ -5,7 +5,7 @@
 #include "frontend/lower.h"
 #include "ir/evaluator.h"
 #include "ir/graph_dialect/conversion.h"
-#include "ir/value_types.h"
+#include "ir/graph_utilities/value_types.h"
 #include "passes/passes.h"
 #include "passes/queries.h"
 #include "passes/shape_flow.h"

@@ -8,7 +8,7 @@
 #include "frontend/lower.h"
 #include "frontend/schemas.h"
 #include "ir/graph_dialect/conversion.h"
-#include "ir/value_types.h"
+#include "ir/graph_utilities/value_types.h"
 #include "passes/dim_names.h"
 #include "passes/passes.h"
 #include "passes/queries.h"

@@ -1,6 +1,6 @@
 #include <vector>
 
-#include "ir/topological_order.h"
+#include "ir/graph_utilities/topological_order.h"
 #include "llvm/ADT/MapVector.h"
 #include "passes/passes.h"
 #include "passes/queries.h"

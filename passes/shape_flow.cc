@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "ir/value_types.h"
+#include "ir/graph_utilities/value_types.h"
 
 namespace clusterjit::passes {
 

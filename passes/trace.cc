@@ -7,7 +7,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "ir/graph_dialect/conversion.h"
-#include "ir/value_types.h"
+#include "ir/graph_utilities/value_types.h"
 #include "passes/pass_runner.h"
 #include "passes/passes.h"
 #include "passes/queries.h"

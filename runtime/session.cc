@@ -12,7 +12,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/memory/memory.h"
 #include "frontend/loading/model.h"
-#include "ir/value_types.h"
+#include "ir/graph_utilities/value_types.h"
 #include "passes/pipeline.h"
 #include "proto/analysis.pb.h"
 #include "runtime/analysis.h"

@@ -14,7 +14,7 @@
 #include "frontend/loading/scope.h"
 #include "frontend/schemas.h"
 #include "frontend/unread_fields.h"
-#include "ir/value_types.h"
+#include "ir/graph_utilities/value_types.h"
 #include "onnx/onnx_pb.h"
 
 namespace clusterjit {

@@ -5,7 +5,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "frontend/errors.h"
-#include "ir/topological_order.h"
+#include "ir/graph_utilities/topological_order.h"
 
 namespace clusterjit {
 namespace {

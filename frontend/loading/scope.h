@@ -7,7 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
-#include "ir/open_graph.h"
+#include "ir/graph_utilities/open_graph.h"
 
 namespace onnx {
 class AttributeProto;

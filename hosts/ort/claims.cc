@@ -12,7 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "frontend/ops/op_table.h"
 #include "hosts/ort/differences.h"
-#include "ir/value_types.h"
+#include "ir/graph_utilities/value_types.h"
 #include "proto/report.pb.h"
 
 namespace clusterjit::ort {

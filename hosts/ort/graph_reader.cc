@@ -9,7 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "frontend/ops/op_table.h"
 #include "frontend/schemas.h"
-#include "ir/value_types.h"
+#include "ir/graph_utilities/value_types.h"
 
 namespace clusterjit::ort {
 namespace {

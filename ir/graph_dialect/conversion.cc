@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "ir/graph_dialect/attributes.h"
-#include "ir/open_graph.h"
-#include "ir/value_types.h"
+#include "ir/graph_utilities/open_graph.h"
+#include "ir/graph_utilities/value_types.h"
 
 namespace clusterjit::graph {
 namespace {

@@ -5,8 +5,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/log/check.h"
-#include "ir/open_graph.h"
-#include "ir/value_types.h"
+#include "ir/graph_utilities/open_graph.h"
+#include "ir/graph_utilities/value_types.h"
 
 namespace clusterjit::rewrite {
 namespace {

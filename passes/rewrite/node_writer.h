@@ -9,7 +9,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "frontend/ops/op_table.h"
-#include "ir/open_graph.h"
+#include "ir/graph_utilities/open_graph.h"
 #include "passes/rewrite/editable_graph.h"
 
 namespace clusterjit::rewrite {

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "absl/time/clock.h"
-#include "passes/rewrite/patterns.h"
+#include "passes/rewrite/patterns/patterns.h"
 
 namespace clusterjit {
 namespace rewrite {

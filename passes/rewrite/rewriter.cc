@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "frontend/unread_fields.h"
-#include "ir/value_types.h"
+#include "ir/graph_utilities/value_types.h"
 
 namespace clusterjit::rewrite {
 namespace {

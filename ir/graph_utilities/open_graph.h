@@ -1,5 +1,5 @@
-#ifndef CLUSTERJIT_IR_OPEN_GRAPH_H_
-#define CLUSTERJIT_IR_OPEN_GRAPH_H_
+#ifndef CLUSTERJIT_IR_GRAPH_UTILITIES_OPEN_GRAPH_H_
+#define CLUSTERJIT_IR_GRAPH_UTILITIES_OPEN_GRAPH_H_
 
 #include <map>
 #include <string>
@@ -27,4 +27,4 @@ void CloseBodies(std::map<std::string, OpenGraph>& bodies, Node& node);
 
 }  // namespace clusterjit
 
-#endif  // CLUSTERJIT_IR_OPEN_GRAPH_H_
+#endif  // CLUSTERJIT_IR_GRAPH_UTILITIES_OPEN_GRAPH_H_

@@ -1,5 +1,5 @@
-#ifndef CLUSTERJIT_IR_TOPOLOGICAL_ORDER_H_
-#define CLUSTERJIT_IR_TOPOLOGICAL_ORDER_H_
+#ifndef CLUSTERJIT_IR_GRAPH_UTILITIES_TOPOLOGICAL_ORDER_H_
+#define CLUSTERJIT_IR_GRAPH_UTILITIES_TOPOLOGICAL_ORDER_H_
 
 #include <cstdint>
 #include <optional>
@@ -40,4 +40,4 @@ inline TopologicalOrder SortTopologically(const std::vector<std::vector<int>>& p
 
 }  // namespace clusterjit
 
-#endif  // CLUSTERJIT_IR_TOPOLOGICAL_ORDER_H_
+#endif  // CLUSTERJIT_IR_GRAPH_UTILITIES_TOPOLOGICAL_ORDER_H_

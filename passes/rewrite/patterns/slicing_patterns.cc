@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "passes/rewrite/patterns.h"
+#include "passes/rewrite/patterns/patterns.h"
 
 namespace clusterjit::rewrite {
 namespace {

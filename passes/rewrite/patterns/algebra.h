@@ -1,5 +1,5 @@
-#ifndef CLUSTERJIT_PASSES_REWRITE_ALGEBRA_H_
-#define CLUSTERJIT_PASSES_REWRITE_ALGEBRA_H_
+#ifndef CLUSTERJIT_PASSES_REWRITE_PATTERNS_ALGEBRA_H_
+#define CLUSTERJIT_PASSES_REWRITE_PATTERNS_ALGEBRA_H_
 
 #include <optional>
 #include <string_view>
@@ -42,4 +42,4 @@ std::optional<Tensor> Filled(DType dtype, const Extents& shape, double value);
 
 }  // namespace clusterjit::rewrite
 
-#endif  // CLUSTERJIT_PASSES_REWRITE_ALGEBRA_H_
+#endif  // CLUSTERJIT_PASSES_REWRITE_PATTERNS_ALGEBRA_H_

@@ -4,7 +4,7 @@
 #include <map>
 #include <tuple>
 
-#include "passes/rewrite/patterns.h"
+#include "passes/rewrite/patterns/patterns.h"
 
 namespace clusterjit::rewrite {
 namespace {

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "ir/builder.h"
-#include "passes/rewrite/patterns.h"
+#include "passes/rewrite/patterns/patterns.h"
 
 namespace clusterjit::rewrite {
 namespace {

@@ -5,8 +5,8 @@
 #include <cmath>
 #include <numbers>
 
-#include "passes/rewrite/algebra.h"
-#include "passes/rewrite/patterns.h"
+#include "passes/rewrite/patterns/algebra.h"
+#include "passes/rewrite/patterns/patterns.h"
 
 namespace clusterjit::rewrite {
 namespace {

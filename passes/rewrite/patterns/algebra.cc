@@ -1,4 +1,4 @@
-#include "passes/rewrite/algebra.h"
+#include "passes/rewrite/patterns/algebra.h"
 
 #include <algorithm>
 #include <cmath>

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <limits>
 
-#include "passes/rewrite/algebra.h"
-#include "passes/rewrite/patterns.h"
+#include "passes/rewrite/patterns/algebra.h"
+#include "passes/rewrite/patterns/patterns.h"
 
 namespace clusterjit::rewrite {
 namespace {

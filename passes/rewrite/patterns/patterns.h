@@ -1,5 +1,5 @@
-#ifndef CLUSTERJIT_PASSES_REWRITE_PATTERNS_H_
-#define CLUSTERJIT_PASSES_REWRITE_PATTERNS_H_
+#ifndef CLUSTERJIT_PASSES_REWRITE_PATTERNS_PATTERNS_H_
+#define CLUSTERJIT_PASSES_REWRITE_PATTERNS_PATTERNS_H_
 
 #include <cstdint>
 #include <string_view>
@@ -46,4 +46,4 @@ void AddDecompositionPatterns(Patterns& patterns);
 
 }  // namespace clusterjit::rewrite
 
-#endif  // CLUSTERJIT_PASSES_REWRITE_PATTERNS_H_
+#endif  // CLUSTERJIT_PASSES_REWRITE_PATTERNS_PATTERNS_H_

@@ -1,6 +1,6 @@
 // Gathers the ops around a product of two matrices into one Gemm.
 
-#include "passes/rewrite/patterns.h"
+#include "passes/rewrite/patterns/patterns.h"
 
 namespace clusterjit::rewrite {
 namespace {

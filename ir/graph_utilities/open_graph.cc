@@ -1,10 +1,10 @@
-#include "ir/open_graph.h"
+#include "ir/graph_utilities/open_graph.h"
 
 #include <memory>
 #include <set>
 #include <utility>
 
-#include "ir/value_types.h"
+#include "ir/graph_utilities/value_types.h"
 
 namespace clusterjit {
 

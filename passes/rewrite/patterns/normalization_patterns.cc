@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "passes/rewrite/algebra.h"
-#include "passes/rewrite/patterns.h"
+#include "passes/rewrite/patterns/algebra.h"
+#include "passes/rewrite/patterns/patterns.h"
 
 namespace clusterjit::rewrite {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "frontend/einsum/decompose.h"
 #include "frontend/schemas.h"
-#include "passes/rewrite/patterns.h"
+#include "passes/rewrite/patterns/patterns.h"
 #include "passes/rewrite/spell_out.h"
 
 namespace clusterjit::rewrite {

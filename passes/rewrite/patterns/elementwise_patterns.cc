@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "passes/rewrite/patterns.h"
+#include "passes/rewrite/patterns/patterns.h"
 
 namespace clusterjit::rewrite {
 namespace {

@@ -1,5 +1,5 @@
-#ifndef CLUSTERJIT_IR_VALUE_TYPES_H_
-#define CLUSTERJIT_IR_VALUE_TYPES_H_
+#ifndef CLUSTERJIT_IR_GRAPH_UTILITIES_VALUE_TYPES_H_
+#define CLUSTERJIT_IR_GRAPH_UTILITIES_VALUE_TYPES_H_
 
 #include <optional>
 
@@ -45,4 +45,4 @@ inline void FillIn(ValueType& type, const ValueType& other) {
 
 }  // namespace clusterjit
 
-#endif  // CLUSTERJIT_IR_VALUE_TYPES_H_
+#endif  // CLUSTERJIT_IR_GRAPH_UTILITIES_VALUE_TYPES_H_

@@ -4,8 +4,8 @@
 
 #include "frontend/lower.h"
 #include "ir/evaluator.h"
-#include "ir/value_types.h"
-#include "passes/rewrite/patterns.h"
+#include "ir/graph_utilities/value_types.h"
+#include "passes/rewrite/patterns/patterns.h"
 
 namespace clusterjit::rewrite {
 namespace {
