@@ -37,7 +37,7 @@ def test_a_graph_whose_oracle_fails_is_discarded(monkeypatch):
 def test_the_bounds_are_tight_enough_to_show_a_small_error():
     """Float32 outputs are all changed by a thousandth of their largest value."""
     changed = caught = 0
-    for seed in range(120):
+    for seed in SEEDS:
         case = trial.random_trial(seed)
         if (values := case.values[0]) is None:
             continue

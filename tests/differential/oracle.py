@@ -212,11 +212,18 @@ class NodeOracle:
             widest = self.mapped(lambda x: finite_size(x) + x.radius)[0]
         finite = all(np.isfinite(x.center).all() for x in self.floats)
         winograd = self.op == "Conv" and self.centers[1].shape[2:] == (3, 3)
-        # Whether an infinity meets a zero depends on padding, on the order, or on rounding.
-        if not finite and (self.inexact or self.op in ("Conv", "ConvTranspose", "Einsum")):
-            return np.inf
         info = ml_dtypes.finfo(dtype)
-        if np.any(widest > float(info.max) / (1000 if winograd else 2)):
+        unknown = widest > float(info.max) / (1000 if winograd else 2)
+        # Whether an infinity meets a zero depends on padding, on the order, or on rounding.
+        convolves = self.op in ("Conv", "ConvTranspose")
+        if not finite and (self.inexact or convolves or self.op == "Einsum"):
+            if convolves and not np.isfinite(self.centers[1]).all():
+                return np.inf
+            unknown |= np.isnan(
+                self.mapped(lambda x: np.where(np.isfinite(x.center), 1, np.nan))[0]
+            )
+        # A tile of Winograd's, or an einsum's intermediate, spreads what overflows.
+        if (winograd or self.op == "Einsum") and unknown.any():
             return np.inf
         ceiling = float(np.finfo(FLOAT64 if dtype == FLOAT64 else FLOAT32).max)
         if self.op in rules.MEANS and sum(finite_size(x).sum() for x in self.floats) > ceiling:
@@ -230,7 +237,8 @@ class NodeOracle:
         rounding += SUM_ULPS * float(info.smallest_subnormal)
         if winograd:
             rounding += WINOGRAD_SHARE * largest(widest)
-        return np.where(np.isfinite(y), widest - size + share * rounding, 0)
+        radius = np.where(np.isfinite(y), widest - size + share * rounding, 0)
+        return np.where(unknown, np.inf, radius)
 
     def rescaling_radius(self, i, y, dtype):
         """How far the result moves when one float operand is scaled a little. Bytes move at ties."""
@@ -248,22 +256,31 @@ class NodeOracle:
         # Statistics may be taken in float32 whatever the type, and attributes are float32.
         ulp = epsilon(FLOAT32) if "Normalization" in self.op else working_epsilon(dtype)
         softmax = self.op in ("Softmax", "LogSoftmax", "ReduceLogSumExp")
-        for x in self.floats:
-            unbounded = ~np.isfinite(x.center)
-            if largest(x.center) > 1e12 or x.radius.max(initial=0) > 0.1:
+
+        def is_wild(x):
+            huge = np.where(np.isfinite(x.center), np.abs(x.center) > 1e12, not softmax)
+            return huge | (x.radius > 0.1)
+
+        def tamed(x):
+            return np.where(is_wild(x), np.nan, x.center)
+
+        known = np.ones(y.shape, bool)
+        if any(is_wild(x).any() for x in self.floats):
+            if self.op not in rules.SEPARABLE:
                 return np.inf
-            if unbounded.any() and not softmax:
-                return np.inf
+            known = ~np.isnan(self.mapped(tamed)[i])
         rng = np.random.default_rng(0)
 
         def shake(x):
             reach = x.radius + ulp * np.nan_to_num(np.abs(x.center), nan=0, posinf=0)
             return np.asarray(x.center + reach * rng.choice([-1, 1], x.center.shape))
 
-        spread = max(distance(self.mapped(shake)[i], y).max(initial=0) for _ in range(4))
-        scale = max(largest(y), *(min(largest(x.center), 1) for x in self.floats), 1e-6)
+        spread = max(distance(self.mapped(shake)[i], y)[known].max(initial=0) for _ in range(4))
+        scale = max(largest(y[known]), *(min(largest(x.center), 1) for x in self.floats), 1e-6)
         radius = FORMULA_MARGIN * spread + (FORMULA_ULPS * ulp + 2 * epsilon(dtype)) * scale
-        return np.inf if spread > 0.05 * scale else np.where(np.isfinite(y), radius, 0)
+        if spread > 0.05 * scale:
+            return np.inf
+        return np.where(known, np.where(np.isfinite(y), radius, 0), np.inf)
 
 
 def indexes_an_empty_axis(node, operands):

@@ -44,6 +44,11 @@ RESCALED = _names("""
 SHAPES = _names("ConstantOfShape EyeLike Range Shape Size")
 
 # Any other op is a smooth formula: a softmax, a normalisation, a recurrence, an interpolation.
+# In these, a NaN in an operand reaches every result that depends on it, so the rest can be bounded.
+SEPARABLE = _names("""
+    BatchNormalization DFT GroupNormalization InstanceNormalization LayerNormalization LogSoftmax
+    MatMulNBits MeanVarianceNormalization ParametricSoftplus RMSNormalization RotaryEmbedding
+    SkipLayerNormalization Softmax SwiGLU""")
 
 
 def keeps_exactness(op):
