@@ -54,6 +54,8 @@ class ShapeEnv {
 
   int num_symbols() const;
   const std::vector<Guard>& guards() const { return guards_; }
+  // Whether one program must serve all shapes, since no guard is recorded.
+  bool has_oracle() const { return oracle_ != nullptr; }
   bool guessed() const { return guessed_; }
 
  private:

@@ -107,7 +107,11 @@ class ThreadPool::Team {
     started_ = true;
     try {
       const AllCoresScope unpinned;
-      for (int i = 1; i < members_.size(); ++i) std::thread([this, i] { Serve(i); }).detach();
+      for (int i = 1; i < members_.size(); ++i) {
+        std::thread worker([this, i] { Serve(i); });
+        pthread_setname_np(worker.native_handle(), "clusterjit");
+        worker.detach();
+      }
     } catch (const std::system_error&) {
       return;  // The others steal the shares of workers that could not start.
     }
@@ -134,7 +138,6 @@ class ThreadPool::Team {
   }
 
   [[noreturn]] void Serve(int index) {
-    pthread_setname_np(pthread_self(), "clusterjit");
     Member& self = members_[index];
     for (uint32_t seen = 0;;) {
       if (!allow_spinning_ || !SpinUntil([&] { return self.calls != seen; }, kSpinBeforeSleeping)) {

@@ -147,7 +147,9 @@ class Optimization {
         absl::StrCat("cannot convert from opset ", current, " to ", opset), graph.status()));
     model_.graph = *std::move(graph);
     current = opset;
-    model_.ir_version = std::max(model_.ir_version, IrVersionFor(opset));
+    // The newest IR version only adds types for the newest opsets, and older runtimes refuse it.
+    model_.ir_version =
+        std::max(std::min(model_.ir_version, IrVersionFor(kNewestOpset) - 1), IrVersionFor(opset));
     return absl::OkStatus();
   }
 
@@ -165,12 +167,13 @@ class Optimization {
   }
 
   void Rewrite() {
-    const bool used_contrib = UsesDomain(model_.graph, kMicrosoftDomain);
-    RewriteResult result =
-        RewriteGraph(model_.graph, OpTable::Builtin(),
-                     {model_.opsets.at(""), ChosenPatterns(options_), options_.trust_dim_names});
+    const std::set<std::string> patterns = ChosenPatterns(options_);
+    const bool drops_contrib =
+        patterns.contains("decompose-contrib") || UsesDomain(model_.graph, kMicrosoftDomain);
+    RewriteResult result = RewriteGraph(model_.graph, OpTable::Builtin(),
+                                        {model_.opsets.at(""), patterns, options_.trust_dim_names});
     model_.graph = std::move(result.graph);
-    if (used_contrib && !UsesDomain(model_.graph, kMicrosoftDomain)) {
+    if (drops_contrib && !UsesDomain(model_.graph, kMicrosoftDomain)) {
       model_.opsets.erase(kMicrosoftDomain);
     }
     ReportKept(result.kept);

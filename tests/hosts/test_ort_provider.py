@@ -351,7 +351,7 @@ def test_closing_during_a_background_compile_does_not_deadlock():
 
 def test_the_python_example():
     output = run_command(sys.executable, EXAMPLES / "onnxruntime_provider.py").stdout
-    assert "cluster_1 was compiled" in output and "FastGelu" in output
+    assert "cluster_1 was compiled" in output and "SampleOp" in output
 
 
 def test_a_cpp_host_of_the_oldest_supported_version(tmp_path):

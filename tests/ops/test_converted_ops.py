@@ -99,7 +99,7 @@ def layer_normalization(r):
     x, axis = image(r), r.choice([-1, -2, 1, 3])
     scale, bias = (random(*x.shape[axis:], seed=seed) for seed in (1, 2))
     attributes = {"axis": axis, "outputs": r.randint(1, 3), **some(r, epsilon=r.random())}
-    return Op("LayerNormalization", x, scale, r.choice([None, bias]), opset=14, **attributes)
+    return Op("LayerNormalization", x, scale, *r.choice([[], [bias]]), opset=14, **attributes)
 
 
 def mean_variance_normalization(r):

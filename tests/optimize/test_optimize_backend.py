@@ -20,11 +20,19 @@ def cache_dir():
     """The evaluator needs no cache."""
 
 
+def is_valid_in_this_release(model):
+    try:
+        onnx.checker.check_model(model)
+    except onnx.checker.ValidationError:
+        return False
+    return True
+
+
 def check(case):
     model = onnx.load(Path(case.model_dir, "model.onnx"))
     result, _ = optimized(model, decompose_einsum=True)
     # test_onnx_releases.py has the newest release check the rest.
-    if result.ir_version <= onnx.IR_VERSION:
+    if is_valid_in_this_release(model):
         onnx.checker.check_model(result)
     if case.name in EXCEPTIONS:
         return

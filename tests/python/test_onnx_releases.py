@@ -48,13 +48,13 @@ def test_every_use_of_onnx(release, environment, tmp_path):
     assert run_python(EVERY_USE, tmp_path, env=environment()).stdout.startswith(release)
 
 
-def test_optimized_cases_of_the_newest_opsets_are_valid():
+def test_optimized_cases_are_valid_in_the_newest_release():
     source = """if True:
         import pathlib, sys
         import onnx
         from clusterjit._base.rewriting import rewrite
         for path in pathlib.Path(sys.argv[1]).glob("*/model.onnx"):
-            if onnx.load(path).ir_version > 13:
+            if onnx.load(path).ir_version > 13 or "attention" in path.parent.name:
                 print(path.parent.name, flush=True)
                 onnx.checker.check_model(rewrite(path, None, decompose_einsum=True)[0])"""
     process = run_python(source, newest_onnx.FOLDER / "cases/node", env=newest_onnx.environment())

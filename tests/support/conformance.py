@@ -57,10 +57,15 @@ EXCEPTIONS = {
         AssertionError,
         " ".join(
             f"logsoftmax_small_log_probability_float{bits}_axis_{axis}_expanded{version}"
-            for bits in (16, 32, 64)
+            for bits in (32, 64)
             for axis in (-1, 0, 1)
             for version in ("", "_ver18")
         ),
+    ),
+    **_failing(
+        "the expected output rounds to float16 at each node, and ours is nearer the exact result",
+        AssertionError,
+        "attention_4d_causal_fp16_expanded",
     ),
     **_failing(
         "it counts what a window covers beyond the pads, unlike ONNX Runtime and onnx 1.22's data",

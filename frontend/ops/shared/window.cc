@@ -84,13 +84,20 @@ absl::StatusOr<PlacedWindow> PlaceWindow(const OpContext& c, Value x, Value filt
       after = total - before;
     } else {
       const Dim room = extent + before + after - window.span(i);
+      // Rounding up adds no window that starts beyond the input.
+      const Dim most = CeilDiv(extent + before, stride);
       // ONNX's inference and ONNX Runtime round a pool's count towards zero, so that an input a
       // little shorter than the window still has one.
-      const bool rounds_up = (window.ceil_mode && window.auto_pad == AutoPad::kExplicit) ||
-                             (!filter && stride > 1 && c.env().Less(room, 0));
-      // Rounding up adds no window that starts beyond the input.
-      output = rounds_up ? Min(CeilDiv(room, stride) + 1, CeilDiv(extent + before, stride))
-                         : FloorDiv(room, stride) + 1;
+      const bool truncates = !filter && stride > 1;
+      if (window.ceil_mode && window.auto_pad == AutoPad::kExplicit) {
+        output = Min(CeilDiv(room, stride) + 1, most);
+      } else if (truncates && c.env().has_oracle() && !ProvablyAtMost(0, room)) {
+        output = Min(FloorDiv(Max(room, 0), stride) + CeilDiv(Min(room, 0), stride) + 1, most);
+      } else if (truncates && c.env().Less(room, 0)) {
+        output = Min(CeilDiv(room, stride) + 1, most);
+      } else {
+        output = FloorDiv(room, stride) + 1;
+      }
       CLUSTERJIT_REQUIRE(c.env().AtMost(0, output), "a window of ", window.span(i),
                          " does not fit into axis ", 2 + i, " of shape ", ToString(x.shape()));
     }
