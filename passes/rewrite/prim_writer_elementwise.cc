@@ -187,7 +187,7 @@ Ref PrimWriter::Bitcast(Ref x, DType from, DType to) {
   if (!IsPacked(narrow) || HeldType(narrow) == DType::kU8) return x;
   // The codes of a signed type wrap around into its values, and those back.
   const int64_t count = int64_t{1} << BitWidth(narrow);
-  const Ref modulus = w_.Scalar(DType::kI32, count), half = w_.Scalar(DType::kI32, count / 2);
+  const Ref modulus = w_.Scalar(DType::kI32, count), half = w_.Scalar(DType::kI32, count / 2.0);
   x = w_.Cast(x, DType::kI32);
   if (narrow == from) return w_.Add("Mod", {x, modulus});
   return w_.Add("Sub", {w_.Add("Mod", {w_.Add("Add", {x, half}), modulus}), half});

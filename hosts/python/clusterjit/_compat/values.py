@@ -28,7 +28,15 @@ _ELEMENT_TYPES = [
     *("float6_e2m3fn", "float6_e3m2fn"),
 ]
 # ONNX Runtime's buffers pack these end to end, and NumPy's arrays do not.
-_PACKED_TYPES = {"uint4", "int4", "float4_e2m1fn", "uint2", "int2", "float6_e2m3fn", "float6_e3m2fn"}
+_PACKED_TYPES = {
+    "uint4",
+    "int4",
+    "float4_e2m1fn",
+    "uint2",
+    "int2",
+    "float6_e2m3fn",
+    "float6_e3m2fn",
+}
 
 
 def _check_device(device_type: str) -> None:
