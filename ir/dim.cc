@@ -10,19 +10,18 @@
 namespace clusterjit {
 namespace {
 
-using Atoms = std::vector<AtomPtr>;
+using Atoms = decltype(Term::atoms);
 using Kind = Atom::Kind;
+
+constexpr int64_t kLargestSize = int64_t{1} << 40;
+// Products of two numbers below this cannot wrap.
+constexpr int64_t kSmallDivisor = int64_t{1} << 24;
 
 int64_t WrappingAdd(int64_t a, int64_t b) {
   return static_cast<int64_t>(static_cast<uint64_t>(a) + static_cast<uint64_t>(b));
 }
 int64_t WrappingMul(int64_t a, int64_t b) {
   return static_cast<int64_t>(static_cast<uint64_t>(a) * static_cast<uint64_t>(b));
-}
-int64_t FloorQuotient(int64_t a, int64_t b) {
-  if (b == 0) return 0;
-  if (b == -1) return WrappingMul(a, -1);
-  return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
 }
 
 std::strong_ordering CompareAtom(const AtomPtr& a, const AtomPtr& b) {
@@ -39,6 +38,12 @@ std::strong_ordering CompareAtoms(const Atoms& a, const Atoms& b) {
   if (a.size() != b.size()) return a.size() <=> b.size();
   return std::lexicographical_compare_three_way(a.begin(), a.end(), b.begin(), b.end(),
                                                 CompareAtom);
+}
+
+Term Multiply(const Term& a, const Term& b) {
+  Term product{WrappingMul(a.coefficient, b.coefficient), {}};
+  std::ranges::merge(a.atoms, b.atoms, std::back_inserter(product.atoms), AtomLess);
+  return product;
 }
 
 Dim FromAtom(Atom atom) { return Dim::FromTerm({1, {std::make_shared<Atom>(std::move(atom))}}); }
@@ -58,15 +63,21 @@ bool AtomMentions(const Atom& atom, int id) {
                                     : atom.left.Mentions(id) || atom.right.Mentions(id);
 }
 
-Dim Apply(Kind kind, const Dim& a, const Dim& b) {
-  return kind == Kind::kFloorDiv ? FloorDiv(a, b) : kind == Kind::kMin ? Min(a, b) : Max(a, b);
-}
+uint64_t SymbolBit(int id) { return uint64_t{1} << (static_cast<unsigned>(id) % 64); }
 
 bool TriviallyNonNegative(const Dim& dim) {
   return dim.constant() >= 0 && std::ranges::all_of(dim.terms(), [](const Term& term) {
            return term.coefficient > 0 &&
                   std::ranges::all_of(term.atoms, [](const AtomPtr& a) { return a->nonnegative; });
          });
+}
+
+bool HasBoundedSymbol(const Dim& dim) {
+  return std::ranges::any_of(dim.terms(), [](const Term& term) {
+    return std::ranges::any_of(term.atoms, [](const AtomPtr& atom) {
+      return atom->extent || HasBoundedSymbol(atom->left) || HasBoundedSymbol(atom->right);
+    });
+  });
 }
 
 Dim Bound(const Dim& dim, bool upper);
@@ -88,6 +99,7 @@ Dim AtomBound(const AtomPtr& atom, bool upper) {
 
 // Replaces bounded symbols by the ends of their ranges, where that is known to bound `dim`.
 Dim Bound(const Dim& dim, bool upper) {
+  if (!HasBoundedSymbol(dim)) return dim;
   Dim sum = dim.constant();
   for (const Term& term : dim.terms()) {
     const bool monotonic =
@@ -137,6 +149,10 @@ Dim TakeMultiples(Dim& rest, const Dim& divisor) {
   return quotient;
 }
 
+bool IsSmallDivisor(const Dim& dim) {
+  return dim.is_constant() && dim.constant() > 0 && dim.constant() < kSmallDivisor;
+}
+
 // floor(rest / divisor) for a non-negative divisor, of which `rest` holds no whole multiple.
 Dim DivideRemainder(const Dim& rest, const Dim& divisor) {
   const bool nonnegative = ProvablyAtMost(0, rest);
@@ -145,6 +161,12 @@ Dim DivideRemainder(const Dim& rest, const Dim& divisor) {
     if (const Atom* inner = SoleAtom(rest);
         inner != nullptr && inner->kind == Kind::kFloorDiv && TriviallyNonNegative(inner->right)) {
       return FloorDiv(inner->left, inner->right * divisor);
+    }
+    // So the extent after any number of strided layers is one division.
+    if (const Atom* inner = SoleAtom(rest - rest.constant());
+        inner != nullptr && inner->kind == Kind::kFloorDiv && IsSmallDivisor(inner->right) &&
+        IsSmallDivisor(divisor)) {
+      return FloorDiv(inner->left + inner->right * rest.constant(), inner->right * divisor);
     }
     // floor((g*q + r) / (g*d)) is floor(q / d) while 0 <= r < g.
     for (const Term& term : rest.terms()) {
@@ -180,19 +202,33 @@ void CollectSymbols(const Dim& dim, std::vector<int>& ids) {
 
 }  // namespace
 
-Dim::Dim(int64_t constant, std::vector<Term> terms) : constant_(constant) {
-  std::ranges::sort(
-      terms, [](const Term& a, const Term& b) { return CompareAtoms(a.atoms, b.atoms) < 0; });
-  std::vector<Term> merged;
-  for (Term& term : terms) {
-    if (!merged.empty() && CompareAtoms(merged.back().atoms, term.atoms) == 0) {
-      merged.back().coefficient = WrappingAdd(merged.back().coefficient, term.coefficient);
-    } else {
-      merged.push_back(std::move(term));
+Dim::Dim(int64_t constant, TermList&& terms) : constant_(constant) {
+  if (terms.empty()) return;
+  const auto own = std::make_shared<Terms>(std::move(terms));
+  for (const Term& term : own->list) {
+    for (const AtomPtr& atom : term.atoms) {
+      own->size = std::min(own->size + 1 + atom->left.size() + atom->right.size(), kLargestSize);
+      if (atom->kind == Kind::kSymbol) own->symbols |= SymbolBit(atom->id);
+      if (atom->left.terms_) own->symbols |= atom->left.terms_->symbols;
+      if (atom->right.terms_) own->symbols |= atom->right.terms_->symbols;
     }
   }
-  std::erase_if(merged, [](const Term& term) { return term.coefficient == 0; });
-  if (!merged.empty()) terms_ = std::make_shared<std::vector<Term>>(std::move(merged));
+  terms_ = own;
+}
+
+Dim Dim::Sum(int64_t constant, TermList&& terms) {
+  const auto less = [](const Term& a, const Term& b) { return CompareAtoms(a.atoms, b.atoms) < 0; };
+  if (!std::ranges::is_sorted(terms, less)) std::ranges::sort(terms, less);
+  TermList merged;
+  for (Term& term : terms) {
+    if (merged.empty() || CompareAtoms(merged.back().atoms, term.atoms) != 0) {
+      merged.push_back(std::move(term));
+    } else {
+      merged.back().coefficient = WrappingAdd(merged.back().coefficient, term.coefficient);
+    }
+    if (merged.back().coefficient == 0) merged.pop_back();
+  }
+  return {constant, std::move(merged)};
 }
 
 Dim Dim::Symbol(int id, bool nonnegative) {
@@ -205,7 +241,9 @@ Dim Dim::Bounded(int id, const Dim& extent) {
 
 Dim Dim::FromTerm(Term term) {
   if (term.atoms.empty()) return term.coefficient;
-  return {0, {std::move(term)}};
+  TermList terms;
+  if (term.coefficient != 0) terms.push_back(std::move(term));
+  return {0, std::move(terms)};
 }
 
 std::optional<int> Dim::symbol() const {
@@ -214,6 +252,7 @@ std::optional<int> Dim::symbol() const {
 }
 
 bool Dim::Mentions(int id) const {
+  if (!terms_ || (terms_->symbols & SymbolBit(id)) == 0) return false;
   return std::ranges::any_of(terms(), [id](const Term& term) {
     return std::ranges::any_of(term.atoms, [id](const AtomPtr& a) { return AtomMentions(*a, id); });
   });
@@ -243,33 +282,58 @@ int64_t Dim::Evaluate(absl::Span<const int64_t> values) const {
   return sum;
 }
 
-Dim Dim::Substitute(const std::function<std::optional<Dim>(int)>& replacement) const {
-  Dim sum = constant_;
+std::optional<Dim> Dim::Replace(const std::function<std::optional<Dim>(int)>& replacement,
+                                uint64_t symbols) const {
+  if (!terms_ || (terms_->symbols & symbols) == 0) return std::nullopt;
+  const auto replace = [&](const Atom& atom) -> std::optional<Dim> {
+    if (atom.kind == Kind::kSymbol) return replacement(atom.id);
+    const std::optional<Dim> left = atom.left.Replace(replacement, symbols);
+    const std::optional<Dim> right = atom.right.Replace(replacement, symbols);
+    if (!left && !right) return std::nullopt;
+    return Apply(atom.kind, left ? *left : atom.left, right ? *right : atom.right);
+  };
+  int64_t constant = constant_;
+  TermList sum;
+  bool changed = false;
   for (const Term& term : terms()) {
-    Dim product = term.coefficient;
+    Term kept{term.coefficient, {}};
+    Dim factor = 1;
     for (const AtomPtr& atom : term.atoms) {
-      if (atom->kind != Kind::kSymbol) {
-        product *= Apply(atom->kind, atom->left.Substitute(replacement),
-                         atom->right.Substitute(replacement));
+      if (const std::optional<Dim> value = replace(*atom)) {
+        factor *= *value;
+        changed = true;
       } else {
-        const std::optional<Dim> value = replacement(atom->id);
-        product *= value ? *value : FromTerm({1, {atom}});
+        kept.atoms.push_back(atom);
       }
     }
-    sum += product;
+    for (const Term& other : factor.terms()) sum.push_back(Multiply(kept, other));
+    kept.coefficient = WrappingMul(kept.coefficient, factor.constant_);
+    if (kept.atoms.empty()) {
+      constant = WrappingAdd(constant, kept.coefficient);
+    } else if (kept.coefficient != 0) {
+      sum.push_back(std::move(kept));
+    }
   }
-  return sum;
+  return changed ? std::optional(Sum(constant, std::move(sum))) : std::nullopt;
+}
+
+Dim Dim::Substitute(const std::function<std::optional<Dim>(int)>& replacement) const {
+  return Replace(replacement, ~uint64_t{0}).value_or(*this);
 }
 
 Dim Dim::Substitute(int id, const Dim& replacement) const {
-  if (!Mentions(id)) return *this;
-  return Substitute(
-      [&](int other) { return other == id ? std::optional(replacement) : std::nullopt; });
+  const auto replace = [&](int other) {
+    return other == id ? std::optional(replacement) : std::nullopt;
+  };
+  return Replace(replace, SymbolBit(id)).value_or(*this);
 }
 
 std::optional<Dim> Dim::StrideOf(int id) const {
   Dim stride = 0;
+  if (!Mentions(id)) return stride;
   for (const Term& term : terms()) {
+    if (std::ranges::none_of(term.atoms, [id](const AtomPtr& a) { return AtomMentions(*a, id); }))
+      continue;
     Term others{term.coefficient, {}};
     for (const AtomPtr& atom : term.atoms) {
       if (!AtomMentions(*atom, id)) {
@@ -280,7 +344,7 @@ std::optional<Dim> Dim::StrideOf(int id) const {
     }
     const size_t degree = term.atoms.size() - others.atoms.size();
     if (degree > 1) return std::nullopt;
-    if (degree == 1) stride += FromTerm(std::move(others));
+    stride += FromTerm(std::move(others));
   }
   return stride;
 }
@@ -308,34 +372,47 @@ std::string Dim::ToString(const std::function<std::string(int)>& name) const {
   return text;
 }
 
-Dim operator+(const Dim& a, const Dim& b) {
-  const int64_t constant = WrappingAdd(a.constant_, b.constant_);
-  if (a.is_constant() || b.is_constant()) {
-    Dim sum = a.is_constant() ? b : a;
+Dim Dim::AddMultiple(const Dim& a, const Dim& b, int64_t factor) {
+  const int64_t constant = WrappingAdd(a.constant_, WrappingMul(b.constant_, factor));
+  if (b.is_constant() || (a.is_constant() && factor == 1)) {
+    Dim sum = b.is_constant() ? a : b;
     sum.constant_ = constant;
     return sum;
   }
-  std::vector<Term> terms = *a.terms_;
-  terms.insert(terms.end(), b.terms_->begin(), b.terms_->end());
+  TermList terms;
+  terms.reserve(a.terms().size() + b.terms().size());
+  const auto* next = a.terms().begin();
+  for (const Term& term : b.terms()) {
+    int64_t coefficient = WrappingMul(term.coefficient, factor);
+    const Atoms* atoms = &term.atoms;
+    for (; next != a.terms().end(); ++next) {
+      const std::strong_ordering order = CompareAtoms(next->atoms, term.atoms);
+      if (order > 0) break;
+      if (order < 0) {
+        terms.push_back(*next);
+      } else {
+        coefficient = WrappingAdd(coefficient, next->coefficient);
+        atoms = &next->atoms;
+      }
+    }
+    if (coefficient != 0) terms.push_back({coefficient, *atoms});
+  }
+  terms.insert(terms.end(), next, a.terms().end());
   return {constant, std::move(terms)};
 }
 
 Dim operator*(const Dim& a, const Dim& b) {
-  const int64_t constant = WrappingMul(a.constant_, b.constant_);
-  if (a.is_constant() && b.is_constant()) return constant;
-  if (a == 1 || b == 1) return a == 1 ? b : a;
-  std::vector<Term> terms;
+  if (a.is_constant()) return Dim::AddMultiple(0, b, a.constant_);
+  if (b.is_constant()) return Dim::AddMultiple(0, a, b.constant_);
+  Dim::TermList terms;
   for (const Term& x : a.terms()) {
     if (b.constant_ != 0) terms.push_back({WrappingMul(x.coefficient, b.constant_), x.atoms});
-    for (const Term& y : b.terms()) {
-      Term& term = terms.emplace_back(Term{WrappingMul(x.coefficient, y.coefficient), {}});
-      std::ranges::merge(x.atoms, y.atoms, std::back_inserter(term.atoms), AtomLess);
-    }
+    for (const Term& y : b.terms()) terms.push_back(Multiply(x, y));
   }
   for (const Term& y : b.terms()) {
     if (a.constant_ != 0) terms.push_back({WrappingMul(y.coefficient, a.constant_), y.atoms});
   }
-  return {constant, std::move(terms)};
+  return Dim::Sum(WrappingMul(a.constant_, b.constant_), std::move(terms));
 }
 
 std::strong_ordering Compare(const Dim& a, const Dim& b) {
@@ -352,13 +429,17 @@ Dim FloorDiv(const Dim& a, const Dim& b) {
   if (b == 0) return 0;
   if (b == 1) return a;
   if (a.is_constant() && b.is_constant()) return FloorQuotient(a.constant(), b.constant());
-  if (!ProvablyAtMost(0, b)) {
-    return b.is_constant() && b != INT64_MIN ? FloorDiv(-a, -b)
-                                             : Opaque(Kind::kFloorDiv, a, b, false);
-  }
+  const bool is_nonnegative = ProvablyAtMost(0, b);
+  if (!is_nonnegative && b.is_constant())
+    return b == INT64_MIN ? Opaque(Kind::kFloorDiv, a, b, false) : FloorDiv(-a, -b);
   Dim rest = a;
   const Dim quotient = TakeMultiples(rest, b);
-  return quotient + DivideRemainder(rest, b);
+  if (is_nonnegative) return quotient + DivideRemainder(rest, b);
+  return rest == 0 ? quotient : Opaque(Kind::kFloorDiv, a, b, false);
+}
+
+Dim Apply(Kind kind, const Dim& a, const Dim& b) {
+  return kind == Kind::kFloorDiv ? FloorDiv(a, b) : kind == Kind::kMin ? Min(a, b) : Max(a, b);
 }
 
 Dim Min(const Dim& a, const Dim& b) {
@@ -384,6 +465,7 @@ bool ProvablyAtMost(const Dim& a, const Dim& b) {
   };
   if (huge(a) || huge(b)) return a == b;
   const Dim gap = b - a;
+  if (gap.is_constant()) return gap.constant() >= 0;
   if (TriviallyNonNegative(gap) || TriviallyNonNegative(Bound(gap, /*upper=*/false))) return true;
   const Atom* low = SoleAtom(a);
   if (low != nullptr && low->kind == Kind::kMin) {

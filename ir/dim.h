@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/types/span.h"
 
 namespace clusterjit {
@@ -19,7 +20,7 @@ using AtomPtr = std::shared_ptr<const Atom>;
 // A coefficient times a product of one or more atoms.
 struct Term {
   int64_t coefficient;
-  std::vector<AtomPtr> atoms;
+  absl::InlinedVector<AtomPtr, 2> atoms;
 };
 
 // An integer expression: a polynomial over symbols, floor divisions, minima and maxima, kept in a
@@ -39,10 +40,13 @@ class Dim {
   // The value of a constant; the constant term of any other expression.
   int64_t constant() const { return constant_; }
   absl::Span<const Term> terms() const {
-    return terms_ ? absl::MakeConstSpan(*terms_) : absl::Span<const Term>();
+    return terms_ ? absl::MakeConstSpan(terms_->list) : absl::Span<const Term>();
   }
   // The symbol's id, if the expression is exactly one symbol.
   std::optional<int> symbol() const;
+
+  // How many atoms it has when written out, which is what most work on it costs.
+  int64_t size() const { return terms_ ? terms_->size : 0; }
 
   bool Mentions(int id) const;
   // The ids of the symbols mentioned, ascending.
@@ -60,10 +64,10 @@ class Dim {
   // For example "2*s0*s1 + 1". `name` spells the symbols.
   std::string ToString(const std::function<std::string(int id)>& name = nullptr) const;
 
-  friend Dim operator+(const Dim& a, const Dim& b);
+  friend Dim operator+(const Dim& a, const Dim& b) { return AddMultiple(a, b, 1); }
   friend Dim operator*(const Dim& a, const Dim& b);
   friend Dim operator-(const Dim& a) { return a * -1; }
-  friend Dim operator-(const Dim& a, const Dim& b) { return a + -b; }
+  friend Dim operator-(const Dim& a, const Dim& b) { return AddMultiple(a, b, -1); }
   Dim& operator+=(const Dim& other) { return *this = *this + other; }
   Dim& operator*=(const Dim& other) { return *this = *this * other; }
 
@@ -78,10 +82,23 @@ class Dim {
   }
 
  private:
-  Dim(int64_t constant, std::vector<Term> terms);
+  using TermList = absl::InlinedVector<Term, 3>;
+  struct Terms {
+    TermList list;
+    int64_t size = 0;
+    uint64_t symbols = 0;  // Has bit `id % 64` set for each symbol that is mentioned.
+  };
+
+  // `terms` are in order, and none is zero or like another.
+  Dim(int64_t constant, TermList&& terms);
+  static Dim Sum(int64_t constant, TermList&& terms);
+  static Dim AddMultiple(const Dim& a, const Dim& b, int64_t factor);
+  // Null if nothing is replaced.
+  std::optional<Dim> Replace(const std::function<std::optional<Dim>(int)>& replacement,
+                             uint64_t symbols) const;
 
   int64_t constant_;
-  std::shared_ptr<const std::vector<Term>> terms_;
+  std::shared_ptr<const Terms> terms_;
 };
 
 struct Atom {
@@ -100,12 +117,20 @@ struct DimOrder {
   bool operator()(const Dim& a, const Dim& b) const { return Compare(a, b) < 0; }
 };
 
-// Rounds towards negative infinity. Division by zero gives zero.
+// These round towards negative infinity. Division by zero gives zero.
+inline int64_t FloorQuotient(int64_t a, int64_t b) {
+  if (b == 0) return 0;
+  if (b == -1) return static_cast<int64_t>(-static_cast<uint64_t>(a));
+  return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
+}
 Dim FloorDiv(const Dim& a, const Dim& b);
 inline Dim CeilDiv(const Dim& a, const Dim& b) { return FloorDiv(a + b - 1, b); }
 inline Dim Mod(const Dim& a, const Dim& b) { return a - b * FloorDiv(a, b); }
 Dim Min(const Dim& a, const Dim& b);
 Dim Max(const Dim& a, const Dim& b);
+
+// FloorDiv, Min or Max.
+Dim Apply(Atom::Kind kind, const Dim& a, const Dim& b);
 
 // True only if a <= b for every value of the symbols. False means "not known".
 bool ProvablyAtMost(const Dim& a, const Dim& b);
