@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "compiler/executable/executable_builder.h"
+#include "compiler/general/generalize.h"
 #include "compiler/loops/context.h"
 #include "compiler/loops/printer.h"
 #include "compiler/loops/verifier.h"
@@ -27,6 +28,15 @@ std::string Print(const prim::Program& program, const Context&) {
   return prim_dialect::ToText(program);
 }
 
+// Stands for what Generalize() has added to a draft.
+struct Routines {
+  const ExecutableDraft& draft;
+};
+
+std::string Print(const Routines& routines, const Context&) {
+  return PrintRoutines(routines.draft);
+}
+
 // What follows each step: the listing of its result, the verifier, and a chance to stop.
 class Checkpoints {
  public:
@@ -35,6 +45,7 @@ class Checkpoints {
 
   template <typename... Result>
   absl::Status After(std::string_view listing, const Result&... result) {
+    if (context_.IsCancelled()) return CompileCancelled();
     const std::vector<NodeRemark> declined = context_.TakeDeclined();
     if (options_.dump) {
       std::string text = Print(result..., context_);
@@ -50,7 +61,7 @@ class Checkpoints {
         return absl::InternalError(
             absl::StrCat("the loop IR is broken in '", listing, "': ", verdict.message()));
     }
-    return CheckCancelled(options_);
+    return absl::OkStatus();
   }
 
  private:
@@ -60,7 +71,7 @@ class Checkpoints {
 
 // The compiler, from top to bottom.
 absl::StatusOr<ExecutableProto> RunSteps(prim::Program program, const CompileOptions& options) {
-  Context context(program, options.codegen);
+  Context context(program, options.codegen, options.cancelled);
   Checkpoints check(options, context);
   ABSL_RETURN_IF_ERROR(check.After("prim", program));
 
@@ -88,6 +99,9 @@ absl::StatusOr<ExecutableProto> RunSteps(prim::Program program, const CompileOpt
 
   ExecutableDraft draft = BuildExecutable(program, std::move(calls), context);
   ABSL_RETURN_IF_ERROR(check.After("kernels", draft));
+
+  draft = Generalize(std::move(draft), context);
+  ABSL_RETURN_IF_ERROR(check.After("routines", Routines{draft}));
 
   // Its listings are "mlir", "llvm" and "asm".
   return GenerateMachineCode(std::move(draft), options);

@@ -1,7 +1,9 @@
 #ifndef CLUSTERJIT_COMPILER_COMPILER_H_
 #define CLUSTERJIT_COMPILER_COMPILER_H_
 
+#include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -14,8 +16,17 @@ namespace clusterjit {
 
 // The program as it is given, and then after each step of Compile(), in order.
 inline constexpr std::string_view kListingNames[] = {
-    "prim",  "simplified", "split",   "materialized", "stages", "fused",
-    "loops", "tiled",      "kernels", "mlir",         "llvm",   "asm"};
+    "prim",  "simplified", "split",    "materialized", "stages", "fused", "loops",
+    "tiled", "kernels",    "routines", "mlir",         "llvm",   "asm"};
+
+// Objects that earlier compiles with the same CodegenOptions have made. Thread-safe.
+class ObjectStore {
+ public:
+  virtual ~ObjectStore() = default;
+  // `key` stands for the target and the functions in the object.
+  virtual std::optional<std::string> Find(uint64_t key) = 0;
+  virtual void Keep(uint64_t key, const std::string& object) = 0;
+};
 
 struct CompileOptions {
   CodegenOptions codegen;
@@ -26,8 +37,9 @@ struct CompileOptions {
   bool verify = false;
   // If set, gets each of kListingNames with its text, on the calling thread.
   std::function<void(std::string_view name, const std::string& text)> dump;
-  // If set, each thread asks it between steps, and true ends the compile with a Cancelled error.
+  // If set, each thread asks it often, and true ends the compile with a Cancelled error.
   std::function<bool()> cancelled;
+  ObjectStore* objects = nullptr;  // Not read if there is a `dump`.
 };
 
 // Thread-safe. Fails with Unimplemented on a program that only the evaluator can run. An

@@ -2,51 +2,115 @@
 
 #include <algorithm>
 #include <atomic>
+#include <optional>
 #include <string>
 #include <system_error>
 #include <thread>
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "compiler/codegen/object_code.h"
 #include "compiler/emit/kernel.h"
+#include "compiler/executable/kernel_identity.h"
 #include "ir/status.h"
+#include "xxhash.h"
 
 namespace clusterjit::compiler {
 namespace {
 
-// Kernels are compiled in groups, since each group has a fixed cost of a few milliseconds. The
-// groups do not depend on the number of threads, so neither does the executable.
+// Kernels are compiled in groups, since each group has a fixed cost. The groups do not depend on
+// the number of threads, so neither does the executable.
 constexpr size_t kKernelsPerObject = 6;
 
+struct Function {
+  const KernelCode* code;
+  std::string symbol;
+  decltype(&emit::EmitKernel) write = emit::EmitKernel;
+};
+
 struct Object {
+  std::vector<Function> functions;
   absl::Status status;
   std::string code;
   emit::Listings listings;
 };
 
-absl::Status CompileGroup(const ExecutableDraft& draft, size_t group, size_t groups,
-                          const CompileOptions& options, Object& object) {
-  ABSL_RETURN_IF_ERROR(CheckCancelled(options));
-  emit::Emitter emitter(options.codegen.target);
-  for (size_t i = group; i < draft.kernels.size(); i += groups) {
-    emit::EmitKernel(emitter, draft.kernels[i],
-                     draft.executable.kernels(static_cast<int>(i)).symbol());
-    ABSL_RETURN_IF_ERROR(CheckCancelled(options));
+// Each routine has an object of its own, which other executables can use too.
+std::vector<Object> GroupFunctions(const ExecutableDraft& draft) {
+  std::vector<Function> kernels;
+  for (int i = 0; i < draft.executable.kernels_size(); ++i) {
+    const ExecutableProto::Kernel& kernel = draft.executable.kernels(i);
+    if (kernel.driver().empty()) kernels.push_back({&draft.kernels[i], kernel.symbol()});
   }
-  ABSL_ASSIGN_OR_RETURN(object.code,
-                        emit::CompileToObject(emitter, options.dump ? &object.listings : nullptr));
-  return absl::OkStatus();
+  std::vector<Object> objects((kernels.size() + kKernelsPerObject - 1) / kKernelsPerObject);
+  for (size_t i = 0; i < kernels.size(); ++i)
+    objects[i % objects.size()].functions.push_back(kernels[i]);
+  for (int i = 0; i < draft.executable.routines_size(); ++i)
+    objects.push_back({{{&draft.routines[i], draft.executable.routines(i), emit::EmitRoutine}}});
+  return objects;
 }
 
-std::vector<Object> CompileGroups(const ExecutableDraft& draft, const CompileOptions& options) {
-  std::vector<Object> objects((draft.kernels.size() + kKernelsPerObject - 1) / kKernelsPerObject);
+uint64_t KeyOf(const Object& object, const Target& target) {
+  std::string text = target.Description();
+  for (const auto& [code, symbol, write] : object.functions)
+    absl::StrAppend(&text, ";", symbol, ";", code->first_variable, ";", IdentityOf(*code));
+  return XXH3_64bits(text.data(), text.size());
+}
+
+// One thread's share of the objects.
+class ObjectCompiler {
+ public:
+  explicit ObjectCompiler(const CompileOptions& options) : options_(options) {}
+
+  absl::Status Compile(Object& object) {
+    if (IsCancelled()) return CompileCancelled();
+    const Target& target = options_.codegen.target;
+    const uint64_t key = options_.objects != nullptr ? KeyOf(object, target) : 0;
+    if (options_.objects != nullptr && !options_.dump) {
+      if (std::optional<std::string> found = options_.objects->Find(key)) {
+        object.code = *std::move(found);
+        return absl::OkStatus();
+      }
+    }
+    if (!emitter_) {
+      emitter_.emplace(target);
+      backend_.emplace(target, [this] { return IsCancelled(); });
+    }
+    emitter_->StartModule();
+    for (const auto& [code, symbol, write] : object.functions) {
+      write(*emitter_, *code, symbol);
+      if (IsCancelled()) return CompileCancelled();
+    }
+    ABSL_ASSIGN_OR_RETURN(object.code,
+                          backend_->Compile(emitter_->module(), options_.verify,
+                                            options_.dump ? &object.listings : nullptr));
+    if (is_cancelled_) return CompileCancelled();
+    if (options_.objects != nullptr) options_.objects->Keep(key, object.code);
+    return absl::OkStatus();
+  }
+
+ private:
+  bool IsCancelled() {
+    is_cancelled_ = is_cancelled_ || (options_.cancelled && options_.cancelled());
+    return is_cancelled_;
+  }
+
+  const CompileOptions& options_;
+  bool is_cancelled_ = false;
+  std::optional<emit::Emitter> emitter_;
+  std::optional<emit::Backend> backend_;
+};
+
+std::vector<Object> CompileObjects(const ExecutableDraft& draft, const CompileOptions& options) {
+  std::vector<Object> objects = GroupFunctions(draft);
   std::atomic<size_t> next = 0;
   const auto work = [&] {
-    for (size_t group = next++; group < objects.size(); group = next++) {
-      objects[group].status = CatchingExceptions(
-          [&] { return CompileGroup(draft, group, objects.size(), options, objects[group]); });
+    ObjectCompiler compiler(options);
+    for (size_t i = next++; i < objects.size(); i = next++) {
+      objects[i].status = CatchingExceptions([&] { return compiler.Compile(objects[i]); });
+      if (!objects[i].status.ok()) return;
     }
   };
   std::vector<std::jthread> workers;
@@ -63,14 +127,11 @@ std::vector<Object> CompileGroups(const ExecutableDraft& draft, const CompileOpt
 
 }  // namespace
 
-absl::Status CheckCancelled(const CompileOptions& options) {
-  if (!options.cancelled || !options.cancelled()) return absl::OkStatus();
-  return absl::CancelledError("the compile was cancelled");
-}
+absl::Status CompileCancelled() { return absl::CancelledError("the compile was cancelled"); }
 
 absl::StatusOr<ExecutableProto> GenerateMachineCode(ExecutableDraft draft,
                                                     const CompileOptions& options) {
-  std::vector<Object> objects = CompileGroups(draft, options);
+  std::vector<Object> objects = CompileObjects(draft, options);
   for (Object& object : objects) {
     ABSL_RETURN_IF_ERROR(object.status);
     draft.executable.add_objects(std::move(object.code));

@@ -11,7 +11,7 @@ namespace clusterjit::compiler {
 absl::StatusOr<ExecutableProto> GenerateMachineCode(ExecutableDraft draft,
                                                     const CompileOptions& options);
 
-absl::Status CheckCancelled(const CompileOptions& options);
+absl::Status CompileCancelled();
 
 }  // namespace clusterjit::compiler
 

@@ -81,6 +81,9 @@ std::vector<bool> NeededNodes(const Graph& graph) {
   return needed;
 }
 
+// In atoms. A node may double the formula of an extent, and all later work would double with it.
+constexpr int64_t kMaxExtentSize = 512;
+
 // One attempt at lowering a graph, under what earlier attempts found out about its symbols.
 class GraphLowering {
  public:
@@ -88,7 +91,8 @@ class GraphLowering {
       : graph_(graph), table_(table), solver_(solver), values_(graph.values.size()) {}
 
   absl::StatusOr<LoweredGraph> Run(absl::Span<const LoweringInput> inputs,
-                                   const std::vector<prim::SymbolSource>& symbols) {
+                                   const std::vector<prim::SymbolSource>& symbols,
+                                   const std::function<bool()>& cancelled) {
     solver_.Declare(env_);
     const std::vector<bool> read = InputsReadByLowering(graph_, table_);
     for (size_t i = 0; i < inputs.size(); ++i) {
@@ -96,6 +100,7 @@ class GraphLowering {
     }
     const std::vector<bool> needed = NeededNodes(graph_);
     for (size_t i = 0; i < needed.size(); ++i) {
+      if (cancelled && cancelled()) return absl::CancelledError("the compile was cancelled");
       if (needed[i]) ABSL_RETURN_IF_ERROR(AddNode(static_cast<int32_t>(i)));
     }
     builder_.SetOrigin(-1);
@@ -172,7 +177,11 @@ class GraphLowering {
     ABSL_ASSIGN_OR_RETURN(LoweredNode lowered,
                           LowerNode(*definition, node, builder_, std::move(inputs)));
     for (size_t i = 0; i < node.outputs.size(); ++i) {
-      if (node.outputs[i] != kNoValue) values_[node.outputs[i]] = lowered.outputs[i];
+      if (node.outputs[i] == kNoValue) continue;
+      values_[node.outputs[i]] = lowered.outputs[i];
+      const auto is_too_large = [](const Dim& extent) { return extent.size() > kMaxExtentSize; };
+      if (std::ranges::any_of(lowered.outputs[i].shape(), is_too_large))
+        return AtNode(node, absl::UnimplementedError("the formula of its shape is too long"));
     }
     for (NodeRemark& remark : lowered.remarks) {
       remark.origin = position;
@@ -224,14 +233,16 @@ std::vector<bool> InputsReadByLowering(const Graph& graph, const OpTable& table)
 }
 
 absl::StatusOr<LoweredGraph> LowerGraph(const Graph& graph, const OpTable& table,
-                                        absl::Span<const LoweringInput> inputs) {
+                                        absl::Span<const LoweringInput> inputs,
+                                        const std::function<bool()>& cancelled) {
   const FloatModeScope standard;  // Folded constants are cached for sessions of any mode.
   CHECK(inputs.size() == graph.inputs.size());
   const std::vector<prim::SymbolSource> symbols =
       GraphLowering::ListSymbols(inputs, InputsReadByLowering(graph, table));
   SymbolSolver solver(symbols);
   while (true) {
-    absl::StatusOr<LoweredGraph> lowered = GraphLowering(graph, table, solver).Run(inputs, symbols);
+    absl::StatusOr<LoweredGraph> lowered =
+        GraphLowering(graph, table, solver).Run(inputs, symbols, cancelled);
     if (!lowered.ok() || !solver.Learn(lowered->program)) return lowered;
   }
 }

@@ -1,6 +1,7 @@
 #ifndef CLUSTERJIT_FRONTEND_LOWER_H_
 #define CLUSTERJIT_FRONTEND_LOWER_H_
 
+#include <functional>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -48,9 +49,10 @@ struct LoweredGraph {
 
 // Lowers a graph all of whose nodes have a `lower` function. Symbols that the guards prove equal
 // to a constant or to an expression in other symbols are replaced by it throughout the program;
-// they remain in `symbols` and in the guards.
+// they remain in `symbols` and in the guards. `cancelled`, if set, is asked before each node.
 absl::StatusOr<LoweredGraph> LowerGraph(const Graph& graph, const OpTable& table,
-                                        absl::Span<const LoweringInput> inputs);
+                                        absl::Span<const LoweringInput> inputs,
+                                        const std::function<bool()>& cancelled = nullptr);
 
 }  // namespace clusterjit
 

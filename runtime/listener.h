@@ -9,6 +9,7 @@
 namespace clusterjit {
 
 // Defined in proto/xla_activity.pb.h.
+class CompileStarted;
 class XlaAutoClusteringActivity;
 class XlaJitCompilationActivity;
 class XlaOptimizationRemark;
@@ -26,6 +27,9 @@ class XlaActivityListener {
 
   // Called on removal, when the listener's session closes, and by FlushListeners().
   virtual void Flush() {}
+
+  // A run of the same cluster from within this call fails, since its code is not there yet.
+  virtual absl::Status OnCompileStarted(const CompileStarted& /*event*/) { return {}; }
 };
 
 // Names one registration. Dropping a handle leaves its listener registered.

@@ -19,6 +19,7 @@ struct Options {
   enum class AutoJit : uint8_t { kOn, kOff, kFusible };
   enum class Precision : uint8_t { kDeclared, kBF16, kPerNode };
   enum class GuardPages : uint8_t { kOff, kAfter, kBefore };
+  enum class GeneralCode : uint8_t { kAuto, kAlways, kNever };
   enum class CompileMode : uint8_t { kAuto, kStrict, kDynamic, kAsync, kCacheOnly };
 
   // The defaults, changed by the CLUSTERJIT_FLAGS variable.
@@ -65,6 +66,7 @@ struct Options {
   bool profile = false;
   bool perf_map = false;
 
+  GeneralCode general_code = GeneralCode::kAuto;
   bool flush_denormals = false;
 };
 

@@ -338,6 +338,7 @@ absl::Status Session::Warmup(Feeds feeds, const DimValues& dims, const RunConfig
     const AllShapesScope all_shapes;
     ABSL_RETURN_IF_ERROR(RunOnProbeShapes(*this, feeds, {dims}, config));
   } else {
+    const BestCodeScope best_code;
     ABSL_RETURN_IF_ERROR(Run(complete, {}, config).status());
   }
   ABSL_RETURN_IF_ERROR(WaitForCompiles(config));

@@ -50,7 +50,6 @@ struct Emitter::State {
   State(Emitter* owner, Target target) : owner(owner), target(std::move(target)) {
     context.loadDialect<arith::ArithDialect, LLVM::LLVMDialect, mlir::math::MathDialect,
                         mlir::scf::SCFDialect, mlir::vector::VectorDialect>();
-    module = mlir::ModuleOp::create(b.getLoc());
   }
 
   mlir::Type Widen(mlir::Type element, int lanes) {
@@ -128,6 +127,7 @@ const Target& Emitter::target() const { return state_->target; }
 int Emitter::RegisterLanes(DType dtype) const {
   return target().geometry.vector_bytes / ByteSize(dtype);
 }
+void Emitter::StartModule() { state_->module = mlir::ModuleOp::create(state_->b.getLoc()); }
 mlir::Operation* Emitter::module() const { return state_->module.get(); }
 
 void Emitter::DefineKernel(const std::string& name, int num_buffers,
@@ -153,19 +153,28 @@ void Emitter::DefineKernel(const std::string& name, int num_buffers,
   body(arguments);
   s.b.create<LLVM::ReturnOp>(mlir::ValueRange());
 
+  DefineEntry(name, num_buffers,
+              [&](const Vals& passed) { s.b.create<LLVM::CallOp>(work, Raw(passed)); });
+}
+
+void Emitter::DefineEntry(const std::string& name, int num_buffers,
+                          const std::function<void(const Vals&)>& body) {
+  State& s = *state_;
+  const mlir::Type pointer = s.TypeOf(DType::kUnknown);
+  const mlir::Type integer = s.TypeOf(DType::kI64);
   LLVM::LLVMFuncOp entry =
       s.AddFunction(name, integer, {pointer, pointer, pointer, integer, integer});
   s.b.setInsertionPointToStart(entry.addEntryBlock(s.b));
+  const auto argument = [&](int i, DType dtype) { return s.Wrap(entry.getArgument(i), dtype); };
   const Val status = s.Wrap(s.Make<LLVM::AllocaOp>(pointer, integer, Raw(Int(1))), DType::kUnknown);
   Store(status, Int(0));
-  llvm::SmallVector<mlir::Value> passed;
-  for (int i = 0; i < num_buffers; ++i) {
-    const Val slot = Advance(s.Wrap(entry.getArgument(0), DType::kUnknown), Int(i), DType::kI64);
-    passed.push_back(Raw(Load(slot, DType::kUnknown)));
-  }
-  passed.append({entry.getArgument(1), entry.getArgument(2), Raw(status), entry.getArgument(3),
-                 entry.getArgument(4)});
-  s.b.create<LLVM::CallOp>(work, passed);
+  Vals passed;
+  for (int i = 0; i < num_buffers; ++i)
+    passed.push_back(
+        Load(Advance(argument(0, DType::kUnknown), Int(i), DType::kI64), DType::kUnknown));
+  passed.insert(passed.end(), {argument(1, DType::kUnknown), argument(2, DType::kUnknown), status,
+                               argument(3, DType::kI64), argument(4, DType::kI64)});
+  body(passed);
   s.b.create<LLVM::ReturnOp>(Raw(Load(status, DType::kI64)));
 }
 

@@ -53,12 +53,17 @@ class Emitter {
   const Target& target() const;
   // The lanes of `dtype` in one register.
   int RegisterLanes(DType dtype) const;
+  // Comes before any code, and drops the last module. Setting up an emitter takes far longer.
+  void StartModule();
   mlir::Operation* module() const;
 
   // Defines a KernelFunction. `body` gets the buffers, which do not overlap where written, then the
   // symbols, the scratch, a pointer to the int64 result, and the first and the end task.
   void DefineKernel(const std::string& name, int num_buffers,
                     const std::function<void(const Vals&)>& body);
+  // The same in one function, which compiles faster, but in which LLVM lets any pointers alias.
+  void DefineEntry(const std::string& name, int num_buffers,
+                   const std::function<void(const Vals&)>& body);
 
   Val Constant(DType dtype, double value, int lanes = 1);
   Val Bits(DType dtype, uint64_t bits, int lanes = 1);

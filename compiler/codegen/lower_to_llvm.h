@@ -2,9 +2,6 @@
 #define CLUSTERJIT_COMPILER_CODEGEN_LOWER_TO_LLVM_H_
 
 #include <memory>
-#include <string>
-
-#include "absl/status/statusor.h"
 
 namespace llvm {
 class LLVMContext;
@@ -16,10 +13,9 @@ class Operation;
 
 namespace clusterjit::emit {
 
-// Converts `module` in place, and translates it. `listing`, if given, gets its text before that.
-absl::StatusOr<std::unique_ptr<llvm::Module>> LowerToLlvm(mlir::Operation* module,
-                                                          llvm::LLVMContext& context,
-                                                          std::string* listing);
+// Translates an Emitter's module in one walk. MLIR's own way, a dialect conversion and then a
+// translation, takes many times as long. Only the ops that an Emitter writes are known.
+std::unique_ptr<llvm::Module> LowerToLlvm(mlir::Operation* module, llvm::LLVMContext& context);
 
 }  // namespace clusterjit::emit
 

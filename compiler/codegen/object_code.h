@@ -1,6 +1,8 @@
 #ifndef CLUSTERJIT_COMPILER_CODEGEN_OBJECT_CODE_H_
 #define CLUSTERJIT_COMPILER_CODEGEN_OBJECT_CODE_H_
 
+#include <functional>
+#include <memory>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -14,8 +16,21 @@ struct Listings {
   std::string assembly;
 };
 
-// Lowers the emitter's module, in place, and compiles it to a relocatable ELF object.
-absl::StatusOr<std::string> CompileToObject(Emitter& emitter, Listings* listings = nullptr);
+// Compiles an Emitter's modules to relocatable ELF objects. It keeps LLVM's passes from one to the
+// next, since setting them up takes as long as a small function does.
+class Backend {
+ public:
+  // `cancelled` is asked before each function. Once it is true, the objects are of no use.
+  Backend(const Target& target, std::function<bool()> cancelled);
+  ~Backend();
+
+  // `verify` checks the module first. `listings` may be null.
+  absl::StatusOr<std::string> Compile(mlir::Operation* source, bool verify, Listings* listings);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
 
 }  // namespace clusterjit::emit
 

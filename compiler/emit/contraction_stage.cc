@@ -71,8 +71,10 @@ class ContractionEmitter {
 
   void Emit() {
     const int panel = c_.panel();
-    const Dim panels = FloorDiv(columns_.extent, panel);
-    const Dim rest = Mod(columns_.extent, panel);
+    // A strip of one vector with a mask serves whole panels of that width too.
+    const bool is_all_rest = c_.vectors == 1 && !PossibleRemainders(columns_, panel);
+    const Dim panels = is_all_rest ? 0 : FloorDiv(columns_.extent, panel);
+    const Dim rest = columns_.extent - panels * panel;
     frame_.Loop(blocks_, [&](const Dim& block) {
       block_ = block;
       frame_.Loop(panels, [&](const Dim& i) { EmitStrip({i * panel, c_.vectors}); });
@@ -87,7 +89,8 @@ class ContractionEmitter {
         return;
       }
       e_.For(e_.Int(0), frame_.Value(CeilDiv(rest, c_.lanes)), 1, [&](Val vector) {
-        const Dim skipped = frame_.Name(vector, c_.vectors) * c_.lanes;
+        const Dim skipped =
+            (is_all_rest ? frame_.Name(vector) : frame_.Name(vector, c_.vectors)) * c_.lanes;
         EmitStrip({panels * panel + skipped, 1, frame_.Mask(rest - skipped, c_.lanes)});
       });
     });
@@ -328,14 +331,29 @@ class ContractionEmitter {
     for (size_t k = 0; k < sums.size(); ++k) e_.Store(place(k), sums[k]);
   }
 
-  void StoreSums(const Strip& strip, const Dim& row, const Vals& sums) {
+  void StoreSums(const Strip& strip, const Dim& row, Vals sums) {
+    std::vector<Point> points;
     for (int64_t k = 0; k < std::ssize(sums); ++k) {
       const int64_t vector = k % strip.vectors;
-      Point point = batch_.At(c_.row, row + k / strip.vectors)
-                        .AtLanes(c_.column, strip.column + vector * c_.lanes, c_.lanes,
-                                 vector + 1 == strip.vectors ? strip.mask : Val());
-      point.SetReduced(sums[k]);
-      point.Store(stage_.stores[0]);
+      const bool is_masked = vector + 1 == strip.vectors && c_.resumes == 0;
+      points.push_back(batch_.At(c_.row, row + k / strip.vectors)
+                           .AtLanes(c_.column, strip.column + vector * c_.lanes, c_.lanes,
+                                    is_masked ? strip.mask : Val()));
+    }
+    if (c_.resumes != 0) {
+      const auto add_stored = [&] {
+        Vals totals;
+        for (size_t k = 0; k < sums.size(); ++k) {
+          const Val address = points[k].Address(stage_.stores[0].access, sum_type_);
+          totals.push_back(sums[k] + e_.Load(address, sum_type_, c_.lanes));
+        }
+        return totals;
+      };
+      sums = e_.If(Ne(frame_.Value(c_.resumes), 0), add_stored, [&] { return sums; });
+    }
+    for (size_t k = 0; k < sums.size(); ++k) {
+      points[k].SetReduced(sums[k]);
+      points[k].Store(stage_.stores[0]);
     }
   }
 

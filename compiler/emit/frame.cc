@@ -70,7 +70,9 @@ Val Frame::Mask(const Dim& count, int lanes) {
 // So the lanes are stored in parts, one for each bit of their number.
 void Frame::Store(Val pointer, Val value, Val mask) {
   Emitter& e = emitter;
-  if (!mask || value.lanes == 1 || e.target().has_avx512()) return e.Store(pointer, value, mask);
+  const bool has_instruction = e.target().has_fma() && ByteSize(value.dtype) >= 4;
+  if (!mask || value.lanes == 1 || e.target().has_avx512() || (is_routine && has_instruction))
+    return e.Store(pointer, value, mask);
   const Val count = Greatest(counts_.at(mask.handle), 0);
   e.If(Eq(count, value.lanes), [&] { e.Store(pointer, value); });
   for (int part = value.lanes / 2; part > 0; part /= 2) {

@@ -44,6 +44,7 @@ class Frame {
   Vals buffers;
   Val scratch;
   Val status;
+  bool is_routine = false;  // Its size matters more than the speed of its edges.
 
  private:
   Val AtomValue(const Atom& atom);

@@ -25,23 +25,27 @@ void EmitTask(Frame& frame, const compiler::KernelCode& kernel, Val task) {
   }
 }
 
+Frame Enter(Emitter& e, const compiler::KernelCode& kernel, const Vals& arguments) {
+  const int num_buffers = kernel.num_arguments;
+  Frame frame(e, kernel.end_variable);
+  frame.buffers.assign(arguments.begin(), arguments.begin() + num_buffers);
+  const Val symbols = arguments[num_buffers];
+  frame.scratch = arguments[num_buffers + 1];
+  frame.status = arguments[num_buffers + 2];
+  for (int id = 0; id < kernel.first_variable; ++id)
+    frame.Bind(id, e.Load(e.Advance(symbols, e.Int(id), DType::kI64), DType::kI64));
+  for (const Dim& offset : kernel.scratch_offsets)
+    frame.buffers.push_back(frame.Address(frame.scratch, offset, DType::kU8));
+  return frame;
+}
+
 }  // namespace
 
 void EmitKernel(Emitter& e, const compiler::KernelCode& kernel, const std::string& name) {
-  const int num_buffers = kernel.num_arguments;
-  e.DefineKernel(name, num_buffers, [&](const Vals& arguments) {
-    Frame frame(e, kernel.end_variable);
-    frame.buffers.assign(arguments.begin(), arguments.begin() + num_buffers);
-    const Val symbols = arguments[num_buffers];
-    frame.scratch = arguments[num_buffers + 1];
-    frame.status = arguments[num_buffers + 2];
-    for (int id = 0; id < kernel.first_variable; ++id)
-      frame.Bind(id, e.Load(e.Advance(symbols, e.Int(id), DType::kI64), DType::kI64));
-    for (const Dim& offset : kernel.scratch_offsets)
-      frame.buffers.push_back(frame.Address(frame.scratch, offset, DType::kU8));
-
-    const Val begin = arguments[num_buffers + 3];
-    Val end = arguments[num_buffers + 4];
+  e.DefineKernel(name, kernel.num_arguments, [&](const Vals& arguments) {
+    Frame frame = Enter(e, kernel, arguments);
+    const Val begin = arguments.end()[-2];
+    Val end = arguments.back();
     for (const compiler::Stage& stage : kernel.stages) {
       for (const compiler::Requirement& requirement : stage.requirements) {
         const Val unmet = frame.Value(requirement.slack) < 0;
@@ -50,6 +54,14 @@ void EmitKernel(Emitter& e, const compiler::KernelCode& kernel, const std::strin
       }
     }
     e.For(begin, end, 1, [&](Val task) { EmitTask(frame, kernel, task); });
+  });
+}
+
+void EmitRoutine(Emitter& e, const compiler::KernelCode& routine, const std::string& name) {
+  e.DefineEntry(name, routine.num_arguments, [&](const Vals& arguments) {
+    Frame frame = Enter(e, routine, arguments);
+    frame.is_routine = true;
+    EmitTask(frame, routine, e.Int(0));
   });
 }
 

@@ -10,6 +10,8 @@ namespace clusterjit::emit {
 
 // Defines the KernelFunction `name`.
 void EmitKernel(Emitter& emitter, const compiler::KernelCode& kernel, const std::string& name);
+// The same for a routine of general code, which ignores its range of tasks.
+void EmitRoutine(Emitter& emitter, const compiler::KernelCode& routine, const std::string& name);
 
 }  // namespace clusterjit::emit
 

@@ -92,7 +92,8 @@ Val Point::Compute(const Expr& expr) {
     case Expr::Kind::kConstant:
       return e.Bits(expr.dtype, expr.bits);
     case Expr::Kind::kIndex:
-      return frame_->Value(Resolve(expr.dim));
+      if (expr.dtype == DType::kI64) return frame_->Value(Resolve(expr.dim));
+      return e.Bitcast(e.Cast(frame_->Value(expr.dim), DType::kU32), expr.dtype);
     case Expr::Kind::kLoad:
       return Load(expr.access, expr.dtype);
     case Expr::Kind::kReduced:
@@ -102,7 +103,9 @@ Val Point::Compute(const Expr& expr) {
     case Expr::Kind::kLookup:
       break;
   }
-  const Val clamped = Greatest(Least(Evaluate(expr.operands[0]), frame_->Value(expr.dim - 1)), 0);
+  Val clamped = Evaluate(expr.operands[0]);
+  if (expr.dim != Expr::kUnclamped)
+    clamped = Greatest(Least(clamped, frame_->Value(expr.dim - 1)), 0);
   const Dim symbol = frame_->Name(clamped);
   positions_[expr.number] = symbol;
   if (clamped.lanes > 1) vector_lookups_.push_back(*symbol.symbol());

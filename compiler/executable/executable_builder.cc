@@ -21,21 +21,6 @@ using Step = ExecutableProto::Step;
 
 uint64_t Hash(const std::string& text) { return XXH3_64bits(text.data(), text.size()); }
 
-// Names a kernel by its stages, for profilers.
-std::string KernelName(const KernelCode& kernel, size_t number) {
-  std::string name;
-  for (const Stage& stage : kernel.stages) {
-    const bool across_lanes = !stage.reduced.empty() && stage.reduced.back().id == stage.vector_var;
-    name += stage.contraction                  ? "contraction_"
-            : stage.kind == Stage::Kind::kSort ? "sort_"
-            : stage.is_ordered                 ? "ordered_"
-            : stage.reduced.empty()            ? "map_"
-            : across_lanes                     ? "row_"
-                                               : "window_";
-  }
-  return absl::StrCat("clusterjit_", name, number);
-}
-
 void DescribeInterface(const prim::Program& program, ExecutableProto& executable) {
   for (const prim::SymbolSource& source : program.symbols) {
     ExecutableProto::Symbol& symbol = *executable.add_symbols();
@@ -144,7 +129,8 @@ class ExecutableBuilder {
         kernel_numbers_.try_emplace(std::move(identity), static_cast<int>(draft_.kernels.size()));
     step.set_kernel(entry->second);
     if (!is_new) return;
-    draft_.executable.add_kernels()->set_symbol(KernelName(code, draft_.kernels.size()));
+    draft_.executable.add_kernels()->set_symbol(
+        absl::StrCat(NamePrefixOf(code), draft_.kernels.size()));
     draft_.kernels.push_back(std::move(code));
   }
 
@@ -158,7 +144,7 @@ class ExecutableBuilder {
 }  // namespace
 
 std::string Print(const ExecutableDraft& draft, const Context& context) {
-  const auto& [executable, kernels, buffers] = draft;
+  const auto& [executable, kernels, buffers, routines] = draft;
   std::string text;
   for (const bool is_prologue : {true, false}) {
     text += is_prologue ? "prologue:\n" : "steps:\n";

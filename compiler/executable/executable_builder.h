@@ -14,8 +14,9 @@ namespace clusterjit::compiler {
 // An executable that lacks only its object code.
 struct ExecutableDraft {
   ExecutableProto executable;
-  std::vector<KernelCode> kernels;  // Each once, as `executable.kernels` lists them.
-  std::vector<BufferId> buffers;    // What each of `executable.buffers` is in the context.
+  std::vector<KernelCode> kernels;   // Each once, as `executable.kernels` lists them.
+  std::vector<BufferId> buffers;     // What each of `executable.buffers` is in the context.
+  std::vector<KernelCode> routines;  // As `executable.routines` lists them.
 };
 
 // Lists the calls and their buffers. Equal kernels are kept once, and buffers that are never live

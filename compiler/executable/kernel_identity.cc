@@ -95,9 +95,9 @@ class IdentityWriter {
 
   void Add(const Contraction& contraction) {
     const auto& [lhs, rhs, column, row, lanes, vectors, rows, is_packed, prefetches, copies_panels,
-                 in_groups, block] = contraction;
+                 in_groups, block, resumes] = contraction;
     AddAll(lhs, rhs, SymbolId{column}, SymbolId{row}, lanes, vectors, rows, is_packed, prefetches,
-           copies_panels, in_groups, block);
+           copies_panels, in_groups, block, resumes);
   }
 
   void Add(const Requirement& requirement) {
@@ -121,5 +121,19 @@ class IdentityWriter {
 }  // namespace
 
 std::string IdentityOf(const KernelCode& code) { return IdentityWriter(code).bytes(); }
+
+std::string NamePrefixOf(const KernelCode& code) {
+  std::string name = "clusterjit_";
+  for (const Stage& stage : code.stages) {
+    const bool across_lanes = !stage.reduced.empty() && stage.reduced.back().id == stage.vector_var;
+    name += stage.contraction                  ? "contraction_"
+            : stage.kind == Stage::Kind::kSort ? "sort_"
+            : stage.is_ordered                 ? "ordered_"
+            : stage.reduced.empty()            ? "map_"
+            : across_lanes                     ? "row_"
+                                               : "window_";
+  }
+  return name;
+}
 
 }  // namespace clusterjit::compiler

@@ -11,6 +11,9 @@ namespace clusterjit::compiler {
 // first, so a prologue's kernel has one identity in programs with any number of symbols.
 std::string IdentityOf(const KernelCode& code);
 
+// Names a kernel by its stages, for profilers.
+std::string NamePrefixOf(const KernelCode& code);
+
 }  // namespace clusterjit::compiler
 
 #endif  // CLUSTERJIT_COMPILER_EXECUTABLE_KERNEL_IDENTITY_H_

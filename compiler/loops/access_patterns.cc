@@ -172,6 +172,16 @@ int RegisterLanes(const Stage& stage, const Context& context) {
   return context.geometry().vector_bytes / (has_wide_data ? 8 : 4);
 }
 
+int RegisterTileRows(int vectors, DType sum_type, const Target& target) {
+  constexpr int kMaxRows = 12;
+  constexpr int kRegistersForProducts = 2;
+  // Three quarters of the registers accumulate, and the rest hold operands.
+  int accumulators = target.geometry.vector_registers * 3 / 4;
+  const bool has_fma = target.has_fma() && IsFloat(sum_type);
+  if (!has_fma && !target.geometry.has_many_registers()) accumulators -= kRegistersForProducts;
+  return std::min(accumulators / vectors, kMaxRows);
+}
+
 int64_t PointCost(const Stage& stage) {
   int64_t cost = static_cast<int64_t>(stage.stores.size() + stage.inner_stores.size());
   const std::vector<bool> inside = stage.NeededInside();

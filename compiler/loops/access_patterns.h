@@ -35,6 +35,8 @@ bool IsWorthRepacking(const Access& load, const Stage& stage, const Context& con
 
 // The lanes of a register for the widest type that varies in the stage.
 int RegisterLanes(const Stage& stage, const Context& context);
+// The rows of a micro-kernel that is `vectors` wide.
+int RegisterTileRows(int vectors, DType sum_type, const Target& target);
 // Roughly the instructions for one point of the stage.
 int64_t PointCost(const Stage& stage);
 

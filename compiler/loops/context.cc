@@ -16,8 +16,11 @@ void AppendUnlessRepeated(NodeRemark remark, std::vector<NodeRemark>& remarks) {
 
 }  // namespace
 
-Context::Context(const prim::Program& program, CodegenOptions options)
-    : options_(std::move(options)), next_symbol_(static_cast<int>(program.symbols.size()) + 1) {
+Context::Context(const prim::Program& program, CodegenOptions options,
+                 std::function<bool()> cancelled)
+    : options_(std::move(options)),
+      cancelled_(std::move(cancelled)),
+      next_symbol_(static_cast<int>(program.symbols.size()) + 1) {
   for (const prim::SymbolSource& symbol : program.symbols) {
     typical_.push_back(std::clamp<int64_t>(symbol.example, kTypicalExtent, int64_t{1} << 20));
   }
@@ -38,6 +41,16 @@ double Context::Estimate(const std::vector<Var>& vars) const {
 
 int64_t Context::LowEstimate(const Dim& dim) {
   return std::max<int64_t>(dim.Substitute([](int) { return Dim(1); }).constant(), 1);
+}
+
+Dim Context::InFirstTile(const Dim& extent) const {
+  return extent.Substitute(
+      [&](int id) { return id >= first_variable() ? std::optional<Dim>(0) : std::nullopt; });
+}
+
+bool Context::IsCancelled() {
+  is_cancelled_ = is_cancelled_ || (cancelled_ && cancelled_());
+  return is_cancelled_;
 }
 
 BufferId Context::AddBuffer(Buffer buffer) {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <optional>
 #include <string>
 #include <utility>
@@ -18,18 +19,23 @@ namespace clusterjit::compiler {
 // What the steps of one compile share.
 class Context {
  public:
-  Context(const prim::Program& program, CodegenOptions options);
+  Context(const prim::Program& program, CodegenOptions options,
+          std::function<bool()> cancelled = nullptr);
 
   const CodegenOptions& options() const { return options_; }
   const Target& target() const { return options_.target; }
   const CpuGeometry& geometry() const { return target().geometry; }
   bool Enabled(Optimization optimization) const { return options_.Enabled(optimization); }
+  // Once this is true it stays so. A step may then stop, and its result is not looked at.
+  bool IsCancelled();
 
   // A plausible magnitude of `dim`, for choosing among correct programs.
   int64_t Estimate(const Dim& dim) const;
   double Estimate(const std::vector<Var>& vars) const;
   // `dim` with every symbol at 1, for choices that must leave small inputs work for all threads.
   static int64_t LowEstimate(const Dim& dim);
+  // An extent within a tile, for the first tile, which is the largest.
+  Dim InFirstTile(const Dim& extent) const;
 
   // The program's symbols come first, then a counted loop's iteration, then the compiler's own.
   int iteration_symbol() const { return static_cast<int>(typical_.size()); }
@@ -53,6 +59,8 @@ class Context {
 
  private:
   CodegenOptions options_;
+  std::function<bool()> cancelled_;
+  bool is_cancelled_ = false;
   std::vector<int64_t> typical_;
   int next_symbol_;
   std::deque<Buffer> buffers_;  // References stay valid as it grows.

@@ -64,12 +64,15 @@ struct Access {
 struct Expr {
   enum class Kind : uint8_t {
     kConstant,  // `bits`.
-    kIndex,     // `dim`, as int64.
+    kIndex,     // `dim`, as int64 or as the bits of a float32.
     kLoad,      // `access`.
     kOp,        // An elementwise `op`. kCheckIndex has its extent in `dim`, its origin in `number`.
     kLookup,    // Gives the symbol `number` the operand's value, clamped into [0, dim).
     kReduced,   // The result of the stage's reduction; inside it, the running value.
   };
+  // The `dim` of a lookup whose operand is known to be in range.
+  static constexpr int64_t kUnclamped = -1;
+
   Kind kind = Kind::kConstant;
   DType dtype = DType::kUnknown;
   prim::Op op = prim::Op::kAdd;
@@ -104,6 +107,9 @@ struct Contraction {
   bool in_groups = false;      // Each step takes 32 bits of adjacent numbers from either side.
   // If not 0, the outermost reduced variable advances in blocks of this many.
   int64_t block = 0;
+  // A routine's parameter. Unless it is 0, the sums go on from what the stage's one store has left,
+  // whose rows have room for whole vectors.
+  Dim resumes;
 
   int panel() const { return lanes * vectors; }
 };

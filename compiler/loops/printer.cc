@@ -77,7 +77,8 @@ class StagePrinter {
                         " column=", Name(c.column), " tile=", c.rows, "x", c.vectors, "x", c.lanes,
                         " block=", c.block, c.is_packed ? " packed" : "",
                         c.prefetches ? " prefetch" : "", c.copies_panels ? " copied" : "",
-                        c.in_groups ? " groups" : "");
+                        c.in_groups ? " groups" : "",
+                        c.resumes == 0 ? "" : " resumes=" + Show(c.resumes));
   }
 
   std::string Show(const Expr& expr) const {
@@ -99,7 +100,8 @@ class StagePrinter {
       case Expr::Kind::kOp:
         return absl::StrCat(OpName(expr.op), expr.may_fuse ? ".unrounded" : "");
       case Expr::Kind::kLookup:
-        return absl::StrCat(Name(expr.number), " < ", Show(expr.dim), " from");
+        return absl::StrCat(Name(expr.number),
+                            expr.dim == Expr::kUnclamped ? "" : " < " + Show(expr.dim), " from");
       case Expr::Kind::kReduced:
         break;
     }

@@ -15,21 +15,6 @@ using prim::Op;
 // Keeps products of indices, and the reasoning on their ranges, clear of overflow.
 constexpr int64_t kMaxFoldedIndex = int64_t{1} << 24;
 
-Shape OperandIndexOfView(const Instruction& view, const Shape& operand_shape, const Shape& index) {
-  if (view.op == Op::kReshape) return ReshapeIndex(index, view.type.shape, operand_shape);
-  Shape result(operand_shape.size());
-  for (size_t axis = 0; axis < result.size(); ++axis) {
-    if (view.op == Op::kTranspose) {
-      result[view.axes[axis]] = index[axis];
-    } else if (view.op == Op::kSlice) {
-      result[axis] = view.dims[axis] + index[axis] * view.strides[axis];
-    } else if (operand_shape[axis] != 1) {
-      result[axis] = index[view.axes[axis]];
-    }
-  }
-  return result;
-}
-
 bool IsSmall(const Dim& dim) {
   const auto small = [](int64_t value) {
     return value > -kMaxFoldedIndex && value < kMaxFoldedIndex;
@@ -70,6 +55,21 @@ Shape ReshapeIndex(const Shape& index, const Shape& from, const Shape& to) {
     result[to_begin] = to[to_begin] == 1 ? 0 : linear;
     from_begin = from_end;
     to_begin = to_end;
+  }
+  return result;
+}
+
+Shape OperandIndexOfView(const Instruction& view, const Shape& operand_shape, const Shape& index) {
+  if (view.op == Op::kReshape) return ReshapeIndex(index, view.type.shape, operand_shape);
+  Shape result(operand_shape.size());
+  for (size_t axis = 0; axis < result.size(); ++axis) {
+    if (view.op == Op::kTranspose) {
+      result[view.axes[axis]] = index[axis];
+    } else if (view.op == Op::kSlice) {
+      result[axis] = view.dims[axis] + index[axis] * view.strides[axis];
+    } else if (operand_shape[axis] != 1) {
+      result[axis] = index[view.axes[axis]];
+    }
   }
   return result;
 }

@@ -85,6 +85,8 @@ class Inliner {
 
 // The index in shape `to` of the element at `index` in shape `from`.
 Shape ReshapeIndex(const Shape& index, const Shape& from, const Shape& to);
+Shape OperandIndexOfView(const prim::Instruction& view, const Shape& operand_shape,
+                         const Shape& index);
 
 }  // namespace clusterjit::compiler
 

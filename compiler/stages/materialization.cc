@@ -4,6 +4,7 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
+#include "compiler/stages/inliner.h"
 
 namespace clusterjit::compiler {
 namespace {
@@ -15,8 +16,24 @@ using prim::Op;
 // Bounds on the size of one stage, and so on recursion and on LLVM's time.
 constexpr int kMaxDepth = 48;
 constexpr int kMaxEpilogue = 48;
+// The atoms in an index. Each reshape between it and its stage may multiply them.
+constexpr int64_t kMaxIndexSize = 160;
 // How many cheap ops in a row several stages may each compute for themselves.
 constexpr int kMaxRepeatedOps = 2;
+
+int64_t SizeOf(const Shape& index) {
+  int64_t size = 0;
+  for (const Dim& dim : index) size += dim.size();
+  return size;
+}
+
+// The index of a stage that computes all of a value. Its variables are those of no real stage.
+Shape OwnIndex(const Shape& shape) {
+  Shape index;
+  for (const Dim& extent : shape)
+    index.push_back(extent == 1 ? 0 : Dim::Bounded(INT32_MAX - std::ssize(index), extent));
+  return index;
+}
 
 // How a value's users read it.
 struct Demand {
@@ -27,6 +44,7 @@ struct Demand {
   bool from_map = true;  // Only by map stages, whose loops can be cut where a concat's pieces meet.
   int depth = 0;
   int repeated_ops = 0;
+  Shape index;  // The largest at which it is read. Empty stands for OwnIndex().
 
   void Merge(const Demand& other) {
     several_contexts |= other.several_contexts || (context >= 0 && context != other.context);
@@ -36,6 +54,7 @@ struct Demand {
     from_map &= other.from_map;
     depth = std::max(depth, other.depth);
     repeated_ops = std::max(repeated_ops, other.repeated_ops);
+    if (SizeOf(other.index) > SizeOf(index)) index = other.index;
   }
 };
 
@@ -197,6 +216,7 @@ class Materializer {
     const Demand& demand = demand_[id];
     const Op op = instruction.op;
     if (demand.depth > kMaxDepth) return "its user's expression is too deep";
+    if (SizeOf(demand.index) > kMaxIndexSize) return "its user's index is too large";
     if (IsView(op) || is_positional_[id]) return nullptr;
     if (placement_[id].is_result) return "it is a result";
     if (demand.rereads) return "each element is read many times, or out of order";
@@ -222,9 +242,15 @@ class Materializer {
     if (demand.several_contexts && prim::IsElementwise(op)) ++demand.repeated_ops;
     if (!prim::IsElementwise(op)) demand.context = contexts_++;
     if (op == Op::kReshape) demand.from_map = false;
+    if (IsView(op) && !InEpilogue(id) && Product(instruction.type.shape) != 0) {
+      demand.index = OperandIndexOfView(
+          instruction, program_[instruction.operands[0]].type.shape,
+          demand.index.empty() ? OwnIndex(instruction.type.shape) : demand.index);
+    }
     for (size_t position = 0; position < instruction.operands.size(); ++position) {
       const Id operand = instruction.operands[position];
       Demand passed = demand;
+      if (std::ssize(passed.index) != program_[operand].type.rank()) passed.index.clear();
       passed.rereads |= op == Op::kContraction || IsWindowed(op) || op == Op::kArgSort ||
                         op == Op::kLoopEnd || op == Op::kLoopStack ||
                         (op == Op::kGather && position == 0) || loop_[operand] != loop_[id] ||

@@ -63,8 +63,6 @@ int ChooseVectors(int widest, int64_t needed, bool has_fma) {
 void ChooseRegisterTile(Contraction& contraction, const Dim& columns, DType sum_type,
                         const Context& context) {
   constexpr int64_t kMinLanes = 4;
-  constexpr int kMaxRows = 12;
-  constexpr int kRegistersForProducts = 2;
   const CpuGeometry& geometry = context.geometry();
   const bool has_fma = context.target().has_fma() && IsFloat(sum_type);
   contraction.lanes = geometry.vector_bytes / ByteSize(sum_type);
@@ -76,10 +74,7 @@ void ChooseRegisterTile(Contraction& contraction, const Dim& columns, DType sum_
     contraction.vectors =
         ChooseVectors(contraction.vectors, CeilDiv(columns, contraction.lanes).constant(), has_fma);
   }
-  // Three quarters of the registers accumulate, and the rest hold operands.
-  int accumulators = geometry.vector_registers * 3 / 4;
-  if (!has_fma && !geometry.has_many_registers()) accumulators -= kRegistersForProducts;
-  contraction.rows = std::min(accumulators / contraction.vectors, kMaxRows);
+  contraction.rows = RegisterTileRows(contraction.vectors, sum_type, context.target());
 }
 
 // Packs the rhs as [batch..., panel, reduced..., column in panel, (place in a group)].

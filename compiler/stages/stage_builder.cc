@@ -72,6 +72,7 @@ StageBuilder::StageBuilder(const prim::Program& program, const Materialization& 
 
 std::vector<Stage> StageBuilder::Build() {
   for (Id id = 0; id < static_cast<Id>(placement_.size()); ++id) {
+    if (context_.IsCancelled()) return {};
     if (program_[id].op == Op::kLoopBegin) {
       BeginLoop(id);
     } else if (program_[id].op == Op::kLoopEnd) {

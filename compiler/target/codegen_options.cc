@@ -15,9 +15,11 @@ bool CodegenOptions::Enabled(Optimization optimization) const {
 
 CodegenOptions::Key CodegenOptions::ToKey() const {
   // This stops compiling when a field is added, until the key has it too.
-  const auto& [cpu, switched_off, rounds] = *this;
-  return {cpu.Description(), absl::StrCat("disable=", absl::StrJoin(switched_off, ","),
-                                          rounds ? " precision=bf16" : "")};
+  const auto& [cpu, switched_off, rounds, is_general] = *this;
+  return {
+      cpu.Description(),
+      absl::StrCat("disable=", absl::StrJoin(switched_off, ","), rounds ? " precision=bf16" : ""),
+      is_general ? "; general" : ""};
 }
 
 }  // namespace clusterjit

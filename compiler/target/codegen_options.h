@@ -47,6 +47,8 @@ struct CodegenOptions {
   std::set<std::string, std::less<>> disabled;  // From kOptimizationNames.
   // Round the operands of float32 contractions to bfloat16, where that is faster.
   bool bfloat16 = false;
+  // Make kernels of shared routines, which takes a fraction of the time to compile.
+  bool general = false;
 
   bool Enabled(Optimization optimization) const;
 
@@ -54,6 +56,7 @@ struct CodegenOptions {
   struct Key {
     std::string target;
     std::string options;
+    std::string tier;  // It follows the signature, since one session has code of both tiers.
   };
   Key ToKey() const;
 };

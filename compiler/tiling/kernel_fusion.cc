@@ -326,7 +326,10 @@ Phases<Kernel> FuseKernels(std::vector<Stage> stages, Context& context) {
     (stage.is_constant ? sorted.prologue : sorted.steps).push_back(std::move(stage));
   const auto fuse = [&](std::vector<Stage>& phase) {
     Fuser fuser(context);
-    for (Stage& stage : phase) fuser.Add(std::move(stage));
+    for (Stage& stage : phase) {
+      if (context.IsCancelled()) break;
+      fuser.Add(std::move(stage));
+    }
     return fuser.Finish();
   };
   Phases<Kernel> kernels{fuse(sorted.prologue), fuse(sorted.steps)};

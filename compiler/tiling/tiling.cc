@@ -171,10 +171,7 @@ class Tiler {
   }
 
   Dim AddScratch(const Dim& bytes) {
-    // The first tile is the largest.
-    const Dim most = bytes.Substitute([&](int id) {
-      return id >= context_.first_variable() ? std::optional<Dim>(0) : std::nullopt;
-    });
+    const Dim most = context_.InFirstTile(bytes);
     return std::exchange(tiled_.scratch_bytes,
                          tiled_.scratch_bytes + CeilDiv(most, kBufferAlignment) * kBufferAlignment);
   }
@@ -325,6 +322,7 @@ Phases<TiledKernel> TileKernels(Phases<Kernel> kernels, Context& context) {
   const auto tile = [&](std::vector<Kernel>& phase) {
     std::vector<TiledKernel> tiled;
     for (Kernel& kernel : phase) {
+      if (context.IsCancelled()) break;
       if (kernel.stages[0].is_loop_marker()) {
         tiled.push_back(
             {{.stages = std::move(kernel.stages), .first_variable = context.first_variable()}});

@@ -41,6 +41,9 @@ class Listener final : public XlaActivityListener {
   absl::Status Listen(const XlaOptimizationRemark& event) override {
     return Send(CLUSTERJIT_REMARK, event);
   }
+  absl::Status OnCompileStarted(const CompileStarted& event) override {
+    return host_->hears_starts != 0 ? Send(CLUSTERJIT_COMPILE_STARTED, event) : absl::OkStatus();
+  }
   void Flush() override {
     if (host_->flush != nullptr) host_->flush(host_->user);
   }
@@ -66,6 +69,8 @@ absl::StatusOr<std::unique_ptr<Message>> NewMessage(int32_t kind) {
       return std::make_unique<ClusteringReport>();
     case CLUSTERJIT_STATISTICS:
       return std::make_unique<SessionStatistics>();
+    case CLUSTERJIT_COMPILE_STARTED:
+      return std::make_unique<CompileStarted>();
     default:
       return absl::InvalidArgumentError(absl::StrCat("there is no message of kind ", kind));
   }

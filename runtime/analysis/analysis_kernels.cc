@@ -151,6 +151,10 @@ absl::Status AddKernels(const Trace& trace, const OpTable& table, const Options&
       .threads = static_cast<int>(std::min<int64_t>(options.threads, UsableCores())),
       .verify = !options.dump_dir.empty(),
   };
+  int64_t compile_time = 0;
+  for (const auto& [name, site] : sites)
+    compile_time += EstimateCompileTime(*site.graph, *site.node);
+  compile.codegen.general = form == Form::kSymbolic && UsesGeneralCode(options, compile_time);
   if (!listings.empty() || !options.dump_dir.empty()) {
     compile.dump = [&](std::string_view listing, const std::string& text) {
       texts[std::string(listing)] += text;

@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <deque>
 #include <exception>
+#include <map>
 #include <mutex>
 #include <system_error>
 #include <thread>
@@ -62,12 +63,22 @@ void StopJobsAtExit() {
 
 void RunGuarded(const Background::Job& job) { WarnIfThrown("background work", job); }
 
+void RunGivingWay(const Background::Job& job) {
+  // On Linux, niceness belongs to a thread.
+  setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + kLowPriority);
+  const ForkGate::Hold no_fork;
+  job();
+}
+
 }  // namespace
 
 struct Background::State : std::enable_shared_from_this<State> {
   std::atomic<bool> stopping = false;
-  std::deque<Job> queue;
-  bool draining = false;
+  struct Jobs {
+    std::deque<Job> waiting;
+    bool draining = false;
+  };
+  std::map<Queue, Jobs> queues;
   int threads = 0;
 
   // Needs the registry's lock.
@@ -90,9 +101,10 @@ struct Background::State : std::enable_shared_from_this<State> {
     return true;
   }
 
-  void Drain() {
+  void Drain(Queue which) {
     while (true) {
       std::unique_lock lock(TheRegistry().mutex);
+      auto& [queue, draining] = queues[which];
       draining = !queue.empty();
       if (!draining) return;
       const Job job = std::move(queue.front());
@@ -130,8 +142,7 @@ struct Background::State : std::enable_shared_from_this<State> {
 
   static void ForgetParentsThreads() {
     for (const std::shared_ptr<State>& state : All()) {
-      state->queue.clear();
-      state->draining = false;
+      state->queues.clear();
       state->threads = 0;
     }
     std::construct_at(&TheRegistry().thread_ended);
@@ -151,25 +162,31 @@ Background::Background() : state_(std::make_shared<State>()) {
   state_->stopping = registry.stopped;
 }
 
-bool Background::Enqueue(Job job) {
+bool Background::Enqueue(Job job, Queue queue) {
   const std::scoped_lock lock(TheRegistry().mutex);
   if (state_->stopping) return false;
-  if (!state_->draining) {
-    if (!state_->StartThread([state = state_.get()] { state->Drain(); })) return false;
-    state_->draining = true;
+  State::Jobs& jobs = state_->queues[queue];
+  if (!jobs.draining) {
+    if (!state_->StartThread([state = state_.get(), queue] { state->Drain(queue); })) return false;
+    jobs.draining = true;
   }
-  state_->queue.push_back(std::move(job));
+  jobs.waiting.push_back(std::move(job));
   return true;
 }
 
 bool Background::StartAtLowPriority(Job job) {
   const std::scoped_lock lock(TheRegistry().mutex);
-  return state_->StartThread([job = std::move(job)] {
-    // On Linux, niceness belongs to a thread.
-    setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + kLowPriority);
-    const ForkGate::Hold no_fork;
-    job();
-  });
+  return state_->StartThread([job = std::move(job)] { RunGivingWay(job); });
+}
+
+bool RunAtLowPriority(const Background::Job& job) {
+  const ForkGate::Pause may_fork;
+  try {
+    std::thread([&] { RunGuarded([&] { RunGivingWay(job); }); }).join();
+  } catch (const std::system_error&) {
+    return false;
+  }
+  return true;
 }
 
 const std::atomic<bool>& Background::stopping() const { return state_->stopping; }

@@ -2,6 +2,7 @@
 #define CLUSTERJIT_RUNTIME_BASE_BACKGROUND_H_
 
 #include <atomic>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <thread>
@@ -21,9 +22,12 @@ class Background {
   Background& operator=(const Background&) = delete;
   ~Background() { Stop(); }
 
+  // A job that may dawdle has a queue of its own, so that no other waits behind it.
+  enum class Queue : uint8_t { kPrompt, kLeisurely };
+
   // Runs `job` after those queued before it. These return false, and drop the job, once stopped
   // or if no thread can be started.
-  bool Enqueue(Job job);
+  bool Enqueue(Job job, Queue queue = Queue::kPrompt);
   // Runs `job` at once, on a thread that gives way to all others.
   bool StartAtLowPriority(Job job);
 
@@ -44,6 +48,10 @@ class Background {
   struct State;
   std::shared_ptr<State> state_;
 };
+
+// Waits for `job` on a thread that gives way to all others. False if none can be started. A thread
+// cannot get its priority back, so the caller's own will not do.
+bool RunAtLowPriority(const Background::Job& job);
 
 // For an object whose destructor would wait for the calling thread. Leaks it if no thread can be
 // started.

@@ -163,9 +163,12 @@ std::vector<Definition> Define() {
 
       {"Compiling", "compile_mode",
        Choice(&Options::compile_mode, {"auto", "strict", "dynamic", "async", "cache_only"}),
-       "auto specialises on the first shapes, then compiles once for all shapes; strict compiles "
+       "auto compiles once for all shapes, and specialises those that repeat; strict compiles "
        "for each shape; dynamic only for all shapes; async is auto without waiting for the "
        "compiler; cache_only never compiles."},
+      {"Compiling", "general_code", Choice(&Options::general_code, {"auto", "always", "never"}),
+       "Whether code for all shapes is general code, which compiles many times faster and comes "
+       "before any specialised code. auto says yes unless the model compiles in a moment."},
       {"Compiling", "threads", Integer(&Options::threads, 0, 1024),
        "Threads for running and compiling. 0 means the cores that this process may use."},
       {"Compiling", "allow_spinning", Flag(&Options::allow_spinning),

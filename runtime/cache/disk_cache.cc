@@ -118,9 +118,12 @@ void DiskCache::RemoveIfDamaged(const CacheKey& key) const {
   const absl::StatusOr<CacheFolder> folder = Folder();
   if (config_.read_only || !folder.ok()) return;
   const EntryName name = EntryName::Of(key, config_.prefix);
-  if (absl::IsDataLoss(ReadEntry(*folder, name).status())) {
-    unlink(folder->PathOf(name.ToString()).c_str());
-  }
+  if (absl::IsDataLoss(ReadEntry(*folder, name).status())) Remove(key);
+}
+
+void DiskCache::Remove(const CacheKey& key) const {
+  const absl::StatusOr<CacheFolder> folder = Folder();
+  if (!config_.read_only && folder.ok()) unlink(folder->PathOf(NameOf(key)).c_str());
 }
 
 void DiskCache::Lock(const CacheKey& key, FileLock& lock, absl::FunctionRef<bool()> give_up) const {

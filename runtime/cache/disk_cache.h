@@ -45,6 +45,7 @@ class DiskCache {
 
   // Replaces the entry, and deletes the least recently used files past the limit.
   absl::Status Store(const CacheKey& key, const ExecutableProto& executable);
+  void Remove(const CacheKey& key) const;
   void RemoveIfDamaged(const CacheKey& key) const;
   // Waits, as FileLock::Acquire() does, for whoever else is compiling `key`.
   void Lock(const CacheKey& key, FileLock& lock, absl::FunctionRef<bool()> give_up) const;

@@ -25,12 +25,20 @@ void EventSender::Broadcast(Event& event) {
   context.set_session_id(session_id_);
   context.set_model_fingerprint(model_fingerprint_);
   context.set_version(Version());
-  listeners_.Broadcast([&](XlaActivityListener& listener) { return listener.Listen(event); });
+  listeners_.Broadcast([&](XlaActivityListener& listener) {
+    if constexpr (std::is_same_v<Event, CompileStarted>) {
+      return listener.OnCompileStarted(event);
+    } else {
+      return listener.Listen(event);
+    }
+  });
 }
 
 void EventSender::Send(XlaAutoClusteringActivity activity) { Broadcast(activity); }
 
 void EventSender::Send(XlaJitCompilationActivity activity) { Broadcast(activity); }
+
+void EventSender::Send(CompileStarted event) { Broadcast(event); }
 
 void EventSender::Send(const Remark& remark) {
   {

@@ -27,6 +27,7 @@ class EventSender {
 
   void Send(XlaAutoClusteringActivity activity);
   void Send(XlaJitCompilationActivity activity);
+  void Send(CompileStarted event);
   // Sends a remark of each kind only once for a node or cluster.
   void Send(const Remark& remark);
 

@@ -49,7 +49,7 @@ class Calculator {
     if (atom.kind() == DimProto::Atom::MIN) return std::min(left, right);
     if (atom.kind() == DimProto::Atom::MAX) return std::max(left, right);
     overflowed_ |= left == std::numeric_limits<int64_t>::min() && right == -1;
-    return FloorDiv(left, right).constant();
+    return FloorQuotient(left, right);
   }
 
   absl::Span<const int64_t> symbols_;

@@ -20,7 +20,9 @@ absl::StatusOr<std::unique_ptr<Executable>> Executable::Load(ExecutableProto pro
   owned.Swap(proto.mutable_objects());
   const std::vector<std::string_view> objects(owned.begin(), owned.end());
   std::vector<std::string_view> symbols;
-  for (const ExecutableProto::Kernel& kernel : proto.kernels()) symbols.push_back(kernel.symbol());
+  for (const ExecutableProto::Kernel& kernel : proto.kernels())
+    symbols.push_back(kernel.driver().empty() ? kernel.symbol() : std::string_view());
+  symbols.insert(symbols.end(), proto.routines().begin(), proto.routines().end());
   ABSL_ASSIGN_OR_RETURN(LoadedObjects code, LoadObjects(objects, symbols, perf_map));
   return absl::WrapUnique(new Executable(std::make_unique<ExecutableProto>(std::move(proto)),
                                          std::move(code), cluster));

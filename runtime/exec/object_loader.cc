@@ -118,6 +118,10 @@ class Linker {
     }
     const orc::JITDylibSearchOrder order = {{&library, orc::JITDylibLookupFlags::MatchAllSymbols}};
     for (const std::string_view symbol : symbols) {
+      if (symbol.empty()) {
+        loaded.kernels.push_back(nullptr);
+        continue;
+      }
       llvm::Expected<orc::ExecutorSymbolDef> found =
           session_.lookup(order, session_.intern(symbol));
       if (!found) return ToStatus(found.takeError());

@@ -22,7 +22,7 @@ struct LoadedObjects {
 enum class PerfMap : uint8_t { kSkip, kAppend };
 
 // Links relocatable ELF objects into this process, against libm and libc, and finds the kernels
-// named `symbols` in them. Thread-safe.
+// named `symbols` in them. An empty name gives null. Thread-safe.
 absl::StatusOr<LoadedObjects> LoadObjects(absl::Span<const std::string_view> objects,
                                           absl::Span<const std::string_view> symbols,
                                           PerfMap perf_map);

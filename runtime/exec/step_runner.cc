@@ -58,6 +58,11 @@ StepRunner::StepRunner(const ExecutableProto& executable, Part part,
          position + 1,
          {step.buffers().begin(), step.buffers().end()},
          {step.checks().begin(), step.checks().end()}});
+    if (step.kind() == ExecutableProto::Step::CALL && steps_.back().kernel == nullptr) {
+      steps_.back().kernel = RunDriver;
+      steps_.back().driver = {executable.kernels(step.kernel()).driver(),
+                              kernels.subspan(executable.kernels_size())};
+    }
     if (step.kind() == ExecutableProto::Step::LOOP_BEGIN) loop = position;
     if (step.kind() == ExecutableProto::Step::LOOP_END) steps_[loop].next = position + 1;
   }
@@ -83,8 +88,9 @@ absl::Status StepRunner::Run(const Operands& operands, const int64_t* symbols, i
       }
       continue;
     }
-    pointers.resize(step.buffers.size());
-    for (size_t b = 0; b < pointers.size(); ++b) pointers[b] = operands.buffers[step.buffers[b]];
+    pointers.clear();
+    if (step.kernel == RunDriver) pointers.push_back(const_cast<Driver*>(&step.driver));
+    for (const int32_t buffer : step.buffers) pointers.push_back(operands.buffers[buffer]);
     using Clock = std::chrono::steady_clock;
     const Clock::time_point start =
         operands.observer != nullptr ? Clock::now() : Clock::time_point();

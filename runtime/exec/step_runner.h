@@ -11,6 +11,7 @@
 #include "compiler/target/kernel_abi.h"
 #include "ir/graph.h"
 #include "runtime/exec/binding.h"
+#include "runtime/exec/driver.h"
 
 namespace clusterjit {
 
@@ -28,6 +29,7 @@ class StepRunner {
     int next = 0;                     // The step after this one, or after the loop that it starts.
     std::vector<int32_t> buffers;
     std::vector<int32_t> checks;
+    Driver driver;  // Of a general kernel.
   };
 
   // What the steps work on.
@@ -42,6 +44,7 @@ class StepRunner {
 
   enum class Part : uint8_t { kPrologue, kMain };
 
+  // `kernels` are the code of the executable's kernels, then of its routines. Both outlive this.
   StepRunner(const ExecutableProto& executable, Part part,
              absl::Span<const KernelFunction> kernels);
 

@@ -13,6 +13,7 @@
 #include "runtime/graph/numerics.h"
 #include "runtime/graph/op_runner.h"
 #include "runtime/graph/output_placement.h"
+#include "runtime/jit/compile_options.h"
 
 namespace clusterjit {
 namespace {
@@ -56,7 +57,9 @@ ClusterRunner::ClusterRunner(const NodeSite& site, Environment& environment)
         const std::scoped_lock lock(race_mutex_);
         ++background_compiles_;
         race_changed_.notify_all();
-      }) {}
+      }) {
+  environment.compile_time_estimate += EstimateCompileTime(site.graph, site.node);
+}
 
 absl::Status ClusterRunner::Run(Inputs inputs, absl::Span<Datum> outputs,
                                 const RunControl& control) {

@@ -10,6 +10,7 @@
 #include "runtime/graph/graph_runner.h"
 #include "runtime/graph/output_placement.h"
 #include "runtime/jit/environment.h"
+#include "runtime/jit/wait_notice.h"
 
 namespace clusterjit {
 
@@ -28,6 +29,7 @@ absl::StatusOr<std::vector<Datum>> RunForCaller(const GraphRunner& graph_runner,
     return absl::FailedPreconditionError(
         "a session cannot be run by a handler that has interrupted its own run");
   }
+  const WaitNotice wait_notice;
   const FloatModeScope mode(FloatMode::Standard(environment.options.flush_denormals));
   const MemoryBudget::Scope budget(environment.machine.budget);
   return CatchingOutOfMemory([&]() -> absl::StatusOr<std::vector<Datum>> {

@@ -23,6 +23,8 @@
 #include "runtime/exec/thread_pool.h"
 #include "runtime/jit/cache_export.h"
 #include "runtime/jit/compile_options.h"
+#include "runtime/jit/kept_objects.h"
+#include "runtime/jit/wait_notice.h"
 #include "runtime/library.h"
 #include "runtime/session_config.h"
 #include "runtime/warnings.h"
@@ -65,9 +67,23 @@ CodeSource::CodeSource(const Node& node, const Signatures& signatures, MemoryCac
       environment_(environment),
       weights_(body_, environment.weights.get(), environment.machine) {}
 
+bool CodeSource::IsGeneral() {
+  std::call_once(tier_chosen_, [&] {
+    is_general_ = UsesGeneralCode(environment_.options, environment_.compile_time_estimate);
+  });
+  return is_general_;
+}
+
+CodegenOptions CodeSource::CodegenFor(Form form, const Target& target) {
+  CodegenOptions codegen = ToCodegenOptions(environment_.options, target);
+  codegen.general = form == Form::kSymbolic && IsGeneral();
+  return codegen;
+}
+
 CacheKey CodeSource::KeyFor(const CodeRequest* request, const Target& target) {
   std::call_once(canonicalized_, [&] { canonical_form_ = CanonicalForm(body_); });
-  const CodegenOptions::Key codegen = ToCodegenOptions(environment_.options, target).ToKey();
+  const CodegenOptions::Key codegen =
+      CodegenFor(request != nullptr ? request->form : Form::kSpecialized, target).ToKey();
   CacheKey key{
       .cluster = canonical_form_,
       .compiler = std::string(CompilerIdentity()),
@@ -75,7 +91,7 @@ CacheKey CodeSource::KeyFor(const CodeRequest* request, const Target& target) {
       .options = codegen.options,
   };
   if (request == nullptr) return key;
-  key.signature = signatures_.Canonical(request->arguments(), request->form);
+  key.signature = signatures_.Canonical(request->arguments(), request->form) + codegen.tier;
   if (request->form == Form::kSymbolic) {
     absl::StrAppend(&key.signature, "; variant ", request->variant);
   }
@@ -183,18 +199,29 @@ absl::Status CodeSource::CheckCached(CodeRequest* request) {
   return absl::NotFoundError(ExplainMiss(*request));
 }
 
-absl::StatusOr<LoweredGraph> CodeSource::Lower(const CodeRequest& request) const {
+absl::StatusOr<LoweredGraph> CodeSource::Lower(const CodeRequest& request,
+                                               const std::function<bool()>& cancelled) const {
   return LowerGraph(body_, environment_.table,
-                    signatures_.LoweringInputs(*request.saved, request.form));
+                    signatures_.LoweringInputs(*request.saved, request.form), cancelled);
+}
+
+bool CodeSource::ShouldStop(const CodeRequest& request) {
+  if (request.in_background) return environment_.background.stopping();
+  const auto message = [&] {
+    const bool is_kept = environment_.disk && !environment_.options.cache_read_only;
+    return AsUtf8(absl::StrCat(
+        "compiling model '", environment_.model_name, "' (", name_, "): ", request.cause.detail,
+        is_kept ? "; the result will be cached, so later runs and processes will not wait"
+                : "; the cache is off or read-only, so each process will wait for this"));
+  };
+  if (environment_.cache_export == nullptr) WaitNotice::Poll(message);
+  return !CheckInterruption().ok();
 }
 
 // All variants of a signature share one lock, so that two processes never take the same number.
 absl::Status CodeSource::WaitForOthers(const DiskCache& disk, CodeRequest request,
                                        const Target& target, FileLock& lock) {
-  const auto is_cancelled = [&] {
-    return request.in_background ? environment_.background.stopping().load()
-                                 : !CheckInterruption().ok();
-  };
+  const auto is_cancelled = [&] { return ShouldStop(request); };
   request.variant = 0;
   disk.Lock(KeyFor(&request, target), lock, is_cancelled);
   return is_cancelled() ? absl::CancelledError("the compile was cancelled") : absl::OkStatus();
@@ -257,7 +284,7 @@ absl::Status CodeSource::Export(const CodeRequest& wanted, CacheExport& to, Outb
 
 absl::StatusOr<ExecutableProto> CodeSource::Generate(const CodeRequest& request,
                                                      const Target& target) {
-  const absl::StatusOr<LoweredGraph> lowered = Lower(request);
+  const absl::StatusOr<LoweredGraph> lowered = Lower(request, [&] { return ShouldStop(request); });
   // An op may be unable to lower for these arguments. Any other error is theirs.
   if (absl::IsUnimplemented(lowered.status())) return BlameCompiler(lowered.status());
   ABSL_RETURN_IF_ERROR(lowered.status());
@@ -268,36 +295,11 @@ absl::StatusOr<ExecutableProto> CodeSource::Generate(const CodeRequest& request,
       environment_.on_compile({name_, std::ssize(body_.nodes), finished, request.in_background});
     });
   };
+  ReportStart(request);
   report(false);
   const absl::Cleanup report_end = [&] { report(true); };
 
-  // A hot shape already runs compiled code, which must keep its cores.
-  const bool is_urgent = request.cause.reason != CompileHistory::Reason::kHotShape;
-  CompileOptions options{
-      .codegen = ToCodegenOptions(environment_.options, target),
-      .threads = is_urgent ? environment_.machine.pool.threads() : 1,
-      // Either means that someone is looking for a fault.
-      .verify = environment_.options.guard_pages != Options::GuardPages::kOff ||
-                !environment_.options.dump_dir.empty(),
-  };
-  options.cancelled = [&, caller = std::this_thread::get_id(), interrupted = InterruptionCheck()] {
-    // The caller lifts its own hold whenever it asks the host.
-    if (std::this_thread::get_id() != caller) ForkGate::HoldUntilThreadEnds();
-    return request.in_background ? environment_.background.stopping().load()
-                                 : interrupted && interrupted();
-  };
-  std::map<std::string, std::string> listings;
-  if (!environment_.options.dump_dir.empty()) {
-    options.dump = [&](std::string_view name, const std::string& text) {
-      listings.emplace(name, text);
-    };
-  }
-  absl::StatusOr<ExecutableProto> executable = clusterjit::Compile(lowered->program, options);
-  const std::string stem = absl::StrCat(environment_.options.dump_dir, "/", name_, ".", dumps_++);
-  for (const auto& [name, text] : listings) {
-    const absl::Status status = WriteFileAtomically(absl::StrCat(stem, ".", name), text);
-    if (!status.ok()) Warn(std::string(status.message()));
-  }
+  absl::StatusOr<ExecutableProto> executable = RunCompiler(lowered->program, request, target);
   if (!executable.ok()) return AsCompilerFailure(executable.status());
   if (!GuardsHold(*executable, request.arguments())) {
     return BlameCompiler(absl::UnimplementedError("the arithmetic on its sizes overflows"));
@@ -305,6 +307,66 @@ absl::StatusOr<ExecutableProto> CodeSource::Generate(const CodeRequest& request,
   // A later load does not lower, so lowering's remarks travel with the code.
   for (const NodeRemark& remark : lowered->remarks) {
     *executable->add_notes() = ToProto({remark.kind, AsUtf8(remark.message), remark.origin});
+  }
+  return executable;
+}
+
+void CodeSource::ReportStart(const CodeRequest& request) {
+  CompileStarted event;
+  event.set_cluster_name(name_);
+  event.set_reason(static_cast<XlaJitCompilationActivity::Reason>(request.cause.reason));
+  event.set_reason_detail(AsUtf8(request.cause.detail));
+  event.set_signature(AsUtf8(signatures_.Readable(request.arguments(), request.form)));
+  event.set_symbolic(request.form == Form::kSymbolic);
+  event.set_in_background(request.in_background);
+  environment_.events.Send(std::move(event));
+}
+
+absl::StatusOr<ExecutableProto> CodeSource::RunCompiler(const prim::Program& program,
+                                                        const CodeRequest& request,
+                                                        const Target& target) {
+  // A hot shape already runs compiled code, which must keep its cores.
+  const bool is_urgent =
+      !request.in_background || request.cause.reason != CompileHistory::Reason::kHotShape;
+  CompileOptions options{
+      .codegen = CodegenFor(request.form, target),
+      .threads = is_urgent ? environment_.machine.pool.threads() : 1,
+      // Either means that someone is looking for a fault.
+      .verify = environment_.options.guard_pages != Options::GuardPages::kOff ||
+                !environment_.options.dump_dir.empty(),
+  };
+  options.cancelled = [&, caller = std::this_thread::get_id(), interrupted = InterruptionCheck()] {
+    if (std::this_thread::get_id() == caller) return ShouldStop(request);
+    // The caller lifts its own hold whenever it asks the host.
+    ForkGate::HoldUntilThreadEnds();
+    return request.in_background ? ShouldStop(request) : interrupted && interrupted();
+  };
+  std::map<std::string, std::string> listings;
+  if (!environment_.options.dump_dir.empty()) {
+    options.dump = [&](std::string_view name, const std::string& text) {
+      listings[std::string(name)] = text;
+    };
+  }
+  std::optional<UnfinishedExecutable> unfinished;
+  if (options.codegen.general) {
+    options.objects = &SharedRoutines();
+  } else if (request.cause.reason == CompileHistory::Reason::kHotShape && IsGeneral()) {
+    options.objects = &unfinished.emplace(environment_.disk.get(), KeyFor(&request, target));
+  }
+
+  absl::StatusOr<ExecutableProto> executable = absl::CancelledError();
+  if (request.may_dawdle && request.may_dawdle()) {
+    CompileOptions while_idle = options;
+    while_idle.cancelled = [&] { return options.cancelled() || !request.may_dawdle(); };
+    RunAtLowPriority([&] { executable = clusterjit::Compile(program, while_idle); });
+  }
+  if (absl::IsCancelled(executable.status())) executable = clusterjit::Compile(program, options);
+  if (unfinished && !absl::IsCancelled(executable.status())) unfinished->Discard();
+
+  const std::string stem = absl::StrCat(environment_.options.dump_dir, "/", name_, ".", dumps_++);
+  for (const auto& [name, text] : listings) {
+    const absl::Status status = WriteFileAtomically(absl::StrCat(stem, ".", name), text);
+    if (!status.ok()) Warn(std::string(status.message()));
   }
   return executable;
 }
@@ -346,6 +408,7 @@ absl::StatusOr<std::shared_ptr<Code>> CodeSource::Install(std::unique_ptr<Execut
   event.set_signature(AsUtf8(signatures_.Readable(request.arguments(), request.form)));
   event.set_disk_miss_reason(AsUtf8(provenance.miss_reason));
   event.set_symbolic(request.form == Form::kSymbolic);
+  event.set_general(request.form == Form::kSymbolic && IsGeneral());
   event.set_in_background(request.in_background);
   event.set_cluster_fingerprint(provenance.key.ClusterFingerprint());
   event.set_signature_fingerprint(provenance.key.SignatureFingerprint());

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -12,6 +13,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "compiler/target/codegen_options.h"
 #include "frontend/lower.h"
 #include "ir/graph.h"
 #include "runtime/cache/cache_key.h"
@@ -37,6 +39,8 @@ struct CodeRequest {
   int variant = 0;
   CompileHistory::Cause cause;
   bool in_background = false;
+  // If set, a compile in the background gives way to other threads for as long as this is true.
+  std::function<bool()> may_dawdle;
   std::string worst_target;  // If set, code for targets after this one is not loaded.
   // Why the entry on disk could not be used. Empty if there is none, or nobody has looked.
   std::string damage;
@@ -52,6 +56,9 @@ class CodeSource {
   CodeSource(const Node& node, const Signatures& signatures, MemoryCache& memory,
              CompileHistory& history, Environment& environment);
 
+  // Whether the cluster's symbolic code is general code. The first call settles it.
+  bool IsGeneral();
+
   // From the best target that has the code, or null. Neither lowers nor compiles. Fails only if
   // the prologue does. Sets `request.variant`, and may set `request.damage`.
   absl::StatusOr<std::shared_ptr<Code>> Load(CodeRequest& request, Outbox& outbox);
@@ -63,7 +70,8 @@ class CodeSource {
   // null, for any signature.
   absl::Status CheckCached(CodeRequest* request);
 
-  absl::StatusOr<LoweredGraph> Lower(const CodeRequest& request) const;
+  absl::StatusOr<LoweredGraph> Lower(const CodeRequest& request,
+                                     const std::function<bool()>& cancelled = nullptr) const;
   // Waits for any other process or session that is compiling the same, and then loads its result.
   // If BlamesCompiler() holds for an error, the evaluator can still run the cluster.
   absl::StatusOr<std::shared_ptr<Code>> Compile(CodeRequest request, Outbox& outbox);
@@ -87,6 +95,7 @@ class CodeSource {
     Provenance provenance;
   };
 
+  CodegenOptions CodegenFor(Form form, const Target& target);
   // Without a request, the signature is empty.
   CacheKey KeyFor(const CodeRequest* request, const Target& target);
   std::vector<CacheKey> KeysFor(const CodeRequest* request);
@@ -95,6 +104,11 @@ class CodeSource {
   absl::Status WaitForOthers(const DiskCache& disk, CodeRequest request, const Target& target,
                              FileLock& lock);
   absl::StatusOr<ExecutableProto> Generate(const CodeRequest& request, const Target& target);
+  absl::StatusOr<ExecutableProto> RunCompiler(const prim::Program& program,
+                                              const CodeRequest& request, const Target& target);
+  void ReportStart(const CodeRequest& request);
+  // Whether the compile for `request` should stop. Meanwhile it tells a caller why it waits.
+  bool ShouldStop(const CodeRequest& request);
   void Store(const CacheKey& key, const ExecutableProto& executable, Outbox& outbox);
   absl::StatusOr<std::shared_ptr<Code>> Install(std::unique_ptr<Executable> executable,
                                                 const CodeRequest& request,
@@ -108,6 +122,8 @@ class CodeSource {
   CompileHistory& history_;
   Environment& environment_;
   PreparedWeights weights_;
+  std::once_flag tier_chosen_;
+  bool is_general_ = false;
   std::once_flag canonicalized_;
   std::string canonical_form_;
   std::atomic<int> dumps_ = 0;

@@ -1,6 +1,7 @@
 #include "runtime/jit/compile_options.h"
 
 #include <algorithm>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -8,6 +9,14 @@
 #include "runtime/base/names.h"
 
 namespace clusterjit {
+namespace {
+
+// In milliseconds. A layer's kernel and the packing of its weight serve others of the same shape.
+constexpr int64_t kCompileTimePerNode = 2;
+constexpr int64_t kCompileTimePerLayerShape = 40;
+constexpr int64_t kMomentaryCompile = 500;
+
+}  // namespace
 
 absl::Status CheckOptimizationNames(const Options& options) {
   std::vector<std::string> known;
@@ -23,6 +32,24 @@ CodegenOptions ToCodegenOptions(const Options& options, Target target) {
   return {.target = std::move(target),
           .disabled = {options.disable.begin(), options.disable.end()},
           .bfloat16 = options.precision == Options::Precision::kBF16};
+}
+
+int64_t EstimateCompileTime(const Graph& graph, const Node& cluster) {
+  std::set<Extents> layer_shapes;
+  for (const ValueId id : cluster.inputs) {
+    const Tensor& weight = graph.values[id].constant;
+    const auto is_long = [](int64_t extent) { return extent > 1; };
+    if (weight.present() && std::ranges::count_if(weight.shape(), is_long) > 1)
+      layer_shapes.insert(weight.shape());
+  }
+  return kCompileTimePerNode * std::ssize(cluster.bodies.front().graph->nodes) +
+         kCompileTimePerLayerShape * std::ssize(layer_shapes);
+}
+
+bool UsesGeneralCode(const Options& options, int64_t compile_time) {
+  return options.general_code == Options::GeneralCode::kAuto
+             ? compile_time > kMomentaryCompile
+             : options.general_code == Options::GeneralCode::kAlways;
 }
 
 }  // namespace clusterjit

@@ -1,5 +1,6 @@
 #include "runtime/jit/compile_policy.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -59,14 +60,22 @@ CompilePolicy::CompilePolicy(const Node& node, Signatures signatures, Environmen
 
 bool CompilePolicy::Adapts() const { return mode_ == Mode::kAuto || mode_ == Mode::kAsync; }
 
+bool CompilePolicy::StartsGeneral() {
+  return (Adapts() || mode_ == Mode::kCacheOnly) && source_.IsGeneral();
+}
+
 absl::StatusOr<std::shared_ptr<Route>> CompilePolicy::Choose(Arguments arguments) {
   runs_.fetch_add(1, std::memory_order_relaxed);
   ABSL_ASSIGN_OR_RETURN(std::shared_ptr<Route> route, memory_.Find(arguments));
   if (!route) {
     ABSL_ASSIGN_OR_RETURN(route, Obtain(arguments));
   }
-  if (route && route->may_get_hot && ++route->runs == kHotRuns) {
-    SpecializeIfAllowed(arguments, *route);
+  if (!route || !route->may_get_hot) return route;
+  const bool is_general = route->code && source_.IsGeneral();
+  if (is_general && BestCodeScope::IsActive()) return SpecializeNow(arguments, std::move(route));
+  const int64_t runs = ++route->runs;
+  if (runs == kHotRuns || (runs == kRepeatedRuns && is_general && !AllShapesScope::IsActive())) {
+    SpecializeIfAllowed(arguments, route, runs);
   }
   return route;
 }
@@ -94,6 +103,10 @@ absl::Status CompilePolicy::CheckCached(const Graph& graph) {
   }
   const absl::Status status = source_.CheckCached(request ? &*request : nullptr);
   if (status.ok()) return status;
+  if (request && StartsGeneral()) {
+    CodeRequest general{.saved = request->saved, .form = Form::kSymbolic};
+    if (source_.CheckCached(&general).ok()) return absl::OkStatus();
+  }
   return absl::FailedPreconditionError(absl::StrCat(
       Describe(node_), " needs a compile, but compile_mode is cache_only: ", status.message()));
 }
@@ -102,9 +115,18 @@ absl::StatusOr<std::shared_ptr<Route>> CompilePolicy::Obtain(Arguments arguments
   const ForkGate::Hold no_fork;
   Outbox outbox;
   const pid_t process = getpid();
+  const auto thread = static_cast<pid_t>(syscall(SYS_gettid));
+  if (obtaining_thread_ == thread) {
+    return absl::FailedPreconditionError(
+        absl::StrCat(Describe(node_), " cannot be run by a callback from its own compile"));
+  }
   ABSL_RETURN_IF_ERROR(
       WaitInterruptibly([&] { return obtaining_in_.exchange(process) != process; }));
-  const absl::Cleanup end_turn = [&] { obtaining_in_ = 0; };
+  obtaining_thread_ = thread;
+  const absl::Cleanup end_turn = [&] {
+    obtaining_thread_ = 0;
+    obtaining_in_ = 0;
+  };
   // Read before the look-up, so that a compile that ends in between is not asked for again.
   const bool compiling = compiling_in_ == process;
   ABSL_ASSIGN_OR_RETURN(std::shared_ptr<Route> route, memory_.Find(arguments));
@@ -114,10 +136,9 @@ absl::StatusOr<std::shared_ptr<Route>> CompilePolicy::Obtain(Arguments arguments
   ABSL_ASSIGN_OR_RETURN(std::shared_ptr<Code> code, Search(arguments, wanted, outbox));
   if (!code) {
     if (mode_ == Mode::kCacheOnly) return RefuseToCompile(wanted);
-    if (Adapts() && !AllShapesScope::IsActive() &&
-        wanted.specialized.cause.reason == CompileHistory::Reason::kFirstRun) {
-      wanted.symbolic.reset();
-    }
+    const bool is_first = wanted.specialized.cause.reason == CompileHistory::Reason::kFirstRun;
+    const bool specializes = StartsGeneral() ? BestCodeScope::IsActive() : is_first;
+    if (Adapts() && !AllShapesScope::IsActive() && specializes) wanted.symbolic.reset();
     if (HasFailed(wanted.specialized) && mode_ == Mode::kAsync) {
       return memory_.AddRoute(arguments, nullptr, /*may_get_hot=*/false);
     }
@@ -137,8 +158,9 @@ absl::StatusOr<std::shared_ptr<Code>> CompilePolicy::Search(Arguments arguments,
   wanted.specialized = {
       .saved = std::make_shared<const SavedArguments>(std::move(saved)),
       .cause = history_.Explain(arguments, Form::kSpecialized, /*has_variants=*/false)};
-  const bool may_be_symbolic = mode_ != Mode::kStrict && signatures_.HasSymbols(arguments);
   const bool only_symbolic = mode_ == Mode::kDynamic || (Adapts() && AllShapesScope::IsActive());
+  const bool may_be_symbolic = mode_ != Mode::kStrict && (signatures_.HasSymbols(arguments) ||
+                                                          (StartsGeneral() && !only_symbolic));
   wanted.looked_for_specialized = !only_symbolic || !may_be_symbolic;
   std::vector<CodeRequest*> requests;
   if (wanted.looked_for_specialized) requests.push_back(&wanted.specialized);
@@ -172,7 +194,9 @@ CompileHistory::Cause CompilePolicy::ExplainSymbolic(Arguments arguments) {
 }
 
 absl::Status CompilePolicy::RefuseToCompile(const Wanted& wanted) {
-  const bool blame_symbolic = wanted.symbolic && wanted.specialized.damage.empty();
+  const bool blame_symbolic = wanted.symbolic &&
+                              signatures_.HasSymbols(wanted.symbolic->arguments()) &&
+                              wanted.specialized.damage.empty();
   return absl::FailedPreconditionError(
       absl::StrCat(Describe(node_), " needs a compile for (",
                    signatures_.Readable(wanted.specialized.arguments(), Form::kSpecialized),
@@ -242,24 +266,57 @@ bool CompilePolicy::CompileInBackground(Wanted wanted) {
   return queued;
 }
 
-void CompilePolicy::SpecializeIfAllowed(Arguments arguments, const Route& route) {
-  const bool only_loads = mode_ == Mode::kCacheOnly && environment_.options.max_hot_shapes > 0;
-  if (!only_loads && (!Adapts() || hot_shapes_++ >= environment_.options.max_hot_shapes)) return;
+std::optional<CompilePolicy::Wanted> CompilePolicy::Specialization(Arguments arguments,
+                                                                   const Route& route,
+                                                                   std::string why) {
   absl::StatusOr<SavedArguments> saved = signatures_.Save(arguments);
-  if (!saved.ok()) return;
-  const Wanted wanted{.specialized = {
-                          .saved = std::make_shared<const SavedArguments>(*std::move(saved)),
-                          .cause = {CompileHistory::Reason::kHotShape,
-                                    absl::StrCat("these shapes have run ", kHotRuns, " times")},
-                          .in_background = true,
-                          .worst_target = route.code ? route.code->target : "",
-                      }};
-  environment_.background.Enqueue([this, wanted, only_loads] {
+  if (!saved.ok()) return std::nullopt;
+  return Wanted{.specialized = {
+                    .saved = std::make_shared<const SavedArguments>(*std::move(saved)),
+                    .cause = {CompileHistory::Reason::kHotShape, std::move(why)},
+                    .worst_target = route.code ? route.code->target : "",
+                }};
+}
+
+void CompilePolicy::SpecializeIfAllowed(Arguments arguments, const std::shared_ptr<Route>& route,
+                                        int64_t runs) {
+  const int64_t most = environment_.options.max_hot_shapes;
+  const bool only_loads = mode_ == Mode::kCacheOnly && most > 0;
+  const bool is_hot = runs == kHotRuns;
+  if (route->is_being_specialized || (!only_loads && !Adapts())) return;
+  // Shapes that only repeat leave half of the places to hot ones.
+  if (!only_loads && hot_shapes_++ >= (is_hot ? most : most - most / 2)) {
+    --hot_shapes_;
+    return;
+  }
+  std::optional<Wanted> wanted =
+      Specialization(arguments, *route, absl::StrCat("these shapes have run ", runs, " times"));
+  if (!wanted) return;
+  wanted->specialized.in_background = true;
+  wanted->specialized.may_dawdle = [route] { return route->runs < kHotRuns; };
+  route->is_being_specialized = true;
+  const auto specialize = [this, wanted = *std::move(wanted), only_loads] {
     if (environment_.background.stopping()) return;
     Outbox outbox;
     CodeRequest request = wanted.specialized;
     (only_loads ? source_.Load(request, outbox) : Compile(wanted, outbox)).IgnoreError();
-  });
+  };
+  environment_.background.Enqueue(
+      specialize, is_hot ? Background::Queue::kPrompt : Background::Queue::kLeisurely);
+}
+
+absl::StatusOr<std::shared_ptr<Route>> CompilePolicy::SpecializeNow(Arguments arguments,
+                                                                    std::shared_ptr<Route> route) {
+  const std::optional<Wanted> wanted = Specialization(arguments, *route, "warmup has these shapes");
+  if (!wanted || !Adapts()) return route;
+  // A compile that has begun in the background stops dawdling, and is waited for with the others.
+  route->runs = kHotRuns;
+  if (route->is_being_specialized) return route;
+  const ForkGate::Hold no_fork;
+  Outbox outbox;
+  ABSL_ASSIGN_OR_RETURN(std::shared_ptr<Code> code, Compile(*wanted, outbox));
+  if (!code) return route;
+  return memory_.AddRoute(arguments, std::move(code), /*may_get_hot=*/false);
 }
 
 bool CompilePolicy::IsCheapToEvaluate(const CodeRequest& request) const {

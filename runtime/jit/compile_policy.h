@@ -24,6 +24,8 @@ class CompilePolicy {
  public:
   // A signature that has run this often on other code is worth its own.
   static constexpr int64_t kHotRuns = 50;
+  // After this many on general code, it is worth the time of idle cores.
+  static constexpr int64_t kRepeatedRuns = 3;
 
   // `on_background_compile` is called after each compile that a run asked for and did not wait for.
   CompilePolicy(const Node& node, Signatures signatures, Environment& environment,
@@ -58,7 +60,13 @@ class CompilePolicy {
   // Null if the compiler fails.
   absl::StatusOr<std::shared_ptr<Code>> Compile(Wanted wanted, Outbox& outbox);
   bool CompileInBackground(Wanted wanted);
-  void SpecializeIfAllowed(Arguments arguments, const Route& route);
+  // The request for `route`'s own code. Null if it cannot be made.
+  std::optional<Wanted> Specialization(Arguments arguments, const Route& route, std::string why);
+  void SpecializeIfAllowed(Arguments arguments, const std::shared_ptr<Route>& route, int64_t runs);
+  absl::StatusOr<std::shared_ptr<Route>> SpecializeNow(Arguments arguments,
+                                                       std::shared_ptr<Route> route);
+  // Whether general code comes before specialised code, even for a cluster with fixed shapes.
+  bool StartsGeneral();
   bool IsCheapToEvaluate(const CodeRequest& request) const;
   bool HasFailed(const CodeRequest& request);
   void RecordFailure(const CodeRequest& request, bool by_compiler);
@@ -80,6 +88,7 @@ class CompilePolicy {
   std::atomic<pid_t> compiling_in_ = 0;
   // Likewise for the thread whose turn it is to load or compile. A mutex would stay locked there.
   std::atomic<pid_t> obtaining_in_ = 0;
+  std::atomic<pid_t> obtaining_thread_ = 0;
 };
 
 }  // namespace clusterjit

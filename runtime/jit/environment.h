@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -33,6 +34,7 @@ struct Environment {
                                                              const OpTable& table);
 
   const Options options;
+  const std::string model_name;  // As in events.
   const OpTable& table;
   // The first is compiled for. The others are levels whose cached code serves too, best first.
   const std::vector<Target> targets;
@@ -46,6 +48,8 @@ struct Environment {
   Profile profile;
   Background background;
 
+  // The sum of EstimateCompileTime() over the clusters so far.
+  std::atomic<int64_t> compile_time_estimate = 0;
   std::atomic<int64_t> evaluated_nodes = 0;
   std::atomic<int64_t> host_kernel_runs = 0;
   std::atomic<bool> warned_of_unwritable_cache = false;

@@ -33,6 +33,7 @@ struct Route {
   std::shared_ptr<Code> code;  // Null means on the evaluator.
   Binding binding;
   bool may_get_hot = false;  // Whether specialised code could replace it.
+  std::atomic<bool> is_being_specialized = false;
   std::atomic<int64_t> runs = 0;
   std::atomic<int64_t> last_used = 0;
 };

@@ -130,7 +130,8 @@ enum {
   CLUSTERJIT_COMPILATION_EVENT = 2, /* XlaJitCompilationActivity */
   CLUSTERJIT_REMARK = 3,            /* XlaOptimizationRemark */
   CLUSTERJIT_CLUSTERING_REPORT = 4, /* ClusteringReport */
-  CLUSTERJIT_STATISTICS = 5         /* SessionStatistics */
+  CLUSTERJIT_STATISTICS = 5,        /* SessionStatistics */
+  CLUSTERJIT_COMPILE_STARTED = 6    /* CompileStarted */
 };
 
 /* Frees a string that a function gave as `clusterjit_string**`. */
@@ -150,6 +151,8 @@ typedef struct clusterjit_listener {
   clusterjit_error* (*on_event)(void* user, int32_t kind, const void* message, size_t size);
   /* Optional. Called on removal, when its session closes, and by clusterjit_flush_listeners(). */
   void (*flush)(void* user);
+  /* If not 0, on_event also gets CLUSTERJIT_COMPILE_STARTED. */
+  int64_t hears_starts;
 } clusterjit_listener;
 
 typedef struct clusterjit_registration clusterjit_registration;

@@ -46,6 +46,10 @@ class Relay:
         listener = self.listener
         if listener is None:
             return
+        if message == "CompileStarted":
+            listener = getattr(listener, "compile_started", None)
+            if listener is None:
+                return
         self.needs_flush = message is not None
         try:
             if message is not None:

@@ -103,6 +103,9 @@ class _SessionFilter:
             for relay in self._relays:
                 relay(type(event).__name__, event.SerializeToString())
 
+    def compile_started(self, event: Event) -> None:
+        self(event)
+
     def flush(self) -> None:
         for relay in self._relays:
             relay()

@@ -24,6 +24,9 @@ class RelayListener : public XlaActivityListener {
   absl::Status Listen(const XlaOptimizationRemark& remark) override {
     return Send("XlaOptimizationRemark", remark);
   }
+  absl::Status OnCompileStarted(const CompileStarted& event) override {
+    return Send("CompileStarted", event);
+  }
   void Flush() override { relay_->Call("()"); }
 
  private:
