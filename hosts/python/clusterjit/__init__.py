@@ -63,6 +63,8 @@ from clusterjit.session import CompileProgress, InferenceSession
 if TYPE_CHECKING:
     from clusterjit._drawing.picture import Picture as Picture
     from clusterjit._drawing.picture import draw as draw
+    from clusterjit._launch.replacement import Replacement as Replacement
+    from clusterjit._launch.replacement import replace_onnxruntime as replace_onnxruntime
     from clusterjit._reports.comparison import diff as diff
     from clusterjit._reports.log_summary import summarize_logs as summarize_logs
     from clusterjit._reports.model_report import report as report
@@ -147,10 +149,12 @@ _SUBMODULES = (
 )
 _DEFERRED = {
     "Picture": "_drawing.picture",
+    "Replacement": "_launch.replacement",
     "Report": "_reports.report",
     "diff": "_reports.comparison",
     "draw": "_drawing.picture",
     "explain": "_text.inspection",
+    "replace_onnxruntime": "_launch.replacement",
     "report": "_reports.model_report",
     "show": "_text.inspection",
     "summarize_logs": "_reports.log_summary",

@@ -18,10 +18,15 @@ def get_library_dir() -> str:
     return _PACKAGE
 
 
-def _become(tool: str) -> NoReturn:
+def become(program: str, arguments: list[str]) -> NoReturn:
+    """Replaces this process."""
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
-    os.execv(os.path.join(_PACKAGE, "bin", tool), [tool, *sys.argv[1:]])
+    os.execv(program, arguments)
+
+
+def _become(tool: str) -> NoReturn:
+    become(os.path.join(_PACKAGE, "bin", tool), [tool, *sys.argv[1:]])
 
 
 def run_runner() -> NoReturn:

@@ -28,7 +28,7 @@ _ELEMENT_TYPES = [
     *("float6_e2m3fn", "float6_e3m2fn"),
 ]
 # ONNX Runtime's buffers pack these end to end, and NumPy's arrays do not.
-_PACKED_TYPES = {"uint4", "int4", "float4_e2m1fn", "uint2", "int2", "float6_e2m3fn", "float6_e3m2fn"}
+PACKED_TYPES = {"uint4", "int4", "float4_e2m1fn", "uint2", "int2", "float6_e2m3fn", "float6_e3m2fn"}
 
 
 def _check_device(device_type: str) -> None:
@@ -48,7 +48,7 @@ def _dtype(element_type: Any) -> np.dtype[Any]:
 
 def _buffer_dtype(element_type: Any) -> np.dtype[Any]:
     dtype = _dtype(element_type)
-    if dtype.kind in "OUST" or dtype.name in _PACKED_TYPES:
+    if dtype.kind in "OUST" or dtype.name in PACKED_TYPES:
         raise InputError(f"raw memory cannot be read as {_type_name(dtype)}: pass an array")
     return dtype
 
@@ -57,7 +57,7 @@ def _type_name(dtype: np.dtype[Any]) -> str:
     return "string" if dtype.kind in "OUST" else dtype.name
 
 
-def _array_at(name: str, address: int, element_type: Any, shape: Sequence[int]) -> NDArray[Any]:
+def array_at(name: str, address: int, element_type: Any, shape: Sequence[int]) -> NDArray[Any]:
     """A view of memory that the caller keeps alive."""
     dtype, extents = _buffer_dtype(element_type), [operator.index(extent) for extent in shape]
     if min(extents, default=0) < 0:
@@ -225,7 +225,7 @@ class IOBinding:
     ) -> None:
         """Binds memory that the caller keeps alive."""
         _check_device(device_type)
-        self.bind_cpu_input(name, _array_at(name, buffer_ptr, element_type, shape))
+        self.bind_cpu_input(name, array_at(name, buffer_ptr, element_type, shape))
 
     def bind_output(
         self,
@@ -245,7 +245,7 @@ class IOBinding:
         elif element_type is None or shape is None:
             raise InputError(f"output '{name}' needs an element_type and a shape with its memory")
         else:
-            buffer = _array_at(name, buffer_ptr, element_type, shape)
+            buffer = array_at(name, buffer_ptr, element_type, shape)
             self.bind_ortvalue_output(name, OrtValue(buffer))
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:

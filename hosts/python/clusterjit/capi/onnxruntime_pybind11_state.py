@@ -8,3 +8,11 @@ InvalidGraph = InvalidProtobuf = errors.ModelError
 NoSuchFile = errors.ModelNotFoundError
 NotImplemented = errors.UnsupportedError
 EPFail = RuntimeException = errors.RunError
+
+
+class _NeverRaised(Exception):
+    """For the cases that clusterjit does not have."""
+
+
+DeviceReset = EngineError = ModelLoadCanceled = ModelLoaded = _NeverRaised
+ModelRequiresCompilation = NoModel = NotFound = _NeverRaised

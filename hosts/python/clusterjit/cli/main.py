@@ -17,6 +17,7 @@ from clusterjit.cli import (
     draw,
     einsum,
     explain,
+    launch,
     log,
     optimize,
     precompile,
@@ -26,6 +27,7 @@ from clusterjit.cli import (
 )
 
 COMMANDS = {
+    "launch": launch,
     "run": run,
     "check": check,
     "bench": bench,
