@@ -136,7 +136,7 @@ def parse_arguments() -> tuple[list[Case], argparse.Namespace]:
     add("--start", choices=["models", "all", "none"], default="models", help="whose start to time")
     add("--json", type=pathlib.Path, metavar="FILE", help="also write the measurements there")
     add("--from", type=pathlib.Path, dest="saved", metavar="FILE", help="show a saved run instead")
-    add("--write", action="store_true", help="rewrite docs/performance.md's results and chart")
+    add("--write", action="store_true", help="rewrite the manual's figures, tables and chart")
     options = parser.parse_args()
     if options.saved and (options.names or options.json):
         parser.error("--from measures nothing, so it takes no names and no --json")

@@ -74,7 +74,7 @@ def _parse_arguments(words: Sequence[str]) -> argparse.Namespace:
     add(
         "--from", type=pathlib.Path, nargs="+", dest="saved", metavar="FILE", help="show saved runs"
     )
-    add("--write", action="store_true", help="rewrite docs/performance.md's einsum table")
+    add("--write", action="store_true", help="rewrite docs/benchmarks.md's einsum table")
     options = parser.parse_args(words)
     for kind, given, known in [
         ("case", options.names, tuple(EQUATIONS)),

@@ -92,19 +92,40 @@ def latencies(rows: list[Row]) -> str:
     return report.table(lines) + "".join(notes)
 
 
+def _machine(cpu: str, rows: list[Row]) -> str:
+    versions = {e: version for row in rows for e, version in row["versions"].items()}
+    named = [f"{ENGINES[e][0]} {v}" for e, v in versions.items() if e not in ("timed", PEERS[1])]
+    return f"{cpu}.\n{', '.join(named)}."
+
+
+def overview(rows: list[Row]) -> str:
+    """For the manual: a line for each equation, with its speed-up over the fastest peer."""
+    kinds = sorted({(row["threads"], row["dtype"]) for row in rows})
+    ratios = {(r["name"], r["threads"], r["dtype"]): report.speedup(r, PEERS) for r in rows}
+    lines = [["Case", "Equation", "Sizes", *(f"{t}, {report.on_threads(n)}" for n, t in kinds)]]
+    names = dict.fromkeys(row["name"] for row in rows)
+    for name in names:
+        cells = (f"{x:.2f}×" if (x := ratios.get((name, *kind))) else "-" for kind in kinds)
+        lines.append([name, f"`{EQUATIONS[name].text}`", EQUATIONS[name].sizes, *cells])
+    means = [
+        f"{statistics.geometric_mean(known):.2f}× on {report.on_threads(n)}"
+        for n in sorted({threads for threads, _ in kinds})
+        if (known := [x for (_, threads, _), x in ratios.items() if x and threads == n])
+    ]
+    return report.table(lines) + (f"\n\nGeometric mean: {', '.join(means)}." if means else "")
+
+
 def results(cpu: str, rows: list[Row]) -> str:
     counts = sorted({row["threads"] for row in rows})
     by_threads = {n: [row for row in rows if row["threads"] == n] for n in counts}
-    versions = {e: version for row in rows for e, version in row["versions"].items()}
-    named = [f"{ENGINES[e][0]} {v}" for e, v in versions.items() if e not in ("timed", PEERS[1])]
     names = dict.fromkeys(row["name"] for row in rows)
     cases = [[name, f"`{EQUATIONS[name].text}`", EQUATIONS[name].sizes] for name in names]
-    parts = [f"{cpu}.\n{', '.join(named)}.", targets(by_threads)]
+    parts = [_machine(cpu, rows), targets(by_threads)]
     parts += ["### Equations", report.table([["Case", "Equation", "Sizes"], *cases])]
     for threads, measured in by_threads.items():
         parts += [f"### Equations, {report.on_threads(threads)}", latencies(measured)]
     return "\n\n".join(parts)
 
 
-def write(cpu: str, rows: list[Row], path: pathlib.Path = page.PAGE) -> None:
-    page.replace_section(path, BEGIN, END, results(cpu, rows))
+def write(cpu: str, rows: list[Row], path: pathlib.Path = page.TABLES) -> None:
+    page.replace_section(path, BEGIN, END, f"{_machine(cpu, rows)}\n\n{overview(rows)}")

@@ -1,5 +1,6 @@
 """The project's speed targets, each beside the figure that a run gives it."""
 
+import math
 import statistics
 from collections.abc import Callable
 
@@ -62,6 +63,27 @@ def _worst_start(rows: list[Row], names: set[str], kind: str, key: str, target: 
         return "-"
     name, ratio = max(ratios.items(), key=lambda item: item[1])
     return _cell(f"{ratio:.2f}×" + f" ({name})" * (len(names) > 1), ratio <= target)
+
+
+def figures(rows: list[Row]) -> str:
+    """The main ones, for users, and so without targets."""
+    by_threads = {
+        n: [r for r in rows if r["threads"] == n] for n in sorted({r["threads"] for r in rows})
+    }
+    lines = [["Measure", *map(report.on_threads, by_threads)]]
+    for title, suites, peers in [
+        ("Float32 models, against ONNX Runtime", ["models"], ORT),
+        ("The same, against it and OpenVINO", ["models"], ORT_AND_OPENVINO),
+        ("int8 MiniLM, against ONNX Runtime", ["int8"], ORT),
+        ("Elementwise work and reductions, against it and XLA", ["fusion"], ORT_AND_XLA),
+        ("All small graphs, against all three", ["fusion", "dense", "einsum"], ALL_PEERS),
+    ]:
+        lines.append([title, *(_mean(r, _suites(*suites), peers, 0) for r in by_threads.values())])
+    models = _suites(*MODEL_SUITES)
+    for title, key in [("Worst warm start", "seconds"), ("Worst peak memory, warm", "peak_bytes")]:
+        cells = (_worst_start(r, models, "warm", key, math.inf) for r in by_threads.values())
+        lines.append([f"{title}, over ONNX Runtime's", *cells])
+    return report.table(lines)
 
 
 def table(cpu: str, rows: list[Row]) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import pytest
 
-from benchmarks import measure, page, roofline
+from benchmarks import einsum_report, measure, page, roofline, targets
 from helpers import parse, random, run_command
 
 pytestmark = pytest.mark.needs("peaks")
@@ -91,22 +91,40 @@ def test_writes_only_between_the_markers(tmp_path):
         make_row("matvec", 1, clusterjit=2, onnxruntime=3, xla=1),
     ]
     run = {"cpu": "A CPU", "results": rows, "lost": []}
-    path = tmp_path / "page.md"
-    path.write_text(f"before\n{page.BEGIN}\nstale\n{page.END}\nafter\n")
-    page.write(run, path)
-    text = path.read_text()
-    assert text.startswith("before\n") and text.endswith("\nafter\n") and "stale" not in text
-    for figure in [
-        "2.00× (2 of 6 cases)",
-        "80%, missed",
-        "1 of 2, missed",
-        "80% FMA",
-        "30% memory",
-    ]:
-        assert figure in text
+    path, tables = tmp_path / "page.md", tmp_path / "tables.md"
+    for file in (path, tables):
+        file.write_text(f"before\n{page.BEGIN}\nstale\n{page.END}\nafter\n")
+    page.write(run, path, tables)
+    for text in (path.read_text(), tables.read_text()):
+        assert text.startswith("before\n") and text.endswith("\nafter\n") and "A CPU" in text
+        assert not any(word in text for word in ("stale", "Target", "missed"))
+    assert "80% FMA" in tables.read_text() and "30% memory" in tables.read_text()
+    for figure in ["2.00× (2 of 6 cases)", "80%, missed", "1 of 2, missed"]:
+        assert figure in page.results(run)
     assert {"matvec", "8.00", "0.50"} <= set(xml.parse(tmp_path / "page.svg").getroot().itertext())
 
     path.write_text("no markers")
     with pytest.raises(ValueError, match="lacks the lines"):
-        page.write(run, path)
+        page.write(run, path, tables)
     assert path.read_text() == "no markers"
+
+
+def test_the_main_figures_are_means_over_the_fastest_peer():
+    rows = [
+        make_row(name, 1, clusterjit=1, onnxruntime=slow, openvino=2) | {"suite": "models"}
+        for name, slow in [("resnet50", 2), ("vit_base", 8)]
+    ]
+    lines = targets.figures(rows).splitlines()
+    assert "4.00× (2 of 10 cases)" in lines[2] and "2.00× (2 of 10 cases)" in lines[3]
+
+
+def test_the_manual_has_a_line_for_each_equation(tmp_path):
+    rows = [
+        make_row("chain", 1, clusterjit=1, numpy=fastest, xla=9) | {"dtype": dtype}
+        for dtype, fastest in [("float32", 2), ("float64", 8)]
+    ]
+    (path := tmp_path / "page.md").write_text(page.TABLES.read_text())
+    einsum_report.write("A CPU", rows, path)
+    (line,) = (line for line in path.read_text().splitlines() if line.startswith("| chain"))
+    assert line.replace(" ", "").endswith("|2.00×|8.00×|")
+    assert "Geometric mean: 4.00× on 1 thread." in path.read_text()
