@@ -129,7 +129,7 @@ class Delegate:
             given = recording.copy_of(self._options)
             theirs = ort.InferenceSession(self._source, given, listeners=listeners, **options)
         except Exception as error:  # ONNX Runtime's have no common base.
-            problem = error
+            problem = str(error)
         else:
             return theirs, "provider"
         theirs = _open_plain(self._source, self._options, self.keywords)

@@ -16,8 +16,9 @@ from clusterjit.listeners import Event
 
 T = TypeVar("T")
 
-# Each engine runs a sampled request twice, and a third time if that took less than this.
-_BRIEF_SECONDS = 0.1
+# How often each engine runs a sampled request. ONNX Runtime plans its memory in a shape's first run
+# and touches it in the second. There are more runs for as long as they have been brief.
+_FEWEST_RUNS, _MOST_RUNS, _BRIEF_SECONDS = 3, 10, 0.02
 # Longer than our idle workers spin, so that they take no core from ONNX Runtime.
 _PAUSE_SECONDS = 0.002
 
@@ -89,7 +90,7 @@ class Meter:
             wait_for_compiles()
             ours, _ = _repeat(run, request)
             time.sleep(_PAUSE_SECONDS)
-            theirs, (want, again, *_) = _repeat(self._reference.run, request)
+            theirs, (want, again) = _repeat(self._reference.run, request)
             self._account.note(samples=1, sample_seconds=ours, onnxruntime_seconds=theirs)
             names = request.names or [output.name for output in self._reference.get_outputs()]
             self._note_differences(names, results, want, again)
@@ -113,11 +114,12 @@ class Meter:
 
 
 def _repeat(run: Callable[..., list[Any]], request: Request) -> tuple[float, list[list[Any]]]:
-    """The shortest time, and the results of each run."""
+    """The shortest time, and the results of the first two runs."""
     times: list[float] = []
-    results = []
-    while len(times) < (3 if sum(times) < _BRIEF_SECONDS else 2):
+    results: list[list[Any]] = []
+    while len(times) < (_MOST_RUNS if sum(times) < _BRIEF_SECONDS else _FEWEST_RUNS):
         start = time.perf_counter()
-        results.append(run(*request))
+        result = run(*request)
         times.append(time.perf_counter() - start)
+        results = [*results, result][:2]
     return min(times), results
