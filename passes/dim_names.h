@@ -21,6 +21,8 @@ class DimNames {
     // A symbol's value, which settles the questions that cannot be proved. If unset, all are 1.
     std::function<int64_t(const std::string& name)> extent;
     bool replace_symbols;  // Each symbol is then just that number.
+    // Whether an example was asked for, and is not just a default. If unset, none was.
+    std::function<bool(const std::string& name)> is_given;
   };
 
   explicit DimNames(ShapeEnv& env, Examples examples = {})
@@ -35,6 +37,8 @@ class DimNames {
   // An expression too long to be useful gets a fresh symbol's name, so that ToDim gives that symbol
   // and a deep graph cannot make expressions grow without end.
   DeclaredDim ToDeclared(const Dim& dim);
+  // The value of each name so far that the given examples decide.
+  std::map<std::string, int64_t> GivenExtents() const;
 
  private:
   Dim AddSymbol(std::string name);
@@ -45,6 +49,7 @@ class DimNames {
   int unnamed_ = 0;
   std::map<std::string, Dim> dims_;
   std::map<Dim, std::string, DimOrder> names_;
+  std::map<int, Dim> abbreviated_;  // By the symbol that stands for it.
 };
 
 }  // namespace clusterjit::passes

@@ -39,7 +39,7 @@ class Inference {
   explicit Inference(ModelOp model, Survey* survey = nullptr, DimNames::Examples examples = {})
       : model_(model), survey_(survey), flow_(model), names_(env_, std::move(examples)) {}
 
-  const std::vector<std::string>& symbol_names() const { return names_.symbol_names(); }
+  const DimNames& names() const { return names_; }
 
   absl::Status Run() {
     mlir::Block& block = model_.getBody().front();
@@ -69,6 +69,12 @@ class Inference {
   static llvm::ArrayRef<DeclaredDim> DimsOf(mlir::Value value) {
     const ValueType& type = graph::TypeOf(value);
     return type.shape ? llvm::ArrayRef(*type.shape) : llvm::ArrayRef<DeclaredDim>();
+  }
+
+  static Dim ElementsIn(const std::vector<Value>& values) {
+    Dim elements;
+    for (const Value value : values) elements += value ? Product(value.shape()) : 0;
+    return elements;
   }
 
   // Absent but in a survey, since a run may override it.
@@ -114,8 +120,12 @@ class Inference {
       trust = std::min(trust, known.trust);
     }
     const Node node = graph::DetachedNode(op);
+    if (survey_ != nullptr && all_known && !IsLowered(op)) {
+      survey_->nodes[op].elements = ElementsIn(inputs);
+    }
     if (!all_known || !IsLowered(op)) return AssumeOutputs(op, node);
 
+    const auto earlier_guards = std::ssize(env_.guards());
     builder_.TakeStatus().IgnoreError();
     const absl::StatusOr<LoweredNode> lowered =
         LowerNode(*DefinitionOf(op), node, builder_, std::move(inputs));
@@ -127,12 +137,19 @@ class Inference {
                                 trust != Trust::kAdvice && op->getParentOp() == model_;
       if (always_fails && survey_ == nullptr) return lowered.status();
       if (always_fails) survey_->nodes[op].error = lowered.status().message();
+      if (survey_ != nullptr) {
+        survey_->nodes[op].failed_under = {env_.guards().begin() + earlier_guards,
+                                           env_.guards().end()};
+      }
       return AssumeOutputs(op, node);
     }
     if (survey_ == nullptr) {
       op.setStaticInputs(trust == Trust::kStatic);
     } else {
-      survey_->nodes[op] = {.lowered = true, .flops = lowered->flops, .remarks = lowered->remarks};
+      survey_->nodes[op] = {.lowered = true,
+                            .flops = lowered->flops,
+                            .remarks = lowered->remarks,
+                            .elements = ElementsIn(lowered->outputs)};
     }
     for (const auto [output, value] : llvm::zip_equal(op.getOutputs(), lowered->outputs)) {
       if (!graph::IsOmitted(output)) Record(output, value, trust);
@@ -245,7 +262,8 @@ Survey TakeSurvey(ModelOp model, DimNames::Examples examples) {
   Survey survey;
   Inference inference(model, &survey, std::move(examples));
   inference.Run().IgnoreError();  // The survey has the errors.
-  survey.symbols = inference.symbol_names();
+  survey.symbols = inference.names().symbol_names();
+  survey.given_extents = inference.names().GivenExtents();
   return survey;
 }
 

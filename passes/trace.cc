@@ -1,13 +1,13 @@
 #include "passes/trace.h"
 
 #include <memory>
-#include <set>
 #include <utility>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "ir/graph_dialect/conversion.h"
 #include "ir/graph_utilities/value_types.h"
+#include "passes/open_extents.h"
 #include "passes/pass_runner.h"
 #include "passes/passes.h"
 #include "passes/queries.h"
@@ -31,25 +31,6 @@ int IdOf(mlir::Operation* op) {
 
 void SetId(NodeOp node, size_t id) {
   node->setLoc(mlir::FileLineColLoc::get(node.getContext(), "node", id, 0));
-}
-
-// Gives the inputs' unnamed extents the names that inference would, so that they can be shown.
-Graph WithNamedExtents(Graph graph) {
-  std::set<std::string> taken;
-  std::vector<DeclaredDim*> unnamed;
-  for (const ValueId id : graph.inputs) {
-    auto& shape = graph.values[id].type.shape;
-    if (!shape) continue;
-    for (DeclaredDim& dim : *shape) {
-      taken.insert(dim.name);
-      if (dim.extent < 0 && dim.name.empty()) unnamed.push_back(&dim);
-    }
-  }
-  int number = 0;
-  for (DeclaredDim* dim : unnamed) {
-    while (taken.contains(dim->name)) dim->name = absl::StrCat("?", number++);
-  }
-  return graph;
 }
 
 // Puts back the types that a survey overwrites.
@@ -219,14 +200,15 @@ class Tracer {
 
   TracedGraph Describe() {
     const TypeKeeper keeper(*model_);
-    const Survey survey = TakeSurvey(*model_, {options_.example, /*replace_symbols=*/false});
+    const Survey survey =
+        TakeSurvey(*model_, {options_.example, /*replace_symbols=*/false, options_.is_given});
     std::vector<Dim> symbols;
     for (const std::string& name : survey.symbols) {
       const auto [entry, is_new] = symbol_ids_.try_emplace(name, trace_.symbols.size());
       if (is_new) trace_.symbols.push_back(name);
       symbols.push_back(Dim::Symbol(entry->second));
     }
-    TracedGraph traced{graph::FromDialect(*model_)};
+    TracedGraph traced{.graph = graph::FromDialect(*model_), .extents = survey.given_extents};
     for (NodeOp node : NodesOf(*model_)) {
       const Survey::Finding finding = survey.nodes.lookup(node);
       TracedGraph::Facts facts{.id = IdOf(node), .error = finding.error};

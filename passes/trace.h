@@ -42,6 +42,8 @@ struct TracedGraph {
 
   Graph graph;
   std::vector<Facts> nodes;  // In the graph's order, each before those in its bodies.
+  // The names and expressions in its shapes that the given dimensions decide.
+  std::map<std::string, int64_t> extents;
 };
 
 // What a run at the example extents would give a cluster.
@@ -80,6 +82,7 @@ struct Trace {
 struct TraceOptions {
   // The extent of each open dimension. Those without a name are "?0", "?1"...
   std::function<int64_t(const std::string& name)> example;
+  std::function<bool(const std::string& name)> is_given;  // Or else its example is a default.
   bool text = false;
 };
 

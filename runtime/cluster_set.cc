@@ -115,6 +115,11 @@ void ClusterSet::Announce(const ClusteringReport& report,
 
 void ClusterSet::SendRemark(const Remark& remark) { impl_->environment->events.Send(remark); }
 
+void ClusterSet::SendRemarks(const std::vector<Remark>& remarks) {
+  for (const Remark& remark : remarks) impl_->environment->events.Hold(remark);
+  impl_->environment->events.SendHeld();
+}
+
 absl::StatusOr<const ClusterSet::Cluster*> ClusterSet::Add(std::string name, Graph graph) {
   if (impl_->environment->options.precision != Options::Precision::kPerNode)
     graph = WithWideHalves(std::move(graph), impl_->ops.table());

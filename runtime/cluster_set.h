@@ -37,6 +37,8 @@ class ClusterSet {
                 const std::map<std::string, std::string>& host_options = {});
   // Sends a remark on work that the host keeps.
   void SendRemark(const Remark& remark);
+  // The same for many, with one event for all nodes that are alike.
+  void SendRemarks(const std::vector<Remark>& remarks);
 
   // Makes one cluster of all of `graph`, whose ops must be ones that can be compiled. Its constants
   // are its weights, and must stay valid. Its declared shapes are advice: they say which extents

@@ -66,6 +66,7 @@ struct Options {
   bool perf_map = false;
 
   bool flush_denormals = false;
+  std::string model_name;
 };
 
 struct OptionInfo {

@@ -8,6 +8,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "ir/half.h"
+#include "passes/open_extents.h"
 #include "runtime/base/names.h"
 #include "runtime/cache/fingerprint.h"
 
@@ -38,8 +39,16 @@ absl::StatusOr<Tensor> RandomTensor(DType dtype, Extents shape, uint64_t seed) {
   return tensor;
 }
 
-// `dims`, and the extents that fed inputs give to other names.
-absl::StatusOr<DimValues> NamedExtents(absl::Span<const ValueSpec> inputs, const Feeds& feeds,
+}  // namespace
+
+std::vector<ValueSpec> WithNamedDims(std::vector<ValueSpec> inputs) {
+  std::vector<ValueType*> types;
+  for (ValueSpec& input : inputs) types.push_back(&input.type);
+  NameOpenExtents(types);
+  return inputs;
+}
+
+absl::StatusOr<DimValues> KnownExtents(absl::Span<const ValueSpec> inputs, const Feeds& feeds,
                                        const DimValues& dims) {
   DimValues extents = dims;
   std::set<std::string> names;
@@ -63,11 +72,9 @@ absl::StatusOr<DimValues> NamedExtents(absl::Span<const ValueSpec> inputs, const
   return extents;
 }
 
-}  // namespace
-
 absl::StatusOr<Feeds> AddRandomFeeds(absl::Span<const ValueSpec> inputs, Feeds feeds,
                                      const DimValues& dims, uint64_t seed) {
-  ABSL_ASSIGN_OR_RETURN(const DimValues extents, NamedExtents(inputs, feeds, dims));
+  ABSL_ASSIGN_OR_RETURN(const DimValues extents, KnownExtents(inputs, feeds, dims));
   for (const auto& [name, type] : inputs) {
     if (feeds.contains(name) || type.is_optional) continue;
     if (type.kind != ValueType::Kind::kTensor || type.dtype == DType::kUnknown || !type.shape) {

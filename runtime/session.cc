@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
+#include <filesystem>
 #include <list>
 #include <utility>
 
@@ -13,7 +14,9 @@
 #include "absl/memory/memory.h"
 #include "frontend/loading/model.h"
 #include "ir/graph_utilities/value_types.h"
+#include "passes/open_extents.h"
 #include "passes/pipeline.h"
+#include "passes/work_shares.h"
 #include "proto/analysis.pb.h"
 #include "runtime/analysis.h"
 #include "runtime/base/interruption.h"
@@ -94,9 +97,8 @@ class Session::Impl {
       absl::FunctionRef<absl::StatusOr<Model>(const OpSet&)> load, const SessionConfig& config) {
     auto impl = std::make_unique<Impl>();
     ABSL_ASSIGN_OR_RETURN(impl->ops_, OpSet::Create(config.ops));
-    ABSL_ASSIGN_OR_RETURN(Model model, load(impl->ops_));
-    ABSL_RETURN_IF_ERROR(impl->Initialize(model, config));
-    impl->model_ = std::move(model);
+    ABSL_ASSIGN_OR_RETURN(impl->model_, load(impl->ops_));
+    ABSL_RETURN_IF_ERROR(impl->Initialize(impl->model_, config));
     return absl::WrapUnique(new Session(std::move(impl)));
   }
 
@@ -149,11 +151,13 @@ class Session::Impl {
 
     report_ = MakeClusteringReport(result, model.file_node_count);
     EventSender& events = environment_->events;
+    events.EstimateWorkWith([this] { return EstimateWorkShares(model_.graph, ops_.table()); });
     events.Send(MakeClusteringActivity(report_, options, environment_->targets[0].level));
     for (const auto& [node, reason, uncompilable] : result.unclustered) {
       if (!uncompilable || options.auto_jit == Options::AutoJit::kOff) continue;
-      events.Send(Remark{RemarkKind::kUnimplemented, reason, "", node.name, node.op});
+      events.Hold(Remark{RemarkKind::kUnimplemented, reason, "", node.name, node.op});
     }
+    events.SendHeld();
     return options.compile_mode == Options::CompileMode::kCacheOnly ? CheckCached()
                                                                     : absl::OkStatus();
   }
@@ -220,7 +224,7 @@ class Session::Impl {
   ModelMetadata metadata_;
   ModelSource source_;
   ClusteringReport report_;
-  Model model_;  // For Analyze().
+  Model model_;  // For Analyze() and estimates.
 
   OpSet ops_;
   std::unique_ptr<Environment> environment_;
@@ -233,6 +237,8 @@ class Session::Impl {
 
 absl::StatusOr<std::unique_ptr<Session>> Session::FromFile(const std::string& path,
                                                            SessionConfig config) {
+  std::string& name = config.options.model_name;
+  if (name.empty()) name = std::filesystem::path(path.c_str()).filename();
   const auto load = [&](const OpSet& ops) { return ops.LoadFile(path); };
   return CatchingOutOfMemory([&] { return Impl::Open(load, config); });
 }
@@ -328,17 +334,49 @@ absl::StatusOr<std::vector<Datum>> Session::RunPositional(absl::Span<const Datum
 absl::StatusOr<Feeds> Session::CompleteFeeds(Feeds feeds, const DimValues& dims,
                                              uint64_t seed) const {
   for (const auto& [name, value] : feeds) ABSL_RETURN_IF_ERROR(FindInput(name).status());
-  return AddRandomFeeds(inputs(), std::move(feeds), dims, seed);
+  return AddRandomFeeds(WithNamedDims(inputs()), std::move(feeds), dims, seed);
+}
+
+absl::StatusOr<Feeds> Session::FindRunnableFeeds(const Feeds& feeds, const DimValues& dims,
+                                                 uint64_t seed, const RunConfig& config) const {
+  for (const auto& [name, value] : feeds) ABSL_RETURN_IF_ERROR(FindInput(name).status());
+  return RunOnFirstValidShape(*this, feeds, dims, seed, config);
+}
+
+absl::StatusOr<std::optional<DimValues>> Session::SuggestDims(const DimValues& start,
+                                                              const std::set<std::string>& free,
+                                                              const RunConfig& config) const {
+  ABSL_RETURN_IF_ERROR(CheckFilesUnchanged());
+  const InterruptionScope interruption(config, /*owner=*/nullptr);
+  return CatchingOutOfMemory([&]() -> absl::StatusOr<std::optional<DimValues>> {
+    std::optional<DimValues> dims = SuggestExtents(impl_->model_.graph, impl_->ops_.table(), start,
+                                                   free, [] { return !CheckInterruption().ok(); });
+    ABSL_RETURN_IF_ERROR(interruption.status());
+    return dims;
+  });
+}
+
+absl::Status Session::Replay(const XlaJitCompilationActivity& event,
+                             const RunConfig& config) const {
+  const auto found = impl_->clusters_.find(event.cluster_name());
+  CLUSTERJIT_REQUIRE(found != impl_->clusters_.end(), "the model has no such cluster");
+  ABSL_RETURN_IF_ERROR(CheckFilesUnchanged());
+  const InterruptionScope interruption(config, /*owner=*/nullptr);
+  ClusterRunner& cluster = *found->second;
+  const absl::Status status =
+      CatchingOutOfMemory([&] { return cluster.policy().Replay(event, cluster.constants()); });
+  impl_->environment_->events.SendHeld();
+  return status;
 }
 
 absl::Status Session::Warmup(Feeds feeds, const DimValues& dims, const RunConfig& config) const {
-  ABSL_ASSIGN_OR_RETURN(const Feeds complete, CompleteFeeds(feeds, dims));
+  for (const auto& [name, value] : feeds) ABSL_RETURN_IF_ERROR(FindInput(name).status());
   if (options().compile_mode != Options::CompileMode::kStrict &&
       LeavesExtentsOpen(*this, feeds, dims)) {
     const AllShapesScope all_shapes;
     ABSL_RETURN_IF_ERROR(RunOnProbeShapes(*this, feeds, {dims}, config));
   } else {
-    ABSL_RETURN_IF_ERROR(Run(complete, {}, config).status());
+    ABSL_RETURN_IF_ERROR(FindRunnableFeeds(feeds, dims, /*seed=*/0, config).status());
   }
   ABSL_RETURN_IF_ERROR(WaitForCompiles(config));
   // What the compiler has freed would otherwise be copied into each forked worker that reuses it.

@@ -5,6 +5,8 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -97,12 +99,26 @@ class Session {
 
   // `feeds`, with seeded random tensors for the inputs that it lacks: floats are standard normal,
   // and integers and bools 0 or 1. A dimension takes its extent from `dims`, else from a fed input
-  // that names it too, else it is 1. Fails on a name in `dims` that no input has.
+  // that names it too, else it is 1. Those without a name are "?0", "?1"... Fails on a name in
+  // `dims` that no input has.
   absl::StatusOr<Feeds> CompleteFeeds(Feeds feeds, const DimValues& dims, uint64_t seed = 0) const;
+  // The same, but it runs them. If the model rejects extents of 1, it tries those that
+  // SuggestDims() gives, and a few more. Returns the first feeds that run, or an error that lists
+  // what to give.
+  absl::StatusOr<Feeds> FindRunnableFeeds(const Feeds& feeds, const DimValues& dims,
+                                          uint64_t seed = 0, const RunConfig& config = {}) const;
+  // `start`, with the `free` dimensions changed to what the model's guards ask for. Nothing is run.
+  // Null if no such extents are found.
+  absl::StatusOr<std::optional<DimValues>> SuggestDims(const DimValues& start,
+                                                       const std::set<std::string>& free,
+                                                       const RunConfig& config = {}) const;
   // Runs on random inputs and waits for compiles, so that later runs find code and weights ready:
   // runs of these shapes if `feeds` and `dims` fix every extent, and otherwise runs of any shape.
   absl::Status Warmup(Feeds feeds = {}, const DimValues& dims = {},
                       const RunConfig& config = {}) const;
+  // Gets the code that a session of this model and clustering sent `event` for, without a run.
+  // InvalidArgument if the event does not say enough, or is another cluster's.
+  absl::Status Replay(const XlaJitCompilationActivity& event, const RunConfig& config = {}) const;
   // Waits until the session has no background compile queued or running.
   void WaitForCompiles() const;
   // The same, unless `config` stops the wait. The compiles then go on.

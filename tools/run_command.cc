@@ -19,6 +19,7 @@
 #include "runtime/base/files.h"
 #include "runtime/base/names.h"
 #include "runtime/events/activity_log.h"
+#include "runtime/probe_shapes.h"
 
 namespace clusterjit {
 namespace {
@@ -130,7 +131,7 @@ absl::StatusOr<Feeds> ReadFeeds(const RunCommand& command, const Session& sessio
     ABSL_RETURN_IF_ERROR(AddFeed(session, named ? argument.substr(0, equals) : "",
                                  named ? argument.substr(equals + 1) : argument, i, feeds));
   }
-  return session.CompleteFeeds(std::move(feeds), command.dims, command.seed);
+  return feeds;
 }
 
 std::string ElementText(const Tensor& tensor, int64_t i) {
@@ -210,7 +211,8 @@ absl::Status Execute(const RunCommand& command) {
   if (isatty(STDERR_FILENO) != 0) config.on_compile = ShowProgress;
   ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Session> session,
                         Session::FromFile(command.model, config));
-  ABSL_ASSIGN_OR_RETURN(const Feeds feeds, ReadFeeds(command, *session));
+  ABSL_ASSIGN_OR_RETURN(const Feeds given, ReadFeeds(command, *session));
+  ABSL_ASSIGN_OR_RETURN(Feeds feeds, session->CompleteFeeds(given, command.dims, command.seed));
   ABSL_RETURN_IF_ERROR(MakeFolders(command.output_dir));
 
   std::vector<Datum> outputs;
@@ -219,7 +221,12 @@ absl::Status Execute(const RunCommand& command) {
   for (int run = 0; run < command.runs; ++run) {
     outputs.clear();
     const auto start = std::chrono::steady_clock::now();
-    ABSL_ASSIGN_OR_RETURN(outputs, session->Run(feeds));
+    absl::StatusOr<std::vector<Datum>> results = session->Run(feeds);
+    if (run == 0 && IsRejection(results.status())) {
+      ABSL_ASSIGN_OR_RETURN(feeds, session->FindRunnableFeeds(given, command.dims, command.seed));
+      results = session->Run(feeds);
+    }
+    ABSL_ASSIGN_OR_RETURN(outputs, std::move(results));
     const std::chrono::duration<double, std::milli> took = std::chrono::steady_clock::now() - start;
     if (run == 0) first = took.count();
     fastest = std::min(fastest, took.count());

@@ -1,5 +1,6 @@
 #include "hosts/ort/provider.h"
 
+#include <filesystem>
 #include <system_error>
 #include <utility>
 
@@ -104,6 +105,8 @@ absl::Status Provider::Claim(Ort::ConstGraph source, OrtEpGraphSupportInfo* supp
   if (is_main) {
     left_ = std::exchange(left_in_this_round_, {});
     if (fingerprint_ == 0) fingerprint_ = FingerprintModelGraph(graph);
+    model_name_ = std::filesystem::path(source.GetModelPath()).filename();
+    if (model_name_.empty()) model_name_ = graph.name.c_str();
   }
   return absl::OkStatus();
 }
@@ -154,8 +157,9 @@ absl::Status Provider::Adopt(const OrtGraph** graphs, const OrtNode** fused_node
 
 absl::Status Provider::OpenSet() {
   if (set_ != nullptr) return absl::OkStatus();
-  const SessionConfig config{.options = settings_.options,
-                             .thread_pool = LentThreads(settings_.options.threads)};
+  SessionConfig config{.options = settings_.options,
+                       .thread_pool = LentThreads(settings_.options.threads)};
+  if (config.options.model_name.empty()) config.options.model_name = model_name_;
   ABSL_ASSIGN_OR_RETURN(set_, ClusterSet::Create(config, fingerprint_));
   return absl::OkStatus();
 }
@@ -179,13 +183,15 @@ absl::Status Provider::Start() {
   set_->Announce(MakeClusteringReport(outcome, nodes),
                  {{"claim_all", settings_.claim_all ? "true" : "false"},
                   {"session_tag", settings_.session_tag}});
+  std::vector<Remark> remarks;
   for (const auto& [node, reason, uncompilable] : outcome.unclustered) {
     Log(ORT_LOGGING_LEVEL_INFO,
         absl::StrCat("left node '", node.name, "' (", node.op, "): ", reason));
     if (!uncompilable || settings_.options.auto_jit == Options::AutoJit::kOff) continue;
-    set_->SendRemark(
+    remarks.push_back(
         {RemarkKind::kUnimplemented, "ONNX Runtime runs it: " + reason, "", node.name, node.op});
   }
+  set_->SendRemarks(remarks);
   return absl::OkStatus();
 }
 

@@ -46,6 +46,7 @@ class Provider : public OrtEp {
   const Ort::Logger logger_;
 
   uint64_t fingerprint_ = 0;
+  std::string model_name_;
   std::vector<Graph> adopted_;
   std::vector<UnclusteredNode> left_;
   std::vector<UnclusteredNode> left_in_this_round_;

@@ -144,6 +144,9 @@ class Writer {
           Count(node, *facts++, message);
         },
         *analysis_.mutable_graph());
+    for (const auto& [name, extent] : trace_.simplified.extents) {
+      (*analysis_.mutable_extents())[AsUtf8(name)] = extent;
+    }
   }
 
   void AddTotals() {
@@ -341,12 +344,14 @@ absl::StatusOr<Analysis> Analyze(const Model& model, const OpTable& table,
   ABSL_ASSIGN_OR_RETURN(const Target target, ResolveTarget(options.cpu));
 
   std::vector<std::string> stages = request.stages;
-  const TraceOptions trace_options{.example =
-                                       [&](const std::string& name) {
-                                         const auto given = request.dims.find(name);
-                                         return given == request.dims.end() ? 1 : given->second;
-                                       },
-                                   .text = std::erase(stages, "graph") > 0};
+  const TraceOptions trace_options{
+      .example =
+          [&](const std::string& name) {
+            const auto given = request.dims.find(name);
+            return given == request.dims.end() ? 1 : given->second;
+          },
+      .is_given = [&](const std::string& name) { return request.dims.contains(name); },
+      .text = std::erase(stages, "graph") > 0};
   ABSL_ASSIGN_OR_RETURN(
       const Trace trace,
       TracePipeline(model.graph, table, ToClusteringOptions(options), trace_options));

@@ -80,6 +80,11 @@ absl::Status CheckPath(std::string_view text) {
   return absl::InvalidArgumentError("a path cannot hold a null character");
 }
 
+absl::Status CheckName(std::string_view text) {
+  if (text.find('\0') == std::string_view::npos) return absl::OkStatus();
+  return absl::InvalidArgumentError("a name cannot hold a null character");
+}
+
 absl::Status CheckPrefix(std::string_view text) {
   const bool plain = std::ranges::all_of(
       text, [](char c) { return absl::ascii_isalnum(c) || c == '_' || c == '-' || c == '.'; });
@@ -202,6 +207,8 @@ std::vector<Definition> Define() {
       {"Cache", "cache_max_bytes", Integer(&Options::cache_max_bytes, 0),
        "Past this size, the least recently used entries are deleted. 0 means no limit.", "1G"},
 
+      {"Looking inside", "model_name", Text(&Options::model_name, CheckName),
+       "What events call the model.", "its file's name, or else its graph's"},
       {"Looking inside", "activity_log", Text(&Options::activity_log, CheckPath),
        "A file to which every event is appended as a line of JSON."},
       {"Looking inside", "dump_dir", Text(&Options::dump_dir, CheckPath),

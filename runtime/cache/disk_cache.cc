@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 #include <limits>
 #include <set>
@@ -18,10 +19,15 @@
 #include "runtime/cache/cache_entry.h"
 #include "runtime/cache/cache_folder.h"
 #include "runtime/cache/cache_miss.h"
+#include "runtime/cache/fingerprint.h"
 #include "runtime/options.h"
 
 namespace clusterjit {
 namespace {
+
+// A ring with no lock, which a fork could leave held.
+constinit std::array<std::atomic<uint64_t>, 4096> stored_marks = {};
+constinit std::atomic<size_t> stored_count = 0;
 
 // The entry, if it is one that this build may run and is what its name says.
 absl::StatusOr<CacheEntry> ReadEntry(const CacheFolder& folder, const EntryName& name) {
@@ -111,7 +117,17 @@ absl::Status DiskCache::CheckHasCluster(absl::Span<const CacheKey> keys) const {
 
 absl::Status DiskCache::Store(const CacheKey& key, const ExecutableProto& executable) {
   if (config_.read_only) return absl::OkStatus();
+  stored_marks[stored_count++ % stored_marks.size()] = MarkOfThisProcess(key);
   return Write(NameOf(key), SerializeCacheEntry(key, config_.prefix, executable));
+}
+
+bool DiskCache::WasStoredByThisProcess(const CacheKey& key) const {
+  const uint64_t mark = MarkOfThisProcess(key);
+  return std::ranges::any_of(stored_marks, [&](const auto& stored) { return stored == mark; });
+}
+
+uint64_t DiskCache::MarkOfThisProcess(const CacheKey& key) const {
+  return Fingerprint(absl::StrCat(config_.folder, "/", NameOf(key)), getpid());
 }
 
 void DiskCache::RemoveIfDamaged(const CacheKey& key) const {

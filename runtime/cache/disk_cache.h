@@ -36,6 +36,8 @@ class DiskCache {
 
   // NotFound if there is no entry. Any other error says what is wrong with the one that is there.
   absl::StatusOr<ExecutableProto> Load(const CacheKey& key) const;
+  // Whether the entry is among the last few thousand that this process has stored.
+  bool WasStoredByThisProcess(const CacheKey& key) const;
   // `keys` differ only in their targets. Says why there is an entry for none of them.
   std::string ExplainMiss(absl::Span<const CacheKey> keys) const;
   // Fails with the reason, unless one of `keys` has a sound entry for any signature at all.
@@ -59,6 +61,7 @@ class DiskCache {
 
  private:
   absl::Status Write(const std::string& name, std::string_view contents);
+  uint64_t MarkOfThisProcess(const CacheKey& key) const;
   void MarkUsed(const std::string& path) const;
 
   Config config_;

@@ -7,7 +7,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "proto/report.pb.h"
-#include "proto/xla_activity.pb.h"
+#include "runtime/base/names.h"
 #include "runtime/cache/cache_folder.h"
 #include "runtime/jit/cache_export.h"
 #include "runtime/probe_shapes.h"
@@ -18,35 +18,107 @@ namespace {
 namespace fs = std::filesystem;
 using Mode = Options::CompileMode;
 
-// Runs the model in a new session, and returns its statistics.
-absl::StatusOr<SessionStatistics> Exercise(const Deployment& deployment, SessionConfig config,
-                                           Mode mode) {
-  config.options.compile_mode = mode;
-  config.options.cache_read_only = true;
-  config.options.check_numerics = false;  // The inputs are random.
-  config.options.dump_dir.clear();
-  ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Session> session, deployment.open(std::move(config)));
-  if (mode == Mode::kDynamic) {
-    ABSL_RETURN_IF_ERROR(
-        RunOnProbeShapes(*session, deployment.feeds, deployment.shapes, deployment.run));
-    return session->Statistics();
+// The clusters that a deployment's sessions have got code for, and the problems on the way.
+class Coverage {
+ public:
+  // `config` is for its sessions.
+  Coverage(const Deployment& deployment, SessionConfig config)
+      : deployment_(deployment), config_(std::move(config)) {
+    config_.options.cache_read_only = true;
+    config_.options.check_numerics = false;  // The inputs are random.
+    config_.options.dump_dir.clear();
   }
-  for (const DimValues& shape :
-       deployment.shapes.empty() ? std::vector<DimValues>(1) : deployment.shapes) {
-    ABSL_ASSIGN_OR_RETURN(const Feeds feeds, session->CompleteFeeds(deployment.feeds, shape));
-    ABSL_RETURN_IF_ERROR(session->Run(feeds, {}, deployment.run).status());
-  }
-  return session->Statistics();
-}
 
-std::vector<ClusterProblem> UnreachedClusters(const SessionStatistics& statistics) {
-  std::vector<ClusterProblem> unreached;
-  for (const SessionStatistics::Cluster& cluster : statistics.clusters()) {
-    if (cluster.runs() > 0) continue;
-    unreached.push_back({cluster.name(), "", "no run reached it; give inputs that do"});
+  // Replays the log if there is one, and runs the model in each of `modes` if that is not enough.
+  absl::Status Exercise(const std::vector<Mode>& modes) {
+    const bool must_run =
+        !deployment_.logged || !deployment_.shapes.empty() || !deployment_.feeds.empty();
+    if (deployment_.logged) {
+      ABSL_ASSIGN_OR_RETURN(const bool is_enough, Replay());
+      if (is_enough && !must_run) return absl::OkStatus();
+    }
+    for (const Mode mode : modes) {
+      const absl::Status status = Run(mode);
+      if (must_run || !IsRejection(status)) {
+        ABSL_RETURN_IF_ERROR(status);
+      } else {
+        problems_.push_back({"", "", std::string(status.message())});
+      }
+    }
+    return absl::OkStatus();
   }
-  return unreached;
-}
+
+  std::vector<ClusterProblem> Gaps() const {
+    std::vector<ClusterProblem> gaps = problems_;
+    for (const std::string& cluster : clusters_) {
+      if (reached_.contains(cluster)) continue;
+      gaps.push_back({cluster, "", "no run reached it; give inputs that do"});
+    }
+    return gaps;
+  }
+
+ private:
+  absl::StatusOr<std::unique_ptr<Session>> Open(Mode mode) {
+    config_.options.compile_mode = mode;
+    ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Session> session, deployment_.open(config_));
+    clusters_.clear();
+    for (const auto& cluster : session->clustering_report().clusters()) {
+      clusters_.push_back(cluster.name());
+    }
+    return session;
+  }
+
+  absl::Status Run(Mode mode) {
+    ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Session> session, Open(mode));
+    const std::vector<DimValues>& shapes = deployment_.shapes;
+    if (mode == Mode::kDynamic) {
+      ABSL_RETURN_IF_ERROR(RunOnProbeShapes(*session, deployment_.feeds, shapes, deployment_.run));
+    } else {
+      for (const DimValues& shape : shapes.empty() ? std::vector<DimValues>(1) : shapes) {
+        ABSL_RETURN_IF_ERROR(
+            session->FindRunnableFeeds(deployment_.feeds, shape, /*seed=*/0, deployment_.run)
+                .status());
+      }
+    }
+    const SessionStatistics statistics = session->Statistics();
+    for (const SessionStatistics::Cluster& cluster : statistics.clusters()) {
+      if (cluster.runs() > 0) reached_.insert(cluster.name());
+    }
+    return absl::OkStatus();
+  }
+
+  // Whether every event could be replayed, and `cache_only` would then let a session open.
+  absl::StatusOr<bool> Replay() {
+    ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Session> session, Open(Mode::kAuto));
+    for (const XlaJitCompilationActivity& event : *deployment_.logged) {
+      const absl::Status status = session->Replay(event, deployment_.run);
+      if (status.ok()) {
+        reached_.insert(event.cluster_name());
+      } else if (IsRejection(status)) {
+        problems_.push_back({event.cluster_name(), event.signature(),
+                             absl::StrCat(status.message(), "; common shapes stand in for it")});
+      } else {
+        return status;
+      }
+    }
+    ABSL_RETURN_IF_ERROR(session->WaitForCompiles(deployment_.run));
+    std::set<std::string> in_main_graph;
+    for (const NodeSpec& node : session->nodes()) in_main_graph.insert(AsUtf8(node.name));
+    for (const auto& cluster : session->clustering_report().clusters()) {
+      if (reached_.contains(cluster.name())) continue;
+      for (const auto& node : cluster.nodes()) {
+        if (in_main_graph.contains(node.name())) return false;
+      }
+    }
+    return problems_.empty();
+  }
+
+  const Deployment& deployment_;
+  SessionConfig config_;
+  std::vector<std::string> clusters_;
+  std::set<std::string> reached_;
+  std::vector<ClusterProblem> problems_;
+};
 
 absl::Status AddPermissions(const fs::path& path, fs::perms wanted) {
   std::error_code error;
@@ -132,11 +204,10 @@ absl::StatusOr<PrecompileReport> Precompile(const Deployment& deployment,
   config.options.cpu = "native";
 
   const bool is_strict = config.options.compile_mode == Mode::kStrict;
-  ABSL_ASSIGN_OR_RETURN(const SessionStatistics statistics,
-                        Exercise(deployment, config, is_strict ? Mode::kStrict : Mode::kDynamic));
-  if (!is_strict && !deployment.shapes.empty()) {
-    ABSL_RETURN_IF_ERROR(Exercise(deployment, config, Mode::kStrict).status());
-  }
+  std::vector<Mode> modes = {is_strict ? Mode::kStrict : Mode::kDynamic};
+  if (!is_strict && !deployment.shapes.empty()) modes.push_back(Mode::kStrict);
+  Coverage coverage(deployment, std::move(config));
+  ABSL_RETURN_IF_ERROR(coverage.Exercise(modes));
 
   PrecompileReport report = std::move(exported.report);
   std::set<std::string> paths;
@@ -149,7 +220,7 @@ absl::StatusOr<PrecompileReport> Precompile(const Deployment& deployment,
     }
     ABSL_RETURN_IF_ERROR(AddPermissions(path, fs::perms{0444}));
   }
-  for (ClusterProblem& gap : UnreachedClusters(statistics)) report.gaps.push_back(std::move(gap));
+  for (ClusterProblem& gap : coverage.Gaps()) report.gaps.push_back(std::move(gap));
   return report;
 }
 
@@ -159,9 +230,9 @@ absl::StatusOr<DeployCheck> CheckDeployment(const Deployment& deployment) {
   DeployCheck check;
   config.listeners.push_back(std::make_shared<MissCollector>(check));
   const Mode mode = config.options.compile_mode == Mode::kStrict ? Mode::kStrict : Mode::kDynamic;
-  ABSL_ASSIGN_OR_RETURN(const SessionStatistics statistics,
-                        Exercise(deployment, std::move(config), mode));
-  check.unchecked = UnreachedClusters(statistics);
+  Coverage coverage(deployment, std::move(config));
+  ABSL_RETURN_IF_ERROR(coverage.Exercise({mode}));
+  check.unchecked = coverage.Gaps();
   return check;
 }
 

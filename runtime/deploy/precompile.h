@@ -3,15 +3,18 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "proto/xla_activity.pb.h"
 #include "runtime/jit/precompile_report.h"
 #include "runtime/session.h"
 
 // Fills a cache ahead of time, and checks one before a deployment. Both run the model on
-// ProbeShapes(), or with `compile_mode=strict` on the named shapes alone.
+// probe shapes, or with `compile_mode=strict` on the named shapes alone. Given a log's events, they
+// take those, and run the model only for named shapes and inputs, or where the log falls short.
 namespace clusterjit {
 
 struct Deployment {
@@ -20,6 +23,8 @@ struct Deployment {
   RunConfig run;                  // To stop it early.
   Feeds feeds;                    // Inputs that must not be drawn at random.
   std::vector<DimValues> shapes;  // Named shapes.
+  // The compile events of sessions with this model and these options.
+  std::optional<std::vector<XlaJitCompilationActivity>> logged;
 };
 
 // Stores the symbolic executables, and specialised ones for the named shapes, for each of `cpus`,

@@ -33,6 +33,7 @@ class ClusterRunner final : public NodeRunner {
 
   const std::string& name() const { return node_.name; }
   const Counters& counters() const { return counters_; }
+  const std::vector<const Datum*>& constants() const { return constants_; }
   CompilePolicy& policy() { return policy_; }
 
  private:

@@ -183,7 +183,7 @@ class OpRunner final : public NodeRunner {
 
   void SendRemarks(const LoweredGraph& lowered) const {
     const auto send = [&](RemarkKind kind, const std::string& message) {
-      environment_.events.Send(Remark{kind, message, cluster_, node_.name, node_.op});
+      environment_.events.Hold(Remark{kind, message, cluster_, node_.name, node_.op});
     };
     for (const NodeRemark& remark : lowered.remarks) send(remark.kind, remark.message);
     const double work = EstimateWork(lowered.program);

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "ir/float_mode.h"
@@ -10,11 +11,12 @@
 #include "runtime/graph/graph_runner.h"
 #include "runtime/graph/output_placement.h"
 #include "runtime/jit/environment.h"
+#include "runtime/warnings.h"
 
 namespace clusterjit {
 
 absl::StatusOr<std::vector<Datum>> RunForCaller(const GraphRunner& graph_runner,
-                                                const Environment& environment,
+                                                Environment& environment,
                                                 absl::Span<const Datum* const> inputs,
                                                 const RunConfig& config, int64_t number) {
   const Graph& graph = graph_runner.graph();
@@ -23,6 +25,9 @@ absl::StatusOr<std::vector<Datum>> RunForCaller(const GraphRunner& graph_runner,
         "there are ", config.outputs.size(), " buffers for ", graph.outputs.size(), " outputs"));
   }
   if (environment.weights) ABSL_RETURN_IF_ERROR(environment.weights->CheckUnchanged());
+  const absl::Cleanup send_remarks = [&] {
+    WarnIfThrown("sending an event", [&] { environment.events.SendHeld(); });
+  };
   const InterruptionScope interruption(config, &environment);
   if (interruption.IsReentered()) {
     return absl::FailedPreconditionError(

@@ -31,7 +31,7 @@ auto CatchingOutOfMemory(Work work) -> decltype(work()) {
 // Runs a whole graph for a caller: it can be stopped, and the outputs are the caller's own.
 // `inputs` are aligned, and as for GraphRunner::Run(). `number` counts the session's runs from 1.
 absl::StatusOr<std::vector<Datum>> RunForCaller(const GraphRunner& graph_runner,
-                                                const Environment& environment,
+                                                Environment& environment,
                                                 absl::Span<const Datum* const> inputs,
                                                 const RunConfig& config, int64_t number);
 

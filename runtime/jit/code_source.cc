@@ -23,6 +23,7 @@
 #include "runtime/exec/thread_pool.h"
 #include "runtime/jit/cache_export.h"
 #include "runtime/jit/compile_options.h"
+#include "runtime/jit/logged_arguments.h"
 #include "runtime/library.h"
 #include "runtime/session_config.h"
 #include "runtime/warnings.h"
@@ -242,6 +243,10 @@ absl::Status CodeSource::Export(const CodeRequest& wanted, CacheExport& to, Outb
     if (is_missing) {
       const absl::StatusOr<ExecutableProto> proto = Generate(request, target);
       if (BlamesCompiler(proto.status())) return add_gap(proto.status().message());
+      // The same fault reads better in numbers than in expressions.
+      if (absl::IsInvalidArgument(proto.status())) {
+        ABSL_RETURN_IF_ERROR(Lower({.saved = request.saved}).status());
+      }
       ABSL_RETURN_IF_ERROR(proto.status());
       stored = to.disk.Store(key, *proto);
     }
@@ -351,8 +356,12 @@ absl::StatusOr<std::shared_ptr<Code>> CodeSource::Install(std::unique_ptr<Execut
   event.set_signature_fingerprint(provenance.key.SignatureFingerprint());
   event.set_kernel_count(code->executable->proto().kernels_size());
   event.set_code_bytes(provenance.code_bytes);
+  event.set_own_entry(from_disk && environment_.disk->WasStoredByThisProcess(provenance.key));
+  LogArguments(signatures_, request.arguments(), event);
   outbox.Add([this, event] { environment_.events.Send(event); });
   ReportNotes(code->executable->proto(), outbox);
+  // Otherwise the run sends them as it ends, with those of its other clusters.
+  if (request.in_background) outbox.Add([this] { environment_.events.SendHeld(); });
   return code;
 }
 
@@ -365,7 +374,7 @@ void CodeSource::ReportNotes(const ExecutableProto& executable, Outbox& outbox) 
       remark.node = body_.nodes[origin].name;
       remark.op = body_.nodes[origin].op;
     }
-    outbox.Add([this, remark] { environment_.events.Send(remark); });
+    outbox.Add([this, remark] { environment_.events.Hold(remark); });
   }
 }
 

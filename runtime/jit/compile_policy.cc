@@ -8,10 +8,12 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "ir/work.h"
+#include "proto/xla_activity.pb.h"
 #include "runtime/base/fork_gate.h"
 #include "runtime/base/interruption.h"
 #include "runtime/base/names.h"
 #include "runtime/jit/all_shapes_scope.h"
+#include "runtime/jit/logged_arguments.h"
 
 namespace clusterjit {
 namespace {
@@ -96,6 +98,24 @@ absl::Status CompilePolicy::CheckCached(const Graph& graph) {
   if (status.ok()) return status;
   return absl::FailedPreconditionError(absl::StrCat(
       Describe(node_), " needs a compile, but compile_mode is cache_only: ", status.message()));
+}
+
+absl::Status CompilePolicy::Replay(const XlaJitCompilationActivity& event,
+                                   absl::Span<const Datum* const> weights) {
+  ABSL_ASSIGN_OR_RETURN(SavedArguments logged, ReadLoggedArguments(signatures_, weights, event));
+  const auto saved = std::make_shared<const SavedArguments>(std::move(logged));
+  if (environment_.cache_export == nullptr) return Choose(saved->arguments()).status();
+  const ForkGate::Hold no_fork;
+  Outbox outbox;
+  const auto store = [&](Form form) {
+    return source_.Export({.saved = saved, .form = form}, *environment_.cache_export, outbox);
+  };
+  const bool has_symbols = signatures_.HasSymbols(saved->arguments());
+  if (!event.symbolic() || !has_symbols) ABSL_RETURN_IF_ERROR(store(Form::kSpecialized));
+  // The evaluator took other shapes while `async` compiled, and sent no event for them.
+  const bool was_async =
+      event.in_background() && event.reason() != XlaJitCompilationActivity::HOT_SHAPE;
+  return has_symbols && (event.symbolic() || was_async) ? store(Form::kSymbolic) : absl::OkStatus();
 }
 
 absl::StatusOr<std::shared_ptr<Route>> CompilePolicy::Obtain(Arguments arguments) {

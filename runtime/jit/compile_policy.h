@@ -10,6 +10,8 @@
 #include <optional>
 
 #include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "ir/datum.h"
 #include "runtime/jit/code_source.h"
 #include "runtime/jit/compile_history.h"
 #include "runtime/jit/environment.h"
@@ -38,6 +40,11 @@ class CompilePolicy {
   // For `cache_only`, before any run: fails if it is already certain that a run would. `graph` has
   // the cluster's node.
   absl::Status CheckCached(const Graph& graph);
+
+  // Exports the code that `event` was sent for, or without an export gets it as a run would.
+  // `weights` is as NodeSite::constants.
+  absl::Status Replay(const XlaJitCompilationActivity& event,
+                      absl::Span<const Datum* const> weights);
 
   CompileHistory::Totals totals() { return history_.totals(); }
   int64_t executables() { return memory_.executables(); }

@@ -58,15 +58,18 @@ absl::StatusOr<std::unique_ptr<Environment>> Environment::Create(const SessionCo
       pool_on_host ? *pool_on_host
                    : ThreadPool::Shared(static_cast<int>(options.threads), options.allow_spinning);
 
+  const std::string name =
+      AsUtf8(options.model_name.empty() ? model.graph.name : options.model_name);
   std::unique_ptr<Environment> environment(new Environment{
       .options = options,
+      .model_name = name,
       .table = table,
       .targets = std::move(targets),
       .weights = model.weights,
       .on_compile = config.on_compile,
       .disk = OpenCache(options),
       .cache_export = config.cache_export,
-      .events = EventSender(model.fingerprint),
+      .events = EventSender(model.fingerprint, name),
       .pool_on_host = pool_on_host,
       .machine = {.pool = pool,
                   .budget = MemoryBudget(options.memory_limit),

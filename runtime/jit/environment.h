@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -33,6 +34,7 @@ struct Environment {
                                                              const OpTable& table);
 
   const Options options;
+  const std::string model_name;  // As in events.
   const OpTable& table;
   // The first is compiled for. The others are levels whose cached code serves too, best first.
   const std::vector<Target> targets;

@@ -64,6 +64,8 @@ class Signatures {
 
   explicit Signatures(std::vector<Parameter> parameters);
 
+  const std::vector<Parameter>& parameters() const { return parameters_; }
+
   SignatureKey Key(Arguments arguments, Form form) const;
   // Whether the two forms differ.
   bool HasSymbols(Arguments arguments) const;

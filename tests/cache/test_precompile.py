@@ -97,14 +97,14 @@ def test_a_model_with_an_op_of_the_hosts():
     assert cache.verify_model(model, ops=ops).hits == 2
 
 
-def test_a_model_that_takes_few_shapes_needs_them_named():
-    graph = """(float[N] x) => (float[?,101] y) <int64[2] shape = {-1, 101}, float[1] one = {1}> {
+def test_a_model_whose_guards_suggest_nothing_needs_its_shapes_named():
+    graph = """(float[N] x) => (float[?,99991] y) <int64[2] shape = {-1, 99991}, float[1] one = {1}> {
         longer = Concat<axis = 0>(x, one)  y = Reshape(longer, shape) }"""
     with pytest.raises(clusterjit.InputError, match=r"give its dimensions or inputs.*Reshape"):
         clusterjit.precompile(parse(graph))
-    clusterjit.precompile(parse(graph), dims={"N": 201})
+    clusterjit.precompile(parse(graph), dims={"N": 199981})
     session = clusterjit.InferenceSession(parse(graph), compile_mode="cache_only")
-    assert session.run(None, {"x": random(504)})[0].shape == (5, 101)
+    assert session.run(None, {"x": random(499954)})[0].shape == (5, 99991)
 
 
 def test_a_branch_that_no_run_takes_is_reported_until_inputs_reach_it(tmp_path):

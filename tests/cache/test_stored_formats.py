@@ -37,6 +37,17 @@ def test_an_activity_log_is_read_whole(stored):
     assert [row["warning"] for row in report["remarks"]] == ["UNIMPLEMENTED_OPERATION"]
 
 
+def test_an_activity_log_is_read_whole_with_new_events(stored, tmp_path):
+    log = shutil.copyfile(stored / "activity.jsonl", tmp_path / "log")
+    session = clusterjit.InferenceSession(parse(MODEL), activity_log=log, model_name="new")
+    session.run(None, {"x": np.float32([1, 0, 2])})
+    report = clusterjit.summarize_logs(log)
+    summary = {row["key"]: row["value"] for row in report["summary"]}
+    counts = [summary[key] for key in ("events", "skipped_lines", "compiles", "own_hits")]
+    assert counts == [10, 0, 3, 1]
+    assert [(row["model_name"], row["sessions"]) for row in report["models"]] == [("new", 3)]
+
+
 def test_a_cache_is_listed_verified_and_pruned(old_cache):
     files = cache.list_files().files
     entries = [file for file in files if file.kind == "entry"]

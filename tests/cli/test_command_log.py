@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import json
+import re
 
 import pytest
 
@@ -96,3 +97,26 @@ def test_refuses_what_is_not_a_log(tmp_path):
     with pytest.raises(clusterjit.InputError, match="Is a directory"):
         clusterjit.summarize_logs(tmp_path)
     assert "absent: No such" in run_command("clusterjit", "log", "absent", status=1).stderr
+
+
+def test_names_the_models_as_show_does(tmp_path):
+    log = tmp_path / "log"
+    for name, batch in [("a_model_with_quite_a_long_name_of_its_own.onnx", 2), ("small.onnx", 3)]:
+        run_command("clusterjit", "run", saved(mlp(batch), tmp_path / name), "--activity-log", log)
+    report = clusterjit.summarize_logs(log)
+    text = run_command("clusterjit", "log", log).stdout
+    assert len(report["models"]) == 2
+    for row in report["models"]:
+        assert f"Fingerprint {row['model']}" in clusterjit.show(tmp_path / row["model_name"])
+        assert re.search(rf"{row['model_name']} +{row['model']}", text)
+        assert re.search(rf"{row['model_name']} +cluster_0", text)
+
+
+def test_the_hit_rate_leaves_out_what_the_process_wrote(tmp_path):
+    model, log = saved(mlp(), tmp_path / "m.onnx"), tmp_path / "log"
+    for _ in range(3):
+        clusterjit.InferenceSession(model, activity_log=log).warmup()
+    totals = summary(clusterjit.summarize_logs(log))
+    assert [totals[key] for key in ("cache_hits", "own_hits", "hit_rate")] == [2, 2, 0]
+    run_command("clusterjit", "run", model, "--activity-log", log)
+    assert "hit rate of 50.0%, not counting 2" in run_command("clusterjit", "log", log).stdout

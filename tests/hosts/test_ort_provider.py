@@ -86,6 +86,7 @@ def test_runs_clusters_around_a_contrib_op(tmp_path):
     assert all(event.kernel_count > 0 for event in events.compilations)
     assert [(remark.node_name, remark.op) for remark in events.remarks] == [("gelu", "FastGelu")]
     assert len({(e.context.session_id, e.context.model_fingerprint) for e in events}) == 1
+    assert {e.context.model_name for e in events} == {"g"}
 
     (profile,) = tmp_path.glob("profile*.json")
     kernels = [e["args"] for e in json.loads(profile.read_text()) if e["name"].endswith("_time")]

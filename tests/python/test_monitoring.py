@@ -76,3 +76,24 @@ for size in (2, 3):
     assert executables(registry, "compiler") == 1
     assert executables(registry, "compiler", "signature_changed") == 2
     assert registry.get_sample_value("clusterjit_clusters", {"model": "tiny"}) == 1
+
+
+def test_the_models_name_is_shown_and_its_fingerprint_stays_the_label(caplog):
+    caplog.set_level(logging.INFO)
+    registry = prometheus_client.CollectorRegistry()
+    listeners = [
+        clusterjit.LoggingListener(),
+        clusterjit.PrometheusListener(registry),
+        clusterjit.PrometheusListener(registry, by_name=True),
+    ]
+    for _ in range(2):
+        clusterjit.InferenceSession(MODEL, listeners=listeners, model_name="a\nb").run(
+            None, {"x": random(5)}
+        )
+    number = f"{caplog.records[0].clusterjit_event.context.model_fingerprint:016x}"
+    assert all(record.message.startswith(rf"model a\nb ({number}): ") for record in caplog.records)
+    for model in (number, "a\nb"):
+        info = {"model": model, "name": "a\nb", "fingerprint": number}
+        assert registry.get_sample_value("clusterjit_model_info", info) == 1
+        assert registry.get_sample_value("clusterjit_sessions_total", {"model": model}) == 2
+        assert registry.get_sample_value("clusterjit_own_cache_hits_total", {"model": model}) == 1

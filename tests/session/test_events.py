@@ -2,13 +2,17 @@
 
 import json
 import os
+import pickle
 
 import numpy as np
+import onnx
 import pytest
 from google.protobuf import json_format
 
 import clusterjit
-from helpers import Events, assert_close, parse, random
+from helpers import Events, assert_close, parse, random, run_command
+
+pytestmark = pytest.mark.needs("commands")
 
 Remark = clusterjit.XlaOptimizationRemark
 
@@ -170,3 +174,53 @@ def test_check_numerics_names_the_first_cluster_and_its_node():
         session.run(None, {"x": np.float32([1, 0.5, 3])})
     with pytest.raises(clusterjit.RunError, match="its input 'x' already had a NaN"):
         session.run(None, {"x": np.float32([1, 2, np.nan])})
+
+
+def test_events_name_their_model(tmp_path):
+    model = parse(SPLIT)
+    model.graph.name = "graph"
+    onnx.save(model, path := tmp_path / "file.onnx")
+
+    def names(open_one):
+        events = []
+        with clusterjit.add_listener(events.append):
+            session = open_one()
+            session.run(None, session.complete_inputs())
+        assert len({type(event) for event in events}) == 3
+        return {event.context.model_name for event in events}
+
+    assert names(lambda: clusterjit.InferenceSession(model)) == {"graph"}
+    assert names(lambda: clusterjit.InferenceSession(path)) == {"file.onnx"}
+    assert names(lambda: clusterjit.InferenceSession(path, model_name="mine")) == {"mine"}
+    pickled = pickle.dumps(clusterjit.InferenceSession(path))
+    assert names(lambda: pickle.loads(pickled)) == {"file.onnx"}
+    assert '"modelName":"file.onnx"' in run_command("clusterjit-run", path, "--json").stdout
+
+
+def test_alike_nodes_share_a_remark():
+    nodes = " ".join(f"[find{i}] y{i} = NonZero(x{i}) x{i + 1} = Neg(x{i})" for i in range(300))
+    outputs = ", ".join(f"y{i}" for i in range(300))
+    (remark,) = open_session(parse(f"(float[4] x0) => ({outputs}) {{ {nodes} }}"))[1].remarks
+    assert remark.node_names == [f"find{i}" for i in range(300)] and remark.node_name == "find0"
+    assert "nodes 'find0', 'find1', 'find2' and 297 more (NonZero): " in remark.debug_information
+
+
+def test_a_remark_gives_its_nodes_share_of_the_work():
+    model = parse(
+        """(float[N,64] x) => (y) {
+            [small] a = MatMul(x, u)  [large] b = MatMul(a, v)  [compiled] y = MatMul(b, w) }""",
+        weights={"u": random(64, 64), "v": random(64, 128), "w": random(128, 96)},
+    )
+    session, events = open_session(model, exclude_nodes="small,large")
+    session.run(None, {"x": random(100, 64)})
+    (remark,) = events.remarks
+    assert remark.node_names == ["small", "large"] and remark.work_share == pytest.approx(0.5, 0.01)
+    assert remark.debug_information.endswith("they do about 50% of the model's work")
+
+
+def test_compiled_nodes_of_several_clusters_share_a_remark():
+    graph = "(int64[4] x) => (y) { [one] a = ReduceL2(x)  [two] y = ReduceL2(a) }"
+    session, events = open_session(parse(graph), max_cluster_size=1)
+    session.run(None, {"x": np.int64([1, 2, 3, 4])})
+    (remark,) = events.remarks
+    assert (remark.warning, remark.node_names) == (Remark.INACCURATE_OPERATION, ["one", "two"])

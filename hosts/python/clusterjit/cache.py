@@ -12,14 +12,17 @@ import datetime
 import itertools
 import operator
 import pathlib
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from clusterjit import _native
 from clusterjit._base.arguments import ModelSource, checked_extents, model_content, resolve_options
 from clusterjit.errors import OptionError
 from clusterjit.ops import Op, describe_ops
-from clusterjit.session import CompileProgress
+from clusterjit.session import CompileProgress, InferenceSession
+
+if TYPE_CHECKING:
+    from clusterjit._logs.reader import LogFiles
 
 __all__ = [
     "CacheFile",
@@ -39,6 +42,16 @@ __all__ = [
 # Several extents for a name stand for one shape each, in every combination.
 _Dims: TypeAlias = Mapping[str, int | Iterable[int]]
 _OnCompile: TypeAlias = Callable[[CompileProgress], object]
+# The arguments that the library's `precompile` and `check_deployment` share.
+_Deployment: TypeAlias = tuple[
+    str | bytes,
+    _native.Options,
+    dict[str, Any],
+    list[dict[str, int]],
+    list[Any],
+    Callable[[str, int, int], None],
+    list[bytes] | None,
+]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -141,6 +154,7 @@ def precompile(
     *,
     dims: _Dims | Iterable[_Dims] = (),
     inputs: Mapping[str, Any] | None = None,
+    from_log: LogFiles | None = None,
     cpu: str | Iterable[str] | None = None,
     ops: Iterable[Op] = (),
     on_compile: _OnCompile | None = None,
@@ -151,23 +165,25 @@ def precompile(
     Args:
         dims: named shapes, such as `{"batch": [1, 8], "sequence": 128}`, or a list of such.
         inputs: values for the inputs that cannot be drawn at random.
+        from_log: one or more activity logs. It then stores what their runs of this model needed,
+            under their sessions' options for clustering, `precision` and `disable`.
         cpu: values of the `cpu` option, which this machine need not be able to run.
         ops, on_compile: as for a session.
     """
-    resolved = resolve_options(options)
-    cpus = cpu.split(",") if isinstance(cpu, str) else list(cpu or [resolved.get("cpu")])
+    checked = resolve_options(options)
+    cpus = cpu.split(",") if isinstance(cpu, str) else list(cpu or [checked.get("cpu")])
     for name in cpus:
-        resolved.set("cpu", name)  # Refuses a name that it does not know.
-    entries, gaps = _native.precompile(
-        model_content(model),
-        resolved,
-        dict(inputs or {}),
-        _shapes(dims),
-        describe_ops(tuple(ops)),
-        _relay(on_compile),
-        cpus,
-    )
-    return Precompiled([PrecompiledEntry(*entry) for entry in entries], _problems(gaps))
+        checked.set("cpu", name)  # Refuses a name that it does not know.
+    entries: dict[str, PrecompiledEntry] = {}
+    gaps: list[Problem] = []
+    for arguments, unlogged in _deployments(
+        model, dims, inputs, from_log, ops, on_compile, options
+    ):
+        stored, problems = _native.precompile(*arguments, cpus)
+        for entry in map(PrecompiledEntry._make, stored):
+            entries.setdefault(entry.path, entry)
+        gaps += _problems(problems) + unlogged
+    return Precompiled(list(entries.values()), list(dict.fromkeys(gaps)))
 
 
 def verify_model(
@@ -175,20 +191,51 @@ def verify_model(
     *,
     dims: _Dims | Iterable[_Dims] = (),
     inputs: Mapping[str, Any] | None = None,
+    from_log: LogFiles | None = None,
     ops: Iterable[Op] = (),
     on_compile: _OnCompile | None = None,
     **options: object,
 ) -> DeployCheck:
     """Whether this machine would compile anything for the shapes that `precompile` covers, and why."""
-    hits, misses, unchecked = _native.check_deployment(
-        model_content(model),
-        resolve_options(options),
-        dict(inputs or {}),
-        _shapes(dims),
-        describe_ops(tuple(ops)),
-        _relay(on_compile),
-    )
-    return DeployCheck(hits, _problems(misses), _problems(unchecked))
+    total = DeployCheck(0, [], [])
+    for arguments, unlogged in _deployments(
+        model, dims, inputs, from_log, ops, on_compile, options
+    ):
+        hits, misses, unchecked = _native.check_deployment(*arguments)
+        total = DeployCheck(
+            total.hits + hits,
+            total.misses + _problems(misses),
+            total.unchecked + _problems(unchecked) + unlogged,
+        )
+    return total
+
+
+def _deployments(
+    model: ModelSource,
+    dims: _Dims | Iterable[_Dims],
+    inputs: Mapping[str, Any] | None,
+    from_log: LogFiles | None,
+    ops: Iterable[Op],
+    on_compile: _OnCompile | None,
+    options: Mapping[str, object],
+) -> Iterator[tuple[_Deployment, list[Problem]]]:
+    """One for each set of options that the logs have, with the clusters that they fall short on."""
+    content, own_ops = model_content(model), tuple(ops)
+    common = (dict(inputs or {}), _shapes(dims), describe_ops(own_ops), _relay(on_compile))
+    if from_log is None:
+        yield (content, resolve_options(options), *common, None), []
+        return
+    from clusterjit._logs.traffic import read_traffic
+
+    with InferenceSession(content, ops=own_ops, auto_jit="off", activity_log="") as session:
+        fingerprint = session._fingerprint()
+    for traffic in read_traffic(from_log, fingerprint):
+        resolved = resolve_options({"activity_log": "", **traffic.options, **options})
+        unlogged = [
+            Problem(cluster, "", f"the log may lack some of its runs: {remark}")
+            for cluster, remark in traffic.unlogged.items()
+        ]
+        yield (content, resolved, *common, list(traffic.events)), unlogged
 
 
 def _relay(on_compile: _OnCompile | None) -> Callable[[str, int, int], None]:

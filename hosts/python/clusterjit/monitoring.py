@@ -8,6 +8,7 @@ import weakref
 from typing import TYPE_CHECKING, Any
 
 from clusterjit._base import optional
+from clusterjit._text.wording import fingerprint
 from clusterjit.listeners import Event
 from clusterjit.proto.xla_activity_pb2 import (
     XlaAutoClusteringActivity,
@@ -19,10 +20,6 @@ if TYPE_CHECKING:
     import prometheus_client
 
 
-def _model_name(given: str | None, event: Event) -> str:
-    return given or f"{event.context.model_fingerprint:016x}"
-
-
 class LoggingListener:
     """Logs remarks as warnings, and clusterings, compiles and cache hits as information.
 
@@ -30,7 +27,7 @@ class LoggingListener:
 
     Args:
         logger: a logger or its name.
-        model: what to call the model. By default, its fingerprint.
+        model: what to call the model. By default, its name and fingerprint.
     """
 
     def __init__(
@@ -43,10 +40,15 @@ class LoggingListener:
         level = logging.WARNING if isinstance(event, XlaOptimizationRemark) else logging.INFO
         if not self._logger.isEnabledFor(level):
             return
-        # A name in a model must not start a line of its own in the log.
-        text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in _describe(event))
-        model = _model_name(self._model, event)
+        name, number = event.context.model_name, fingerprint(event.context.model_fingerprint)
+        model = self._model or _on_one_line(f"{name} ({number})" if name else number)
+        text = _on_one_line(_describe(event))
         self._logger.log(level, "model %s: %s", model, text, extra={"clusterjit_event": event})
+
+
+def _on_one_line(text: str) -> str:
+    """A name in a model must not start a line of its own in the log."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def _describe(event: Event) -> str:
@@ -79,6 +81,19 @@ class _Metrics:
                 f"clusterjit_{name}", text, ["model", *labels], registry=registry, **keywords
             )
 
+        self.info = metric(
+            prometheus.Gauge,
+            "model_info",
+            "Always 1. Its labels give a model's name and fingerprint.",
+            "name",
+            "fingerprint",
+            multiprocess_mode="max",
+        )
+        self.own_hits = metric(
+            prometheus.Counter,
+            "own_cache_hits",
+            "Executables loaded from entries that the same process had written.",
+        )
         self.sessions = metric(prometheus.Counter, "sessions", "Sessions created.")
         self.clusters = metric(
             prometheus.Gauge,
@@ -128,6 +143,7 @@ class PrometheusListener:
     Args:
         registry: by default, prometheus_client's own.
         model: the value of the `model` label. By default, the model's fingerprint.
+        by_name: makes the model's name that default.
     """
 
     def __init__(
@@ -135,12 +151,16 @@ class PrometheusListener:
         registry: prometheus_client.CollectorRegistry | None = None,
         *,
         model: str | None = None,
+        by_name: bool = False,
     ) -> None:
         self._metrics = _Metrics.of(registry)
+        self._by_name = by_name
         self._model = model
 
     def __call__(self, event: Event) -> None:
-        metrics, model = self._metrics, _model_name(self._model, event)
+        name, number = event.context.model_name, fingerprint(event.context.model_fingerprint)
+        metrics, model = self._metrics, self._model or (name if self._by_name else "") or number
+        metrics.info.labels(model, name, number).set(1)
         if isinstance(event, XlaAutoClusteringActivity):
             metrics.sessions.labels(model).inc()
             metrics.clusters.labels(model).set(len(event.summary.clusters))
@@ -151,6 +171,7 @@ class PrometheusListener:
             reason = event.Reason.Name(event.reason).lower()
             waited = "false" if event.in_background else "true"
             metrics.executables.labels(model, source, reason, waited).inc()
+            metrics.own_hits.labels(model).inc(int(event.own_entry))
             metrics.seconds.labels(model, source).observe(event.compile_time_us / 1e6)
         else:
             metrics.remarks.labels(model, event.Warning.Name(event.warning).lower()).inc()

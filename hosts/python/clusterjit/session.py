@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -43,6 +44,7 @@ class Recipe(NamedTuple):
     settings: ort_compat.SessionOptions
     extra_outputs: list[str]
     ops: tuple[Op, ...] = ()
+    file_name: str = ""  # For events, since `model` may no longer be the file.
 
     @classmethod
     def of(cls, model: ModelSource | InferenceSession, options: Mapping[str, object]) -> Self:
@@ -51,10 +53,11 @@ class Recipe(NamedTuple):
         resolve_options(given)  # A bad one is reported here, and not there.
         if isinstance(model, InferenceSession):
             given = model._given_options | given
-            return cls(model._source(), given, model._settings, model._extra_outputs, model._ops)
+            rest = (model._settings, model._extra_outputs, model._ops, model._file_name)
+            return cls(model._source(), given, *rest)
         content = model_content(model)
         source = _native.read_source(content) if isinstance(content, str) else (content, {})
-        return cls(source, given, ort_compat.SessionOptions(), [])
+        return cls(source, given, ort_compat.SessionOptions(), [], (), _file_name(content))
 
 
 class InferenceSession(OrtSession):
@@ -93,7 +96,9 @@ class InferenceSession(OrtSession):
         model = with_weights(content, settings)
         settings._initializers, settings._external_data = {}, {}
         given = as_text(settings._as_options() | options)
-        recipe = Recipe(model, given, settings, list(extra_outputs), tuple(ops))
+        recipe = Recipe(
+            model, given, settings, list(extra_outputs), tuple(ops), _file_name(content)
+        )
         self._start(recipe, listeners, on_compile)
         self._model_path = content if isinstance(content, str) else None
         self._model_bytes = None if isinstance(content, str) else content
@@ -109,6 +114,7 @@ class InferenceSession(OrtSession):
         self._given_options = recipe.options
         self._extra_outputs = recipe.extra_outputs
         self._ops = recipe.ops
+        self._file_name = recipe.file_name
         self._options = resolve_options(recipe.options)
         self._relays = [Relay(listener) for listener in listeners]
         self._model_bytes = None if isinstance(recipe.model, str) else recipe.model[0]
@@ -119,9 +125,11 @@ class InferenceSession(OrtSession):
                 on_compile(CompileProgress(cluster, nodes, bool(finished), bool(background)))
 
         self._define_ops(describe_ops(recipe.ops))
+        named = resolve_options(recipe.options)
+        named.set("model_name", named.get("model_name") or recipe.file_name)
         self._open(
             recipe.model,
-            self._options,
+            named,
             self._relays,
             report_progress if on_compile else None,
             recipe.extra_outputs,
@@ -187,13 +195,18 @@ class InferenceSession(OrtSession):
         input_feed: Mapping[str, Any] | None = None,
         dims: Mapping[str, int] | None = None,
         seed: int = 0,
+        *,
+        runnable: bool = False,
     ) -> dict[str, Any]:
         """`input_feed`, with seeded random values for the inputs that it lacks.
 
         A named dimension takes its extent from `dims`, else from a given input, else it is 1.
+        Those without a name are "?0", "?1"... With `runnable` the model is run, and if it rejects
+        extents of 1, those that its guards suggest take their place.
         """
         given = dict(input_feed or {})
-        return given | self._random_inputs(given, self._dims(given, dims), seed % 2**64)
+        extents = self._dims(given, dims)
+        return given | self._random_inputs(given, extents, seed % 2**64, bool(runnable))
 
     def warmup(
         self, input_feed: Mapping[str, Any] | None = None, dims: Mapping[str, int] | None = None
@@ -231,6 +244,10 @@ class InferenceSession(OrtSession):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def _file_name(model: str | bytes) -> str:
+    return os.path.basename(model.partition("\0")[0]) if isinstance(model, str) else ""
 
 
 def _save_optimized(model: str | bytes, settings: ort_compat.SessionOptions) -> None:

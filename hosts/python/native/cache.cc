@@ -56,10 +56,11 @@ nb::list Describe(const std::vector<ClusterProblem>& problems) {
   return list;
 }
 
-// `model` is a path as str, or a serialized model as bytes. `reader` must outlive the result.
+// `model` is a path as str, or a serialized model as bytes. `logged` is None, or serialized compile
+// events. `reader` must outlive the result.
 Deployment ReadDeployment(nb::handle model, const Options& options, const nb::dict& given,
                           const nb::list& shapes, const nb::list& ops, nb::handle on_compile,
-                          InputReader& reader) {
+                          nb::handle logged, InputReader& reader) {
   Deployment deployment{.config = {.options = options},
                         .run = {.should_stop = SignalHandlerRaised}};
   deployment.config.ops =
@@ -91,15 +92,22 @@ Deployment ReadDeployment(nb::handle model, const Options& options, const nb::di
       dims[FromStr(name)] = nb::cast<int64_t>(extent);
     }
   }
+  if (logged.is_none()) return deployment;
+  deployment.logged.emplace();
+  for (const nb::handle event : nb::cast<nb::list>(logged)) {
+    if (!deployment.logged->emplace_back().ParseFromString(FromStr(event))) {
+      Raise("InputError", "a logged event is damaged");
+    }
+  }
   return deployment;
 }
 
 nb::tuple PrecompileModel(nb::handle model, const Options& options, const nb::dict& given,
                           const nb::list& shapes, const nb::list& ops, nb::handle on_compile,
-                          const nb::list& cpu_names) {
+                          nb::handle logged, const nb::list& cpu_names) {
   InputReader reader;
   const Deployment deployment =
-      ReadDeployment(model, options, given, shapes, ops, on_compile, reader);
+      ReadDeployment(model, options, given, shapes, ops, on_compile, logged, reader);
   std::vector<std::string> cpus;
   for (const nb::handle cpu : cpu_names) cpus.push_back(FromStr(cpu));
   const PrecompileReport report =
@@ -113,10 +121,11 @@ nb::tuple PrecompileModel(nb::handle model, const Options& options, const nb::di
 }
 
 nb::tuple CheckModel(nb::handle model, const Options& options, const nb::dict& given,
-                     const nb::list& shapes, const nb::list& ops, nb::handle on_compile) {
+                     const nb::list& shapes, const nb::list& ops, nb::handle on_compile,
+                     nb::handle logged) {
   InputReader reader;
   const Deployment deployment =
-      ReadDeployment(model, options, given, shapes, ops, on_compile, reader);
+      ReadDeployment(model, options, given, shapes, ops, on_compile, logged, reader);
   const DeployCheck check =
       ValueOrRaise(Subject::kInput, Unlocked([&] { return CheckDeployment(deployment); }));
   return nb::make_tuple(check.hits, Describe(check.misses), Describe(check.unchecked));
@@ -140,8 +149,10 @@ void BindCache(nb::module_& module) {
   module.def("clear_cache", [](const Options& options, bool dry_run) {
     return Describe(Unlocked([&] { return ClearCache(options, dry_run); }));
   });
-  module.def("precompile", &PrecompileModel);
-  module.def("check_deployment", &CheckModel);
+  module.def("precompile", &PrecompileModel, "model"_a, "options"_a, "inputs"_a, "shapes"_a,
+             "ops"_a, "on_compile"_a, "logged"_a.none(), "cpus"_a);
+  module.def("check_deployment", &CheckModel, "model"_a, "options"_a, "inputs"_a, "shapes"_a,
+             "ops"_a, "on_compile"_a, "logged"_a.none());
 }
 
 }  // namespace clusterjit::python

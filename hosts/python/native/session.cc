@@ -232,14 +232,21 @@ class PythonSession {
     return results;
   }
 
-  // The inputs that `given` lacks.
-  nb::dict RandomInputs(nb::handle given, const nb::dict& dims, uint64_t seed) const {
+  // The inputs that `given` lacks. With `runnable`, of extents that the model has run on.
+  nb::dict RandomInputs(nb::handle given, const nb::dict& dims, uint64_t seed,
+                        bool runnable) const {
     const std::shared_ptr<Session> session = Get();
     InputReader reader;
     const Feeds feeds = ReadFeeds(*session, given, reader);
+    const DimValues extents = ReadDims(dims);
+    absl::StatusOr<Feeds> complete = [&] {
+      const WithoutGil released;
+      return runnable ? session->FindRunnableFeeds(feeds, extents, seed,
+                                                   {.should_stop = SignalHandlerRaised})
+                      : session->CompleteFeeds(feeds, extents, seed);
+    }();
     nb::dict drawn;
-    for (const auto& [name, value] :
-         ValueOrRaise(Subject::kInput, session->CompleteFeeds(feeds, ReadDims(dims), seed))) {
+    for (const auto& [name, value] : ValueOrRaise(Subject::kInput, std::move(complete))) {
       if (!feeds.contains(name)) drawn[ToStr(name)] = ToPython(value);
     }
     return drawn;
@@ -411,6 +418,7 @@ void BindSession(nb::module_& module) {
       .def("_overridable_initializers",
            [](Self self) { return DescribeValues(self.Get()->overridable_initializers()); })
       .def("_metadata", [](Self self) { return DescribeMetadata(self.Get()->metadata()); })
+      .def("_fingerprint", [](Self self) { return self.Get()->metadata().fingerprint; })
       .def("_nodes", [](Self self) { return DescribeNodes(self.Get()->nodes()); })
       .def("_source",
            [](Self self) {

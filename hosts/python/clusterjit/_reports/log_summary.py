@@ -5,13 +5,12 @@ from __future__ import annotations
 import collections
 import dataclasses
 import datetime
-import os
 import re
-from collections.abc import Iterable
 
 from clusterjit._base.tables import Table, ratio
-from clusterjit._reports.log_reader import SkippedLine, read_log
+from clusterjit._logs.reader import LogFiles, SkippedLine, distinct_files, read_log
 from clusterjit._reports.report import Report
+from clusterjit._text.wording import fingerprint
 from clusterjit.listeners import Event
 from clusterjit.proto import xla_activity_pb2 as activity
 
@@ -26,6 +25,7 @@ class _Cost:
 
     compiles: int = 0
     cache_hits: int = 0
+    own_hits: int = 0  # Those of them on entries that the same process had written.
     compile_us: int = 0
     waited_us: int = 0
     longest_us: int = 0
@@ -33,11 +33,12 @@ class _Cost:
     signatures: set[int] = dataclasses.field(default_factory=set)
     processes: set[int] = dataclasses.field(default_factory=set)
 
-    def add(self, event: Compilation) -> None:
+    def add(self, event: Compilation, is_own: bool) -> None:
         self.signatures.add(event.signature_fingerprint)
         self.processes.add(event.context.process_id)
         if event.used_persistent_cache:
             self.cache_hits += 1
+            self.own_hits += is_own
             self.load_us += event.compile_time_us
         else:
             self.compiles += 1
@@ -47,7 +48,8 @@ class _Cost:
 
     @property
     def hit_rate(self) -> float | None:
-        return ratio(self.cache_hits, self.compiles + self.cache_hits)
+        hits = self.cache_hits - self.own_hits
+        return ratio(hits, self.compiles + hits)
 
 
 def _dearest_first(costs: dict[tuple[str, ...], _Cost]) -> list[tuple[tuple[str, ...], _Cost]]:
@@ -82,9 +84,11 @@ class _Summary:
     def __init__(self) -> None:
         self.skipped: list[SkippedLine] = []
         self._events = 0
-        self._sessions = 0
+        self._sessions: collections.Counter[str] = collections.Counter()
         self._processes: set[int] = set()
-        self._models: set[str] = set()
+        self._names: dict[str, set[str]] = collections.defaultdict(set)  # By fingerprint.
+        self._written: dict[int, set[tuple[int, int]]] = collections.defaultdict(set)  # By process.
+        self._models: dict[tuple[str, ...], _Cost] = {}
         self._versions: set[str] = set()
         self._period: list[int] = []
         self._sizes: dict[tuple[str, ...], int] = {}
@@ -96,16 +100,19 @@ class _Summary:
 
     def add(self, event: Event) -> None:
         context = event.context
-        model = f"{context.model_fingerprint:016x}"
+        model = fingerprint(context.model_fingerprint)
         self._events += 1
         self._processes.add(context.process_id)
-        self._models.add(model)
+        self._models.setdefault((model,), _Cost())
+        self._names[model].add(context.model_name)
         self._versions.add(context.version)
         if context.time_us:
             times = [*self._period, context.time_us]
             self._period = [min(times), max(times)]
         if isinstance(event, activity.XlaAutoClusteringActivity):
-            self._sessions += 1
+            self._sessions[model] += 1
+            if context.session_id == 1:  # The process is new, though its id may not be.
+                self._written.pop(context.process_id, None)
             self._sizes |= {(model, c.name): c.size for c in event.summary.clusters}
         elif isinstance(event, Compilation):
             self._add_compilation(model, event)
@@ -113,14 +120,29 @@ class _Summary:
             warning = _enum_name(event, "warning")
             self._remarks[model, warning, event.debug_information] += 1
 
-    def _add_compilation(self, model: str, event: Compilation) -> None:
-        self._total.add(event)
-        self._clusters[model, event.cluster_name].add(event)
+    def _is_own_hit(self, event: Compilation) -> bool:
+        """Release 0.1.0 does not say, so its process's earlier compiles do."""
+        if event.HasField("own_entry"):
+            return event.own_entry
+        written = self._written[event.context.process_id]
+        entry = (event.cluster_fingerprint, event.signature_fingerprint)
         if not event.used_persistent_cache:
-            self._misses[event.disk_miss_reason,].add(event)
+            written.add(entry)
+        return event.used_persistent_cache and entry in written
+
+    def _name(self, model: str) -> str | None:
+        """Copies that differ only in their weights share a fingerprint, and so their code."""
+        return ", ".join(sorted(self._names[model] - {""})) or None
+
+    def _add_compilation(self, model: str, event: Compilation) -> None:
+        is_own = self._is_own_hit(event)
+        for cost in (self._total, self._models[model,], self._clusters[model, event.cluster_name]):
+            cost.add(event, is_own)
+        if not event.used_persistent_cache:
+            self._misses[event.disk_miss_reason,].add(event, is_own)
         if event.reason not in (Compilation.FIRST_RUN, Compilation.UNKNOWN):
             reason = _enum_name(event, "reason")
-            self._recompiles[model, event.cluster_name, reason, _cause(event)].add(event)
+            self._recompiles[model, event.cluster_name, reason, _cause(event)].add(event, is_own)
 
     def tables(self, files: int) -> dict[str, Table]:
         total = self._total
@@ -134,19 +156,38 @@ class _Summary:
                 "last_event": last,
                 "versions": ", ".join(sorted(self._versions - {""})),
                 "processes": len(self._processes),
-                "sessions": self._sessions,
+                "sessions": self._sessions.total(),
                 "models": len(self._models),
                 "compiles": total.compiles,
                 "cache_hits": total.cache_hits,
+                "own_hits": total.own_hits,
                 "hit_rate": total.hit_rate,
                 "compile_seconds": total.compile_us / 1e6,
                 "waited_seconds": total.waited_us / 1e6,
                 "load_seconds": total.load_us / 1e6,
             }
         )
+        models = Table(
+            "model model_name sessions compiles cache_hits own_hits hit_rate compile_seconds "
+            "waited_seconds",
+            (
+                (
+                    model,
+                    self._name(model),
+                    self._sessions[model],
+                    cost.compiles,
+                    cost.cache_hits,
+                    cost.own_hits,
+                    cost.hit_rate,
+                    cost.compile_us / 1e6,
+                    cost.waited_us / 1e6,
+                )
+                for (model,), cost in _dearest_first(self._models)
+            ),
+        )
         clusters = Table(
             "model cluster nodes processes signatures compiles cache_hits hit_rate "
-            "compile_seconds longest_seconds load_seconds",
+            "compile_seconds longest_seconds load_seconds own_hits model_name",
             (
                 (
                     *key,
@@ -159,14 +200,16 @@ class _Summary:
                     cost.compile_us / 1e6,
                     cost.longest_us / 1e6,
                     cost.load_us / 1e6,
+                    cost.own_hits,
+                    self._name(key[0]),
                 )
                 for key, cost in _dearest_first(self._clusters)
             ),
         )
         recompiles = Table(
-            "model cluster reason cause compiles cache_hits compile_seconds",
+            "model cluster reason cause compiles cache_hits compile_seconds model_name",
             (
-                (*key, cost.compiles, cost.cache_hits, cost.compile_us / 1e6)
+                (*key, cost.compiles, cost.cache_hits, cost.compile_us / 1e6, self._name(key[0]))
                 for key, cost in _dearest_first(self._recompiles)
             ),
         )
@@ -175,10 +218,12 @@ class _Summary:
             ((*key, c.compiles, c.compile_us / 1e6) for key, c in _dearest_first(self._misses)),
         )
         remarks = Table(
-            "model warning detail count", ((*key, n) for key, n in self._remarks.most_common())
+            "model warning detail count model_name",
+            ((*key, n, self._name(key[0])) for key, n in self._remarks.most_common()),
         )
         return {
             "summary": summary,
+            "models": models,
             "clusters": clusters,
             "recompiles": recompiles,
             "disk_misses": misses,
@@ -187,17 +232,13 @@ class _Summary:
         }
 
 
-def summarize_logs(
-    files: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
-) -> Report:
-    """Compile time by cluster, the cache's hit rate, the causes of recompiles, and the remarks.
+def summarize_logs(files: LogFiles) -> Report:
+    """Compile time by model and cluster, the cache's hit rate, the causes of recompiles, and the remarks.
 
     Args:
         files: one or more files that the `activity_log` option wrote.
     """
-    paths = [files] if isinstance(files, str | os.PathLike) else files
-    # A file that is named twice is counted once.
-    distinct = {os.path.realpath(path): os.fsdecode(path) for path in paths}
+    distinct = distinct_files(files)
     summary = _Summary()
     for path in distinct.values():
         for item in read_log(path):

@@ -43,7 +43,7 @@ def _assemble(
     if trial.kernels is not None:
         tables["kernels"] = model_tables.kernels(trial.kernels)
     path = analysis.model.path
-    title = os.path.basename(path) or analysis.graph.name or "model"
+    title = model_tables.model_name(analysis) or "model"
     return Report(title, tables, analysis, [path] if path else [])
 
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import collections
+import os
 from collections.abc import Iterable
 from typing import Any
 
 from clusterjit._base.tables import Cell, Table, histogram_text, kernel_ops_text, ratio
 from clusterjit._drawing.graph import remedy_text
 from clusterjit._reports.trial_run import TrialRun
+from clusterjit._text import wording
 from clusterjit.analysis import walk
 from clusterjit.proto.analysis_pb2 import Analysis
 from clusterjit.proto.optimization_pb2 import OptimizationReport
@@ -75,6 +77,7 @@ def extra(analysis: Analysis) -> dict[str, Cell]:
     model = analysis.model
     values: dict[str, Cell] = {
         "model": model.path or analysis.graph.name,
+        "model_name": model_name(analysis),
         "file_nodes": model.file_node_count,
         "nodes": analysis.node_count,
         "clusters": len(analysis.clusters),
@@ -89,13 +92,19 @@ def extra(analysis: Analysis) -> dict[str, Cell]:
     return values | {"analysis_seconds": analysis.seconds}
 
 
+def model_name(analysis: Analysis) -> str:
+    """As in events."""
+    given = analysis.options.get("model_name")
+    return given or os.path.basename(analysis.model.path) or analysis.graph.name
+
+
 def versions_and_options(analysis: Analysis) -> dict[str, Cell]:
     model = analysis.model
     return {
         "clusterjit_version": analysis.library_version,
         "compiler": analysis.compiler_identity,
         "cpu_level": analysis.cpu_level,
-        "model_fingerprint": f"{model.fingerprint:016x}",
+        "model_fingerprint": wording.fingerprint(model.fingerprint),
         "producer": f"{model.producer} {model.producer_version}".strip(),
         "ir_version": model.ir_version,
         **{f"opset.{domain or 'ai.onnx'}": v for domain, v in sorted(model.opsets.items())},
@@ -188,16 +197,19 @@ def compilations(trial: TrialRun) -> Table:
 
 def remarks(analysis: Analysis, trial: TrialRun) -> Table:
     """Those that the run sent, and those that the analysis foresaw."""
+    events = [event for event in trial.events if isinstance(event, XlaOptimizationRemark)]
     rows = [
         (e.Warning.Name(e.warning), e.cluster_name, e.node_name, e.op, e.debug_information)
-        for e in trial.events
-        if isinstance(e, XlaOptimizationRemark)
+        for e in events
     ]
-    sent = {row[:4] for row in rows}
+    sent = {
+        (event.Warning.Name(event.warning), name)
+        for event in events
+        for name in event.node_names or [event.cluster_name]
+    }
     for remark in (*analysis.remarks, *analysis.missed_fast_paths):
-        row = (remark.kind, remark.cluster, remark.node_name, remark.op, remark.message)
-        if row[:4] not in sent:
-            rows.append(row)
+        if (remark.kind, remark.node_name or remark.cluster) not in sent:
+            rows.append((remark.kind, remark.cluster, remark.node_name, remark.op, remark.message))
     return Table("kind cluster node_name op_type message", ([c or None for c in r] for r in rows))
 
 

@@ -9,6 +9,7 @@ from clusterjit._text.wording import (
     WIDTH,
     columns,
     count,
+    fingerprint,
     is_whole,
     op_name,
     paragraph,
@@ -68,6 +69,7 @@ def _header(analysis: Analysis) -> Iterator[str]:
     nodes += f"; {count(calls, 'function call')} inlined" * bool(calls)
     fields = [
         ("Graph", analysis.file_graph.name),
+        ("Fingerprint", fingerprint(model.fingerprint)),
         ("IR version", str(model.ir_version)),
         ("Opsets", ", ".join(opsets)),
         ("Producer", f"{model.producer} {model.producer_version}"),

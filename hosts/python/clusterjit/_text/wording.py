@@ -28,6 +28,11 @@ def duration(seconds: float) -> str:
     return f"{value:.{2 if value < 10 else 1 if value < 100 else 0}f} {unit}"
 
 
+def fingerprint(number: int) -> str:
+    """The one spelling for people. Protobuf's JSON and the cache's file names have decimals."""
+    return f"{number:016x}"
+
+
 def printable(text: str) -> str:
     """Escapes what could control a terminal."""
     if text.isprintable():

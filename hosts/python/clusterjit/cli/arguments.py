@@ -1,14 +1,18 @@
 """The arguments that all commands on a model share."""
 
 import argparse
+import logging
 import pathlib
-from collections.abc import Container
-from typing import Any
+from collections.abc import Callable, Container
+from typing import Any, TypeVar
 
 import clusterjit
 from clusterjit import _native
+from clusterjit._text.wording import printable
 from clusterjit.cli import tensor_files
+from clusterjit.metadata import describe_value
 
+_Result = TypeVar("_Result")
 _OPTION_PREFIX = "option:"
 
 
@@ -102,3 +106,25 @@ def inputs(arguments: argparse.Namespace, session: clusterjit.InferenceSession) 
     """Every input of `session`, from its file or else drawn at random."""
     given = given_inputs(arguments, session)
     return session.complete_inputs(given, dict(arguments.dim or []), arguments.seed)
+
+
+def with_inputs(
+    arguments: argparse.Namespace,
+    session: clusterjit.InferenceSession,
+    use: Callable[[dict[str, Any]], _Result],
+) -> tuple[dict[str, Any], _Result]:
+    """`inputs`, and what `use` makes of them.
+
+    If the model rejects them, `use` is called again with extents that it takes.
+    """
+    given, dims = given_inputs(arguments, session), dict(arguments.dim or [])
+    feeds = session.complete_inputs(given, dims, arguments.seed)
+    try:
+        return feeds, use(feeds)
+    except clusterjit.InputError:
+        if feeds.keys() == given.keys():
+            raise
+    feeds = session.complete_inputs(given, dims, arguments.seed, runnable=True)
+    drawn = (f"{name} {describe_value(feeds[name])}" for name in feeds if name not in given)
+    logging.warning(printable(f"the model rejects extents of 1, so it gets {', '.join(drawn)}"))
+    return feeds, use(feeds)

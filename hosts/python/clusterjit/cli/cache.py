@@ -102,8 +102,8 @@ def _as_json(files: list[cache.CacheFile]) -> list[dict[str, object]]:
 
 
 def _verify_files(arguments: argparse.Namespace) -> int:
-    if arguments.dim or arguments.input or arguments.inputs:
-        raise clusterjit.OptionError("--dim, --input and --inputs need --model")
+    if arguments.dim or arguments.input or arguments.inputs or arguments.from_log:
+        raise clusterjit.OptionError("--dim, --from-log, --input and --inputs need --model")
     listing = cache.list_files(**shared.options(arguments))
     faults = [file for file in listing.files if file.is_faulty]
     if arguments.json:

@@ -19,9 +19,11 @@ if TYPE_CHECKING:
 PLAIN_WIDTH = 100
 
 
-def _console() -> rich.console.Console:
+def _console(wrap: bool) -> rich.console.Console:
     import rich.console
 
+    if not wrap:
+        return rich.console.Console(width=1 << 20)
     return rich.console.Console(width=None if sys.stdout.isatty() else PLAIN_WIDTH)
 
 
@@ -30,22 +32,27 @@ def print_line(text: str) -> None:
     print(printable(text).encode(encoding, "backslashreplace").decode(encoding))
 
 
-def print_table(headers: list[str], rows: Iterable[Iterable[object]]) -> None:
-    """Prints nothing if there are no rows. A header that starts with ">" is aligned right."""
+def print_table(headers: list[str], rows: Iterable[Iterable[object]], *, wrap: bool = True) -> None:
+    """Prints nothing if there are no rows.
+
+    A header that starts with ">" is aligned right. Cells stay on one line under a header that
+    starts with "=", and without `wrap` all do, however long that makes the lines.
+    """
     import rich.table
     import rich.text
 
     table = rich.table.Table(box=None, pad_edge=False, header_style="bold")
     for header in headers:
         table.add_column(
-            header.removeprefix(">"),
+            header.lstrip(">="),
             justify="right" if header.startswith(">") else "left",
             overflow="fold",
+            no_wrap=header.startswith("="),
         )
     for row in rows:
         table.add_row(*(rich.text.Text(printable(str(cell))) for cell in row))
     if table.row_count:
-        console = _console()
+        console = _console(wrap)
         with console.capture() as captured:
             console.print(table)
         text = "\n".join(line.rstrip() for line in captured.get().splitlines())

@@ -1,9 +1,11 @@
 """Sums up activity logs: compile time, cache hits, causes of recompiles and remarks."""
 
 import argparse
+import collections
 import logging
 
 import clusterjit
+from clusterjit._base.tables import Table
 from clusterjit.cli import display, tables
 
 USAGE = "%(prog)s FILE... [OPTION...]"
@@ -34,10 +36,21 @@ def _print_summary(report: clusterjit.Report) -> None:
             f"{display.duration(total['waited_seconds'])}"
         )
     if total["hit_rate"] is not None:
+        own = f", not counting {total['own_hits']} on what the same process had written"
         display.print_line(
             f"{display.count(total['cache_hits'], 'cache hit')}: "
-            f"a hit rate of {total['hit_rate']:.1%}"
+            f"a hit rate of {total['hit_rate']:.1%}" + own * bool(total["own_hits"])
         )
+
+
+def _labels(models: Table) -> dict[str, str]:
+    """By fingerprint: the model's name, where that tells it from the others."""
+    uses = collections.Counter(row["model_name"] for row in models)
+    return {
+        row["model"]: name if name and uses[name] == 1 else f"{name or ''} {row['model']}".lstrip()
+        for row in models
+        for name in [row["model_name"]]
+    }
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -51,10 +64,16 @@ def main(arguments: argparse.Namespace) -> int:
         return 0
 
     _print_summary(report)
-    models = {row["model"] for name in ("clusters", "remarks") for row in report[name]}
-    model = {"model": "Model"} if len(models) > 1 else {}
+    labels = _labels(report["models"])
+    for name in ("clusters", "recompiles", "remarks"):
+        for row in report[name]:
+            row["model"] = labels[row["model"]]
+    model = {"model": "=Model"} if len(labels) > 1 else {}
     cost = {"compiles": "Compiles", "compile_seconds": "Time"}
     headers = {
+        "models": {"model_name": "Model", "model": "Fingerprint", "sessions": "Sessions"}
+        | cost
+        | {"cache_hits": "Hits", "hit_rate": "Hit rate"},
         "clusters": model
         | {"cluster": "Cluster", "nodes": "Nodes", "signatures": "Signatures"}
         | cost
@@ -67,5 +86,5 @@ def main(arguments: argparse.Namespace) -> int:
         "remarks": model | {"warning": "Remark", "count": "Times", "detail": "Detail"},
     }
     for name, columns in headers.items():
-        tables.print_table(report[name], columns, MAX_ROWS)
+        tables.print_table(report[name], columns, MAX_ROWS, wrap=name not in ("models", "clusters"))
     return 0

@@ -27,6 +27,13 @@ def add_shape_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=N[,N...]",
         help="the extents of named shapes, in every combination (default: 1, if any is named)",
     )
+    group.add_argument(
+        "--from-log",
+        nargs="+",
+        action="extend",
+        metavar="FILE",
+        help="activity logs: take what their runs of the model needed",
+    )
 
 
 def deployment(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -38,7 +45,12 @@ def deployment(arguments: argparse.Namespace) -> dict[str, Any]:
     dims: dict[str, list[int]] = {}
     for name, extents in arguments.dim or []:
         dims.setdefault(name, []).extend(extents)
-    return {"dims": dims, "inputs": inputs, **shared.options(arguments)}
+    return {
+        "dims": dims,
+        "inputs": inputs,
+        "from_log": arguments.from_log,
+        **shared.options(arguments),
+    }
 
 
 def print_problems(problems: list[cache.Problem], heading: str) -> None:

@@ -44,10 +44,14 @@ def main(arguments: argparse.Namespace) -> int:
             **shared.options(arguments),
         )
         load_seconds = time.perf_counter() - start
-        feeds = shared.inputs(arguments, session)
-        start = time.perf_counter()
-        results = session.run(None, feeds)
-        run_seconds = time.perf_counter() - start
+        starts = []
+
+        def run(feeds: dict[str, Any]) -> list[Any]:
+            starts.append(time.perf_counter())
+            return session.run(None, feeds)
+
+        feeds, results = shared.with_inputs(arguments, session, run)
+        run_seconds = time.perf_counter() - starts[0]
         session.wait_for_compiles()
     outputs = {spec.name: value for spec, value in zip(session.get_outputs(), results, strict=True)}
     if arguments.output:

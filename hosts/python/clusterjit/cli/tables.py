@@ -20,13 +20,17 @@ def cell_text(value: Cell, unit: Unit) -> str:
     return f"{value:+.1%}" if unit == Unit.CHANGE else f"{value:.1%}"
 
 
-def print_table(table: Table, headers: dict[str, str], limit: int | None = None) -> None:
+def print_table(
+    table: Table, headers: dict[str, str], limit: int | None = None, *, wrap: bool = True
+) -> None:
     """`headers` has the columns to show, each with its heading."""
     rows: Iterable[Iterable[str]] = (
         [cell_text(row[column], table.unit(row, column)) for column in headers]
         for row in table[:limit]
     )
-    display.print_table([">" * table.is_numeric(c) + text for c, text in headers.items()], rows)
+    display.print_table(
+        [">" * table.is_numeric(c) + text for c, text in headers.items()], rows, wrap=wrap
+    )
     if limit is not None and len(table) > limit:
         display.print_line(f"and {len(table) - limit} more rows; --json has all")
 

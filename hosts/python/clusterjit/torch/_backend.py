@@ -36,13 +36,14 @@ class _Settings:
     def __init__(self, options: Mapping[str, Any]) -> None:
         self.options = dict(options)
         self.listeners = list(self.options.pop("listeners", ()))
+        self._name = f"torch_graph_{next(_graph_numbers)}"
+        self.options["model_name"] = resolve_options(self.options).get("model_name") or self._name
         self._resolved = resolve_options(self.options)
         if self._resolved.get("threads") == "0":
             self.options["threads"] = torch.get_num_threads()
         if "precision" not in options and self._resolved.get("precision") == "declared":
             self.options["precision"] = "per_node"  # As PyTorch rounds 16-bit floats.
         self._relays: list[_native.Relay] = [Relay(listener) for listener in self.listeners]
-        self._name = f"torch_graph_{next(_graph_numbers)}"
         self._remarked: set[str] = set()
 
     def remark(self, warning: int, message: str, node: str = "", op: str = "") -> None:

@@ -7,10 +7,11 @@ import contextlib
 import gzip
 import io
 import json
+import os
 import re
 import zlib
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, TypeAlias
 
 from google.protobuf import json_format
 
@@ -27,6 +28,9 @@ _LINE_START = '{"Xla'
 # Quotes within JSON strings are escaped, so no name from a model can match this.
 _EVENT_START = re.compile(r'(?=\{\s*"Xla\w+"\s*:)')
 _GZIP_MAGIC = b"\x1f\x8b"
+
+
+LogFiles: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 
 class SkippedLine(NamedTuple):
@@ -64,6 +68,12 @@ def _parse(text: str) -> Event | str:
         return json_format.ParseDict(fields, _MESSAGES[name](), ignore_unknown_fields=True)
     except json_format.ParseError:
         return "a field has the wrong type"
+
+
+def distinct_files(files: LogFiles) -> dict[str, str]:
+    """Each file's path as it was given, by its real one. A file that is named twice counts once."""
+    paths = [files] if isinstance(files, str | os.PathLike) else files
+    return {os.path.realpath(path): os.fsdecode(path) for path in paths}
 
 
 def read_log(path: str) -> Iterator[Event | SkippedLine]:

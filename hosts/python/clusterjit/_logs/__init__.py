@@ -1,0 +1,1 @@
+"""Reads activity logs."""
