@@ -98,6 +98,9 @@ MAKERS: dict[str, Maker] = {
     "ocr-recogniser": functools.partial(shipped_models.from_package, RAPIDOCR, "*rec_infer.onnx"),
     "ocr-classifier": functools.partial(shipped_models.from_package, RAPIDOCR, "*cls_infer.onnx"),
     "magika": functools.partial(shipped_models.from_package, "magika==1.0.3", "model.onnx"),
+    "silero-vad": functools.partial(
+        shipped_models.from_package, "silero-vad==6.3", "silero_vad.onnx"
+    ),
     "kokoro": functools.partial(download, KOKORO, "onnx/model.onnx"),
     "kokoro-int8": functools.partial(download, KOKORO, "onnx/model_quantized.onnx"),
     "smollm2": functools.partial(shipped_models.language_model, SMOLLM2, "fp32"),

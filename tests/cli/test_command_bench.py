@@ -63,6 +63,30 @@ def test_profiles_compiled_and_evaluated_nodes(bench, tmp_path):
     assert "GFLOP/s" in printed and "project" in printed
 
 
+@pytest.mark.needs("libraries")
+def test_times_the_provider(bench, tmp_path):
+    printed = bench("--compare provider,onnxruntime --save run.json").stdout
+    engines = json.loads((tmp_path / "run.json").read_text())["engines"]
+    assert list(engines) == ["clusterjit", "provider", "onnxruntime"]
+    assert engines["provider"]["mismatches"] == {} and engines["provider"]["cold_start_seconds"] > 0
+    ratio = engines["provider"]["median_seconds"] / engines["clusterjit"]["median_seconds"]
+    assert f"ONNX Runtime + provider takes {ratio:.2f} times" in printed
+
+
+def test_the_profile_groups_repeated_kernels_and_keeps_names_whole(bench, tmp_path):
+    scope = "/encoder" * 12
+    layers = " ".join(f'["{scope}/{i}"] x{i + 1} = MatMul(x{i}, w{i})' for i in range(6))
+    weights = {f"w{i}": random(256, 256, seed=i) for i in range(6)}
+    model = parse(f"(float[N,256] x0) => (x6) {{ {layers} }}", weights=weights)
+    onnx.save(model, tmp_path / "model.onnx")
+    printed = bench("--no-start --profile --save run.json").stdout
+    steps = json.loads((tmp_path / "run.json").read_text())["kernels"]
+    rows = [line.split() for line in printed.partition("GFLOP/s")[2].splitlines()[1:]]
+    assert len(rows) == len({step["kernel"] for step in steps}) < len(steps)
+    assert sum(int(row[1]) for row in rows) == len(steps)
+    assert all(any(cell.startswith(f"{scope}/") for cell in row) for row in rows)
+
+
 def test_exits_with_1_on_a_regression_and_keeps_the_baseline(bench, tmp_path):
     path = tmp_path / "run.json"
     run = json.loads(bench("--no-start --json").stdout)
@@ -113,6 +137,7 @@ def test_refuses_a_bad_baseline(tmp_path, text, message):
     [
         ("--save model.onnx", 2, "would overwrite the model"),
         ("--baseline a.json --trace a.json", 2, "would overwrite a saved run"),
+        ("--compare tvm", 2, "'tvm' is not one of"),
         ("--threshold nan", 2, "is not a number"),
         ("--baseline absent.json", 1, "cannot read absent.json"),
         ("--no-start --save absent/run.json", 1, "cannot write absent/run.json"),

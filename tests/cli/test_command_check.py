@@ -6,7 +6,9 @@ import numpy as np
 import onnx
 import pytest
 
+import clusterjit
 from clusterjit import check
+from clusterjit._variants.fixed_draws import with_fixed_draws
 from helpers import parse, random, run_command
 
 # Only Erf is approximated, so with no tolerance it is the first node to differ.
@@ -54,6 +56,73 @@ def test_finds_a_fault_that_needs_fusion(path, monkeypatch):
     monkeypatch.setattr(check, "_run", miscompile)
     culprit = check.check_model(path, {"x": random(4096)}).first_difference
     assert culprit.node == "flip" and "clustering_fuel=3" in culprit.detail
+
+
+RANDOM_NODES = {
+    "normal": "r = RandomNormal<shape = [5, 4], mean = 3.0>()",
+    "uniform": "r = RandomUniform<shape = [5, 4], low = 2.0, high = 4.0>()",
+    "normal_like": "r = RandomNormalLike<scale = 2.0>(x)",
+    "bernoulli": "p = Sigmoid(x)  r = Bernoulli(p)",
+    "multinomial": "m = Multinomial<sample_size = 4>(x)  r = Cast<to = 1>(m)",
+    "dropout": 'on = Constant<value = bool {1}>()  r, mask = Dropout(x, "", on)',
+    "in_a_branch": """on = Constant<value = bool {1}>()  r = If(on) <
+        then_branch = t () => (float[N,4] a) { a = RandomUniformLike(x) },
+        else_branch = e () => (float[N,4] b) { b = Neg(x) }>""",
+}
+
+
+@pytest.mark.parametrize("reference", ["evaluator", "onnxruntime"])
+@pytest.mark.parametrize("nodes", RANDOM_NODES.values(), ids=RANDOM_NODES.keys())
+def test_both_sides_get_the_same_draws(tmp_path, nodes, reference):
+    model = parse(
+        f"(float[N,4] x) => (float[N,4] y) {{ {nodes}  y = MatMul(r, w) }}",
+        weights={"w": random(4, 4)},
+    )
+    onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, size_threshold=0)
+    result = check.check_model(tmp_path / "m.onnx", {"x": random(5, 4)}, reference, float64=True)
+    assert result.passed and len(result.random_nodes) == 1
+    assert result.outputs[0].float64_error < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("node", "opset", "mean", "deviation"),
+    [
+        ("y = RandomNormalLike<mean = 3.0, scale = 2.0>(x)", 7, 3, 2),
+        ("y = RandomUniformLike<low = 2.0, high = 8.0>(x)", 13, 5, 3**0.5),
+        ("y = Bernoulli(x)", 18, 0.5, 0.5),
+        ("y = Multinomial<sample_size = 3>(x)", 18, 1 / (1 + np.exp(-0.8)), 0.462),
+        ('on = Constant<value = bool {1}>()  y = Dropout(x, "", on)', 18, 0.5, 0.755),
+    ],
+)
+def test_fixed_draws_have_their_ops_distribution(node, opset, mean, deviation):
+    model = parse(f"(float[N,2] x) => (y) {{ {node} }}")
+    model.opset_import[0].version = opset
+    session = clusterjit.InferenceSession(with_fixed_draws(model, 0)[0], auto_jit="off")
+    (y,) = session.run(None, {"x": np.tile(np.float32([0.1, 0.9]), (50_000, 1))})
+    assert (y.mean(), y.std()) == pytest.approx((mean, deviation), rel=0.02)
+
+
+@pytest.mark.parametrize(("spoiled", "nearer"), [("off", "compiled"), ("on", "reference")])
+def test_says_which_side_is_nearer_float64(path, monkeypatch, spoiled, nearer):
+    real_run = check._run
+
+    def spoil(session, feeds):
+        values = real_run(session, feeds)
+        if session.options()["auto_jit"] == spoiled and values["y"].dtype == np.float32:
+            values["y"] *= np.float32(1.01)
+        return values
+
+    monkeypatch.setattr(check, "_run", spoil)
+    result = check.check_model(path, {"x": random(4096)})
+    (y,) = result.outputs
+    errors = sorted([y.float64_error, y.reference_float64_error])
+    assert errors[0] < 1e-6 and errors[1] == pytest.approx(0.01, 1e-3)
+    assert result.nearer_float64 == nearer
+
+
+def test_prints_the_float64_errors(path):
+    printed = run_command("clusterjit", "check", path, "--float64").stdout
+    assert "Reference from float64" in printed and "Nearer a float64 run: " in printed
 
 
 @pytest.mark.parametrize(

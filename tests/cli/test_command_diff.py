@@ -103,3 +103,12 @@ def test_refuses_what_it_cannot_compare(tmp_path):
         clusterjit.diff(run, run, threads=1)
     with pytest.raises(clusterjit.InputError, match="dimension named 'N'"):
         clusterjit.diff(model, model, dims={"N": 1})
+
+
+@pytest.mark.parametrize("content", ["", '{"form', "junk"])
+def test_names_the_file_that_it_cannot_read(tmp_path, content):
+    run, torn = saved_run(tmp_path / "run", 1), tmp_path / "torn"
+    torn.write_text(content)
+    for pair in [(run, torn), (torn, run)]:
+        with pytest.raises(clusterjit.InputError, match="/torn'.*nor is it a run"):
+            clusterjit.diff(*pair)

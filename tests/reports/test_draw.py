@@ -7,7 +7,7 @@ import pytest
 
 import clusterjit
 import report_models as models
-from helpers import run_command
+from helpers import parse, random, run_command
 
 pytestmark = pytest.mark.needs("viewers")
 
@@ -157,3 +157,29 @@ def test_command_prints_dot_and_checks_its_output(tmp_path):
     (tmp_path / "link.dot").symlink_to(path)
     with pytest.raises(clusterjit.OptionError, match="would overwrite"):
         clusterjit.draw(path, tmp_path / "link.dot")
+
+
+def test_shows_given_extents_and_short_names_for_long_expressions():
+    layers = " ".join(
+        f"x{i + 1} = Conv<strides = [2, 1], pads = [1, 1, 1, 1]>(m{i}, w)  "
+        f"m{i + 1} = Slice(x{i + 1}, start, end, axis)"
+        for i in range(7)
+    )
+    constants = "<int64[1] start = {1}, int64[1] end = {4000}, int64[1] axis = {2}>"
+    graph = f"(float[batch,2,height,8] m0) => (m7) {constants} {{ {layers} }}"
+    model = parse(graph, weights={"w": random(2, 2, 3, 3)})
+    (last,) = clusterjit.InferenceSession(model, auto_jit="off").run(
+        None, {"m0": random(1, 2, 999, 8)}
+    )
+
+    given = texts(clusterjit.draw(model, dims={"height": 999}).svg())
+    assert {"float32[batch,2,999,8]", "[batch,2,500,8]"} <= set(given)
+    assert f"float32[batch,2,{last.shape[2]},8]" in given
+
+    svg = clusterjit.draw(model).svg()
+    assert "[batch,2,d1,8]" in texts(svg) and not any("min(" in text for text in texts(svg))
+    assert any(
+        line.startswith("d1 = ") and "height" in line for tip in tooltips(svg) for line in tip
+    )
+    page = clusterjit.report(model, run=False, dims={"height": 999})._repr_html_()
+    assert "[batch,2,500,8]" in page

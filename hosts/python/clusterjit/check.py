@@ -1,15 +1,20 @@
 """Compares compiled results with a reference, and finds the first node that differs."""
 
 import bisect
+import copy
 import dataclasses
 import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
+import onnx
 
-from clusterjit import _native
-from clusterjit.errors import OptionError, RunError
+from clusterjit._compat.settings import DATA_FOLDER_ENTRY, SessionOptions
+from clusterjit._variants.fixed_draws import with_fixed_draws
+from clusterjit._variants.float64 import in_float64
+from clusterjit._variants.graphs import read_model
+from clusterjit.errors import Error, OptionError, RunError
 from clusterjit.metadata import describe_value
 from clusterjit.session import InferenceSession
 
@@ -24,6 +29,9 @@ class Comparison:
     name: str
     error: float  # The largest finite difference, over the reference's largest finite value.
     mismatch: str | None  # None if the values agree.
+    # Each side's error against a float64 run, if there was one and this output has floats.
+    float64_error: float | None = None
+    reference_float64_error: float | None = None
 
 
 @dataclasses.dataclass
@@ -38,6 +46,9 @@ class CheckResult:
     outputs: list[Comparison]
     compiled_clusters: int
     first_difference: Difference | None = None
+    random_nodes: list[str] = dataclasses.field(default_factory=list)  # Their draws were fixed.
+    nearer_float64: str | None = None  # "compiled", "reference" or "neither".
+    no_float64_run: str | None = None  # Why one that was tried failed.
 
     @property
     def passed(self) -> bool:
@@ -87,9 +98,28 @@ def _run(session: InferenceSession, feeds: Mapping[str, Any]) -> Values:
     return dict(zip(names, session.run(None, feeds), strict=True))
 
 
-def _run_onnxruntime(path: str, feeds: Mapping[str, Any], extra_outputs: Iterable[str]) -> Values:
-    import onnx
+class _Model:
+    """A model's file, or a changed copy that shares its external data."""
 
+    def __init__(self, path: str, changed: onnx.ModelProto | None = None) -> None:
+        self.path = path
+        self.changed = changed
+        self.folder = os.path.dirname(os.path.abspath(path))
+
+    def copy(self) -> onnx.ModelProto:
+        return copy.deepcopy(self.changed) if self.changed else read_model(self.path)
+
+    def open(self, **options: Any) -> InferenceSession:
+        if self.changed is None:
+            return InferenceSession(self.path, **options)
+        settings = SessionOptions()
+        settings.add_session_config_entry(DATA_FOLDER_ENTRY, self.folder)
+        return InferenceSession(self.changed, settings, **options)
+
+
+def _run_onnxruntime(
+    model: _Model, feeds: Mapping[str, Any], extra_outputs: Iterable[str]
+) -> Values:
     try:
         import onnxruntime
     except ImportError:
@@ -99,29 +129,45 @@ def _run_onnxruntime(path: str, feeds: Mapping[str, Any], extra_outputs: Iterabl
     options.log_severity_level = 4
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     try:
-        source: str | bytes = path
-        with open(path, "rb") as file:
-            is_binary = file.read(1) == b"\x08"  # The tag of ir_version.
-        if (extra := set(extra_outputs)) or not is_binary:
-            model = (
-                onnx.load(path, "protobuf", load_external_data=False)
-                if is_binary
-                else onnx.ModelProto.FromString(_native.read_source(path)[0])
-            )
-            # Values inside functions have names only here.
-            extra &= {name for node in model.graph.node for name in node.output}
-            for name in sorted(extra - {output.name for output in model.graph.output}):
-                model.graph.output.add(name=name)
-            source = model.SerializeToString()
-            options.add_session_config_entry(
-                "session.model_external_initializers_file_folder_path",
-                os.path.dirname(os.path.abspath(path)),
-            )
+        proto = model.copy()
+        # Values inside functions have names only here.
+        extra = set(extra_outputs) & {name for node in proto.graph.node for name in node.output}
+        for name in sorted(extra - {output.name for output in proto.graph.output}):
+            proto.graph.output.add(name=name)
+        source = proto.SerializeToString()
+        options.add_session_config_entry(DATA_FOLDER_ENTRY, model.folder)
         session = onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
         names = [output.name for output in session.get_outputs()]
         return dict(zip(names, session.run(None, dict(feeds)), strict=True))
     except Exception as error:  # Its exceptions have no common base.
-        raise RunError(f"ONNX Runtime cannot run {path}: {error}") from None
+        raise RunError(f"ONNX Runtime cannot run {model.path}: {error}") from None
+
+
+def _error_from_exact(value: Any, exact: Any) -> float | None:
+    """As `Comparison.error`, but a NaN or an infinity that only one has is a whole error of 1."""
+    if isinstance(value, list) and isinstance(exact, list) and len(value) == len(exact):
+        errors = map(_error_from_exact, value, exact)
+        return max((error for error in errors if error is not None), default=None)
+    if not isinstance(value, np.ndarray) or "float" not in value.dtype.name:
+        return None
+    if value.shape != np.shape(exact):
+        return 1
+    found = compare("", value.astype(np.float64), exact.astype(np.float64), tolerance=np.inf)
+    return max(found.error, 1) if found.mismatch else found.error
+
+
+def _judge(result: CheckResult, got: Values, want: Values, exact: Values) -> None:
+    """By the worst of the outputs that differ, or if none does, of all."""
+    for output in result.outputs:
+        output.float64_error = _error_from_exact(got[output.name], exact[output.name])
+        output.reference_float64_error = _error_from_exact(want[output.name], exact[output.name])
+    floats = [output for output in result.outputs if output.float64_error is not None]
+    if judged := [output for output in floats if output.mismatch or result.passed]:
+        ours = max(output.float64_error or 0 for output in judged)
+        theirs = max(output.reference_float64_error or 0 for output in judged)
+        result.nearer_float64 = (
+            "neither" if ours == theirs else "compiled" if ours < theirs else "reference"
+        )
 
 
 class _Checker:
@@ -137,7 +183,7 @@ class _Checker:
         self._feeds = feeds
         self._tolerance = tolerance
 
-    def check(self) -> CheckResult:
+    def check(self, run_exactly: Callable[[], Values], float64: bool | None) -> CheckResult:
         session = self._open()
         got = _run(session, self._feeds)
         want = self._run_reference([])
@@ -145,6 +191,11 @@ class _Checker:
         result = CheckResult(list(self._compare(got, want).values()), compiled)
         if not result.passed:
             result.first_difference = self._inspect_values(session) or self._bisect(session, want)
+        if not result.passed if float64 is None else float64:
+            try:
+                _judge(result, got, want, run_exactly())
+            except Error as error:
+                result.no_float64_run = str(error)
         return result
 
     def _compare(self, got: Values, want: Values) -> dict[str, Comparison]:
@@ -190,18 +241,39 @@ def check_model(
     feeds: Mapping[str, Any],
     reference: str = "evaluator",
     tolerance: float | None = None,
+    *,
+    float64: bool | None = None,
+    seed: int = 0,
     **options: Any,
 ) -> CheckResult:
-    """Runs a model with `options`, and on `reference`: "evaluator" or "onnxruntime"."""
+    """Runs a model with `options`, and on `reference`: "evaluator" or "onnxruntime".
+
+    Args:
+        float64: whether to measure both sides against a float64 run. By default, if they differ.
+        seed: of the draws that stand in for the model's random ops, on both sides.
+    """
     if reference not in ("evaluator", "onnxruntime"):
         raise OptionError(f"the reference must be evaluator or onnxruntime, not '{reference}'")
+    model = _Model(os.fspath(path))
+    # A bad file gets a session's own error.
+    model.open(**options | {"activity_log": "", "listeners": ()}).close()
+    fixed, random_nodes = with_fixed_draws(model.copy(), seed)
+    if random_nodes:
+        model = _Model(model.path, fixed)
+        options.setdefault("model_name", os.path.basename(model.path))
 
     def open_session(**changes: Any) -> InferenceSession:
-        return InferenceSession(path, **options | changes)
+        return model.open(**options | changes)
 
     def run_reference(extra_outputs: list[str]) -> Values:
         if reference == "onnxruntime":
-            return _run_onnxruntime(os.fspath(path), feeds, extra_outputs)
-        return _run(InferenceSession(path, auto_jit="off", extra_outputs=extra_outputs), feeds)
+            return _run_onnxruntime(model, feeds, extra_outputs)
+        return _run(model.open(auto_jit="off", extra_outputs=extra_outputs), feeds)
 
-    return _Checker(open_session, run_reference, feeds, tolerance).check()
+    def run_exactly() -> Values:
+        wide, wide_feeds = in_float64(fixed, feeds)
+        return _run(_Model(model.path, wide).open(auto_jit="off", activity_log=""), wide_feeds)
+
+    result = _Checker(open_session, run_reference, feeds, tolerance).check(run_exactly, float64)
+    result.random_nodes = random_nodes
+    return result

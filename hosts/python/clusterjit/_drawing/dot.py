@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
+from clusterjit._drawing.extents import Extents
 from clusterjit._drawing.graph import (
     Graph,
     Group,
@@ -64,7 +65,7 @@ def _attributes(**values: object) -> str:
     return " ".join(f"{name}={value}" for name, value in values.items())
 
 
-def _describe(node: Analysis.Node) -> Iterator[str]:
+def _describe(node: Analysis.Node, extents: Extents) -> Iterator[str]:
     yield node.name
     yield f"{node.domain}.{node.op}" if node.domain else node.op
     yield node.doc
@@ -73,10 +74,11 @@ def _describe(node: Analysis.Node) -> Iterator[str]:
         yield f"to cluster it: {remedy}"
     yield node.error
     if node.HasField("flops"):
-        yield f"FLOPs: {node.flops.expression}"
+        yield f"FLOPs: {extents.flops(node)}"
     yield from (f"{attribute.name} = {attribute.text}" for attribute in node.attributes)
     for role, values in (("in", node.inputs), ("out", node.outputs)):
         yield from (f"{role} {v.name}: {v.type} {v.preview}".rstrip() for v in values if v.id)
+    yield from extents.legend([*node.inputs, *node.outputs])
 
 
 def _weight_lines(node: Analysis.Node) -> list[str]:
@@ -89,19 +91,20 @@ def _weight_lines(node: Analysis.Node) -> list[str]:
     return [_line(f"with {text}", 9)] if weights else []
 
 
-def _vertex(vertex: Vertex) -> str:
+def _vertex(vertex: Vertex, extents: Extents) -> str:
     colours = vertex.colours
     if node := vertex.node:
         lines = [_line(node.op, 12, _INK, bold=True), _line(node.name, 9), *_weight_lines(node)]
         if not node.cluster:
             lines.append(_line(f"left out: {node.reason}", 9, colours.line))
         style = "rounded,filled" if node.cluster else "filled,dashed,bold"
-        fill, tooltip = "white" if node.cluster else colours.fill, list(_describe(node))
+        fill, tooltip = "white" if node.cluster else colours.fill, list(_describe(node, extents))
     else:
         assert vertex.value is not None
         lines = [_line(vertex.name, 11, _INK, bold=True), _line(vertex.value.type, 9)]
         style, fill = "rounded,filled", colours.fill
         tooltip = [vertex.name, f"{vertex.kind}: {vertex.value.type}", vertex.value.doc]
+        tooltip += extents.legend([vertex.value])
     attributes = _attributes(
         label=_label(lines),
         tooltip=_tooltip(tooltip),
@@ -126,7 +129,11 @@ class _Writer:
             else:
                 self._parents[child] = group
                 self._boxes |= dict.fromkeys(child.vertices(), child)
-                yield indent + (_vertex(child) if isinstance(child, Vertex) else self._shut(child))
+                yield indent + (
+                    _vertex(child, self._graph.extents)
+                    if isinstance(child, Vertex)
+                    else self._shut(child)
+                )
 
     def _group_tooltip(self, group: Group) -> str:
         return _tooltip([group.name, self._graph.summary(group), self._graph.all_ops(group)])
@@ -181,7 +188,10 @@ class _Writer:
             shown = set()
             for target, values, frame in self._bundle(fan):
                 types = tuple(dict.fromkeys(map(shape_text, values.values())))
-                tooltip = _tooltip(f"{value.name}: {value.type}" for value in values.values())
+                tooltip = _tooltip(
+                    [f"{value.name}: {value.type}" for value in values.values()]
+                    + self._graph.extents.legend(values.values())
+                )
                 attributes = {"tooltip": tooltip} if values else {"style": "dashed"}
                 lines = []
                 is_said = source.kind == "input" or (target.kind == "output" and len(fan) > 1)

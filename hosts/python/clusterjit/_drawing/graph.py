@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from clusterjit._base.tables import histogram_text, ratio
+from clusterjit._drawing.extents import Extents
 from clusterjit.proto.analysis_pb2 import Analysis
 
 
@@ -92,7 +93,8 @@ def remedy_text(node: Analysis.Node) -> str | None:
 
 class Graph:
     def __init__(self, analysis: Analysis) -> None:
-        self.analysis = analysis
+        self.extents = Extents(analysis)
+        self.analysis = analysis = self.extents.analysis
         self.edges: list[Edge] = []
         self._ids = itertools.count()
         self._producers: dict[int, Vertex] = {}

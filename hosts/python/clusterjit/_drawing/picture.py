@@ -99,7 +99,7 @@ def draw(
         rankdir: the direction of the edges: "TB" (top to bottom), "LR", "BT" or "RL".
         collapse: "all" draws each cluster as one box and "none" draws every node. "auto" draws
             a small model in full, and a large one as a few dozen boxes.
-        dims: the extents at which shares of the FLOPs are worked out. The default is 1.
+        dims: extents for the shapes shown, and for shares of the FLOPs, where the default is 1.
         options: any of clusterjit's options.
     """
     for name, value, choices in (

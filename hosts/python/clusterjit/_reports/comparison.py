@@ -13,7 +13,8 @@ from clusterjit._base.tables import Cell, Table, kernel_ops_text, ratio
 from clusterjit._reports import snapshot
 from clusterjit._reports.report import Report
 from clusterjit._reports.snapshot import Kernel, Node, Snapshot
-from clusterjit.errors import InputError, OptionError
+from clusterjit.analysis import analyze
+from clusterjit.errors import InputError, ModelError, OptionError
 from clusterjit.session import ModelSource
 
 # Tried in turn. A node without a name is called after its position, so its output is a surer guide.
@@ -220,6 +221,10 @@ def diff(
             raise InputError(f"cannot read {source}: it does not exist")
     runs = [pathlib.Path(source) for source in sources if snapshot.is_saved_run(source)]
     if len(runs) == 1:
+        try:
+            analyze(new if snapshot.is_saved_run(old) else old, kernels=False)
+        except ModelError as error:
+            raise InputError(f"{error}; nor is it a run that --save wrote") from None
         raise InputError(f"{runs[0]} is a saved run, so it can be compared only with another one")
     if runs:
         if dims or options:

@@ -65,7 +65,11 @@ class _GraphData:
         if box.node:
             return common | self._node(box.node)
         assert box.value is not None
-        return common | {"type": box.value.type, "doc": box.value.doc}
+        return common | {
+            "type": box.value.type,
+            "doc": box.value.doc,
+            "extents": self._graph.extents.legend([box.value]),
+        }
 
     def _node(self, node: Analysis.Node) -> dict[str, Any]:
         return {
@@ -77,7 +81,8 @@ class _GraphData:
             "remedy": remedy_text(node),
             "error": node.error,
             "addedBy": node.added_by,
-            "flops": node.flops.expression,
+            "flops": self._graph.extents.flops(node),
+            "extents": self._graph.extents.legend([*node.inputs, *node.outputs]),
             "attributes": [[attribute.name, attribute.text] for attribute in node.attributes],
             "inputs": _values(node.inputs),
             "outputs": _values(node.outputs),

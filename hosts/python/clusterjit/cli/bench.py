@@ -15,10 +15,18 @@ from clusterjit._reports import saved_runs
 from clusterjit._reports.saved_runs import Run
 from clusterjit.cli import activity, baseline, display, kernel_profile, output_files, timing
 from clusterjit.cli import arguments as shared
+from clusterjit.cli.engines import ENGINES, Engine, thread_count
 from clusterjit.metadata import describe_value
 from clusterjit.session import resolve_options
 
-TITLES = {"clusterjit": "clusterjit", "onnxruntime": "ONNX Runtime"}
+PEERS = [name for name in ENGINES if name != "clusterjit"]
+
+
+def _peers(text: str) -> list[str]:
+    for name in text.split(","):
+        if name not in PEERS:
+            raise argparse.ArgumentTypeError(f"'{name}' is not one of {', '.join(PEERS)}")
+    return text.split(",")
 
 
 def _amount(text: str) -> float:
@@ -39,7 +47,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(flag, type=_amount, default=default, metavar=unit, help=text)
 
     parser.epilog = "With --profile, it lists each kernel's time, GFLOP/s, GB/s and source nodes."
-    parser.add_argument("--compare", choices=["onnxruntime"], help="time that engine too")
+    parser.add_argument(
+        "--compare",
+        type=_peers,
+        action="extend",
+        default=[],
+        metavar="ENGINE[,ENGINE...]",
+        help=f"time these too: {', '.join(PEERS)}",
+    )
     add_amount("--seconds", "S", 1, "how long to call each engine")
     parser.add_argument("--no-start", action="store_true", help="do not time cold and warm start")
     add_file("--trace", "write the kernel calls as a Chrome trace")
@@ -68,27 +83,22 @@ def _cpu_name() -> str:
 
 
 def _open_peer(
-    model: str, feeds: dict[str, Any], threads: int, ours: dict[str, Any]
+    engine: Engine, model: str, feeds: dict[str, Any], options: dict[str, Any], ours: dict[str, Any]
 ) -> tuple[Any, Run]:
-    """ONNX Runtime's session, warmed up, and its version and how its outputs differ from `ours`."""
+    """Its session, warmed up, and its version and how its outputs differ from `ours`."""
     from clusterjit import check
 
+    version = engine.load()
     try:
-        import onnxruntime
-    except ImportError:
-        raise clusterjit.RunError(
-            "ONNX Runtime is not installed: pip install onnxruntime"
-        ) from None
-    try:
-        peer = timing.open_onnxruntime(model, threads)
+        peer = engine.open(model, feeds, options)
         theirs = peer.run(list(ours), feeds)
-    except Exception as error:  # Its exceptions have no common base.
-        raise clusterjit.RunError(f"ONNX Runtime cannot run {model}: {error}") from None
+    except Exception as error:  # Their exceptions have no common base.
+        raise clusterjit.RunError(f"{engine.title} cannot run {model}: {error}") from None
     compared = map(check.compare, ours, ours.values(), theirs)
     mismatches = {output.name: output.mismatch for output in compared if output.mismatch}
     for name, mismatch in mismatches.items():
-        logging.warning(display.printable(f"output '{name}' is not ONNX Runtime's: {mismatch}"))
-    return peer, {"version": onnxruntime.__version__, "mismatches": mismatches}
+        logging.warning(display.printable(f"output '{name}' is not {engine.title}'s: {mismatch}"))
+    return peer, {"version": version, "mismatches": mismatches}
 
 
 def _time_calls(
@@ -97,14 +107,14 @@ def _time_calls(
     """The run so far, and the inputs."""
     with display.compile_progress() as on_compile:
         session = clusterjit.InferenceSession(arguments.model, on_compile=on_compile, **options)
-        feeds = shared.inputs(arguments, session)
+        feeds, _ = shared.with_inputs(arguments, session, session.warmup)
         engines: Run = {"clusterjit": {"version": clusterjit.__version__}}
         run: Run = {
             "format": saved_runs.FORMAT,
             "version": saved_runs.VERSION,
             "model": arguments.model,
             "inputs": {name: describe_value(value) for name, value in feeds.items()},
-            "threads": timing.thread_count(options),
+            "threads": thread_count(options),
             "cpu": _cpu_name(),
             "options": session.options(),
             "compiler": _native.compiler_identity(),
@@ -113,16 +123,15 @@ def _time_calls(
         }
         if old:
             baseline.check_comparable(arguments.baseline, old, run)
-        session.warmup(feeds)
     with session:
         names = [output.name for output in session.get_outputs()]
         outputs = dict(zip(names, session.run(None, feeds), strict=True))
         calls: dict[str, Any] = {"clusterjit": session.run}
-        if arguments.compare:
-            peer, engines["onnxruntime"] = _open_peer(
-                arguments.model, feeds, run["threads"], outputs
+        for name in dict.fromkeys(arguments.compare):
+            peer, engines[name] = _open_peer(
+                ENGINES[name], arguments.model, feeds, options, outputs
             )
-            calls["onnxruntime"] = peer.run
+            calls[name] = peer.run
         for name, latency in timing.latencies(calls, feeds, arguments.seconds).items():
             engines[name] |= latency
     return run, feeds
@@ -130,7 +139,7 @@ def _time_calls(
 
 def _print_run(run: Run) -> None:
     display.print_line(f"{run['model']}: {display.count(run['threads'], 'thread')} of {run['cpu']}")
-    display.print_table(["Input", "Type"], run["inputs"].items())
+    display.print_table(["Input", "Type"], run["inputs"].items(), wrap=False)
     columns = {
         "median_seconds": ">Median",
         "p10_seconds": ">10%",
@@ -148,11 +157,14 @@ def _print_run(run: Run) -> None:
             return display.duration(value)
         return f"{value / 2**20:.0f} MiB" if key.endswith("_bytes") else value
 
-    rows = [[TITLES[name], *(cell(key, e[key]) for key in keys)] for name, e in engines.items()]
-    display.print_table(["Engine", *(columns[key] for key in keys)], rows)
-    if "onnxruntime" in engines:
-        ratio = engines["onnxruntime"]["median_seconds"] / engines["clusterjit"]["median_seconds"]
-        display.print_line(f"\nONNX Runtime takes {ratio:.2f} times as long as clusterjit.")
+    rows = [
+        [ENGINES[name].title, *(cell(key, e[key]) for key in keys)] for name, e in engines.items()
+    ]
+    display.print_table(["Engine", *(columns[key] for key in keys)], rows, wrap=False)
+    for position, name in enumerate(name for name in engines if name in PEERS):
+        ratio = engines[name]["median_seconds"] / engines["clusterjit"]["median_seconds"]
+        text = f"{ENGINES[name].title} takes {ratio:.2f} times as long as clusterjit."
+        display.print_line(text if position else "\n" + text)
     kernel_profile.print_kernels(run.get("kernels", []))
     baseline.print_changes(run.get("changes", []))
 

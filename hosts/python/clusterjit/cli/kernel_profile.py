@@ -1,5 +1,6 @@
 """Presents kernel calls as a table or a Chrome trace."""
 
+import collections
 import os
 from typing import Any
 
@@ -13,11 +14,26 @@ NAMES_WIDTH = 36
 def _node_names(nodes: list[dict[str, str]]) -> str:
     """As many as fit, contractions first."""
     ordered = sorted(nodes, key=lambda node: not any(op in node["op"] for op in CONTRACTIONS))
-    names = [node["name"] for node in ordered]
+    names = list(dict.fromkeys(node["name"] for node in ordered))
     shown = 1
     while shown < len(names) and len(", ".join(names[: shown + 1])) <= NAMES_WIDTH:
         shown += 1
     return ", ".join(names[:shown]) + f" +{len(names) - shown}" * (len(names) > shown)
+
+
+def _grouped(kernels: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The steps that run the same code, as those of like layers do, become one. Slowest first."""
+    steps = collections.defaultdict(list)
+    for kernel in kernels:
+        is_compiled = kernel["kernel"] not in ("evaluator", "host")
+        scope = kernel["cluster"] if is_compiled else kernel["nodes"][0]["op"]
+        steps[kernel["kernel"], scope].append(kernel)
+    groups = [
+        {"kernel": name, "nodes": [node for step in group for node in step["nodes"]]}
+        | {key: sum(step[key] for step in group) for key in ("calls", "seconds", "flops", "bytes")}
+        for (name, _), group in steps.items()
+    ]
+    return sorted(groups, key=lambda group: -group["seconds"])
 
 
 def print_kernels(kernels: list[dict[str, Any]]) -> None:
@@ -29,15 +45,17 @@ def print_kernels(kernels: list[dict[str, Any]]) -> None:
     rows = [
         (
             kernel["kernel"].removeprefix("clusterjit_"),
+            f"{kernel['calls']:g}",
             display.duration(kernel["seconds"]),
             f"{kernel['seconds'] / total:.1%}",
             rate(kernel["flops"], kernel["seconds"]),
             rate(kernel["bytes"], kernel["seconds"]),
             _node_names(kernel["nodes"]),
         )
-        for kernel in kernels
+        for kernel in _grouped(kernels)
     ]
-    display.print_table(["Kernel", ">Time", ">Share", ">GFLOP/s", ">GB/s", "Nodes"], rows)
+    headers = ["Kernel", ">Calls", ">Time", ">Share", ">GFLOP/s", ">GB/s", "Nodes"]
+    display.print_table(headers, rows, wrap=False)
 
 
 def chrome_trace(calls: Calls) -> dict[str, Any]:

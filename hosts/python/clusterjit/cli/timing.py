@@ -1,6 +1,5 @@
 """Times an engine's calls and its start. As a program, it is the new process that starts."""
 
-import importlib
 import json
 import os
 import pathlib
@@ -16,26 +15,13 @@ from typing import Any
 import numpy as np
 
 import clusterjit
+from clusterjit.cli.engines import ENGINES
 from clusterjit.session import resolve_options
 
 Values = Mapping[str, Any]
 
 ROUNDS = 5
 SETTLE_SECONDS = 0.1  # Lets the previous engine's worker threads stop spinning.
-
-
-def thread_count(options: Values) -> int:
-    return int(resolve_options(options).get("threads")) or len(os.sched_getaffinity(0))
-
-
-def open_onnxruntime(model: str, threads: int) -> Any:
-    """With all its optimisations."""
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.log_severity_level = 4
-    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
 
 def latencies(
@@ -82,26 +68,23 @@ def _start_in_new_process(engine: str, model: str, feeds: Values, options: Value
 def starts(engine: str, model: str, feeds: Values, options: Values) -> dict[str, float]:
     """With an empty and then a filled cache of its own. `cache_only` has only a warm start."""
     options = {**options, "activity_log": "", "dump_dir": "", "perf_map": False}
+    has_cache = ENGINES[engine].uses_our_cache
     result = {}
     with tempfile.TemporaryDirectory() as cache:
-        if engine == "clusterjit" and resolve_options(options).get("compile_mode") != "cache_only":
+        if has_cache and resolve_options(options).get("compile_mode") != "cache_only":
             options |= {"cache_dir": cache, "cache_read_only": False}
             cold = _start_in_new_process(engine, model, feeds, options)
             result["cold_start_seconds"] = cold["seconds"]
         warm = _start_in_new_process(engine, model, feeds, options)
-    if engine == "onnxruntime":  # It has no cache.
+    if not has_cache:
         result["cold_start_seconds"] = warm["seconds"]
     return result | {"warm_start_seconds": warm["seconds"], "peak_bytes": warm["peak_bytes"]}
 
 
 def _start(engine: str, model: str, feeds: Values, options: Values) -> Values:
-    importlib.import_module(engine)
-    threads = thread_count(options)
+    ENGINES[engine].load()
     began = time.perf_counter()
-    if engine == "clusterjit":
-        session = clusterjit.InferenceSession(model, **options)
-    else:
-        session = open_onnxruntime(model, threads)
+    session = ENGINES[engine].open(model, feeds, options)
     session.run(None, feeds)
     seconds = time.perf_counter() - began
     if engine == "clusterjit":

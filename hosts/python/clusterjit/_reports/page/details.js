@@ -52,6 +52,7 @@ function describeNode(node, view) {
     section("Doc string", node.doc),
     section("Inputs", describeValues(node.inputs)),
     section("Outputs", describeValues(node.outputs)),
+    section("Extents", node.extents),
     section("Attributes", node.attributes.map(([name, text]) => `${name} = ${text}`)),
     section("FLOPs", node.flops),
     section("Kernels", node.kernels),
@@ -79,7 +80,8 @@ function describeBox(box, view) {
   const kind = html("p", {class: "note"}, box.kind);
   if (box.children) return [kind, section("Holds", box.summary), section("Ops", opList(box))];
   return [
-    kind, section("Type", box.type), section("Doc string", box.doc), describeNeighbours(box, view),
+    kind, section("Type", box.type), section("Extents", box.extents), section("Doc string", box.doc),
+    describeNeighbours(box, view),
   ];
 }
 
