@@ -12,6 +12,7 @@ import numpy as np
 import onnx
 import pytest
 
+import clusterjit
 from helpers import assert_close, parse, run_command
 
 pytestmark = pytest.mark.needs("libraries")
@@ -69,6 +70,26 @@ def test_the_summary_of_a_second_start_has_hits_and_no_compiles():
     assert re.search(r"\n +4 +[\d.]+ .?s +0 +- +3 +clusterjit +encoder.onnx\n", process.stderr)
 
 
+def test_hits_on_what_the_process_has_just_written_do_not_count():
+    text = "import application as a; a.encode(2); a.encode(2)"
+    row = summary("--compile-mode", "strict", script(text))[0]["encoder.onnx"]
+    assert (row["sessions"], row["compiles"], row["cache_hits"]) == (2, 1, 0)
+
+
+def test_the_log_names_the_models_and_builds_a_cache_that_serves_the_application(python):
+    application = "application.py", "--workers"
+    first = launch("--activity-log", "log.jsonl", *application, python=python)
+    names = {row["model_name"] for row in clusterjit.summarize_logs(["log.jsonl"])["models"]}
+    assert names == {"encoder.onnx", "scores"}
+    serve = "--cache-dir", "shipped", "--compile-mode", "cache_only", *application
+    assert "cache_only" in launch(*serve, python=python, status=1).stderr
+    for model in ("encoder.onnx", "head.onnx"):
+        run_command("clusterjit", "precompile", model, "--from-log", "log.jsonl", *serve[:2])
+    models, second = summary(*serve, python=python)
+    assert_close(arrays(second), arrays(first))
+    assert [(row["compiles"], row["cache_hits"] > 0) for row in models.values()] == [(0, True)] * 2
+
+
 def test_compare_samples_requests_and_leaves_the_count_of_runs():
     models, process = summary("--compare", script(RUN), "encoder.onnx", 20)
     row = models["encoder.onnx"]
@@ -117,7 +138,8 @@ def test_a_refused_model_goes_to_the_provider_with_a_remark():
     remark = "'refused.onnx' runs in ONNX Runtime, with clusterjit's provider"
     assert remark in process.stderr and "SampleOp" in row["notes"][0]
     events = map(json.loads, pathlib.Path("log.jsonl").read_text().splitlines())
-    assert sum(remark in str(event.get("XlaOptimizationRemark")) for event in events) == 1
+    (sent,) = (event["XlaOptimizationRemark"] for event in events if remark in str(event))
+    assert "refused.onnx" in sent["context"].values()
 
 
 def test_without_onnxruntime_a_refused_model_is_an_error(python_without_onnxruntime):

@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 
+import clusterjit
 import fetch_models
 from environments import python_with
 from helpers import assert_close, run_command
@@ -72,3 +73,20 @@ def test_gives_onnxruntimes_results(application, installed, pythons, files, tmp_
     assert [model["engine"] for model in models] == ["clusterjit"] * count
     assert all(model["runs"] and model["compiles"] for model in models)
     assert all(model["samples"] for model in models) == installed
+
+
+def test_its_log_builds_a_cache_that_serves_it(application, pythons, files, tmp_path):
+    name, want = application
+    launch = [pythons[False], "-m", "clusterjit", "launch", "--summary-file", tmp_path / "s"]
+    program, log = [PROGRAM, name, files, tmp_path / "got.npz"], tmp_path / "log.jsonl"
+    run_command(*launch, "--activity-log", log, *program)
+    paths = [model["model"] for model in json.loads((tmp_path / "s").read_text())["models"]]
+    logged = {row["model_name"] for row in clusterjit.summarize_logs([log])["models"]}
+    assert logged == {pathlib.Path(path).name for path in paths}
+    for path in paths:
+        clusterjit.precompile(path, from_log=[log], cache_dir=tmp_path / "shipped")
+    run_command(*launch, "--cache-dir", tmp_path / "shipped", "--compile-mode=cache_only", *program)
+    for key, got in np.load(tmp_path / "got.npz").items():
+        assert_close(got, want[key], APPLICATIONS[name][1])
+    models = json.loads((tmp_path / "s").read_text())["models"]
+    assert all(model["cache_hits"] and not model["compiles"] for model in models)

@@ -152,7 +152,8 @@ class Delegate:
         where = ", with clusterjit's provider" if engine == "provider" else ""
         message = f"'{name}' runs in ONNX Runtime{where}: {reason}"
         log.warn(message)
-        options = resolve_options(self.settings.options)
+        short_name = os.path.basename(name) if isinstance(self.model, str) else name
+        options = resolve_options({"model_name": short_name} | self.settings.options)
         relays: list[Any] = [Relay(listener) for listener in self.settings.listeners]
         kind = XlaOptimizationRemark.UNIMPLEMENTED_OPERATION
         _native.send_remark(options, relays, kind, message, "", "", "")

@@ -9,7 +9,6 @@ import zlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from clusterjit import check
 from clusterjit._launch.ledger import Account, Model
 from clusterjit._launch.settings import Settings
 from clusterjit.listeners import Event
@@ -58,10 +57,10 @@ class Meter:
 
         if not isinstance(event, XlaJitCompilationActivity):
             return
-        if event.used_persistent_cache:
-            self._account.note(cache_hits=1)
-        else:
+        if not event.used_persistent_cache:
             self._account.note(compiles=1, compile_seconds=event.compile_time_us / 1e6)
+        elif not event.own_entry:
+            self._account.note(cache_hits=1)
 
     def timed(self, run: Callable[..., T], *arguments: Any, **keywords: Any) -> T:
         start = time.perf_counter()
@@ -101,6 +100,8 @@ class Meter:
             self._sampling.release()
 
     def _note_differences(self, names: Sequence[str], *runs: list[Any]) -> None:
+        from clusterjit import check  # It imports onnx, which is slow.
+
         differences = []
         for name, got, want, again in zip(names, *runs, strict=True):
             if check.compare(name, again, want).mismatch:

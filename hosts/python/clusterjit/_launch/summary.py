@@ -90,7 +90,10 @@ def text(rows: Sequence[ModelSummary]) -> str:
     sampled = [row for row in rows if row.samples]
     numbers = ["Runs", "Time", "Compiles", "Compiling", "Cache hits"]
     numbers += ["Samples", "Speed-up", "Difference"] if sampled else []
-    table: list[Sequence[object]] = [[*numbers, "Engine", "Model"], *(_cells(row, bool(sampled)) for row in rows)]
+    table: list[Sequence[object]] = [
+        [*numbers, "Engine", "Model"],
+        *(_cells(row, bool(sampled)) for row in rows),
+    ]
     lines = ["clusterjit: summary", *wording.columns(table, ">" * len(numbers) + "<<")]
     lines += [f"  {row.model}: {' '.join(note.split())}" for row in rows for note in row.notes]
     if sampled:
