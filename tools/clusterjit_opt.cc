@@ -1,4 +1,4 @@
-// Runs graph passes on a model and prints the result. See docs/clustering.md.
+// Runs graph passes on a model and prints the result. See docs/inspecting.md.
 
 #include <algorithm>
 #include <filesystem>

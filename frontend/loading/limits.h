@@ -6,7 +6,7 @@
 #include "absl/status/status.h"
 #include "frontend/errors.h"
 
-// What one model may ask of the loader; docs/reliability.md lists them for users.
+// What one model may ask of the loader; docs/models.md lists them for users.
 namespace clusterjit::limits {
 
 struct Limit {

@@ -136,7 +136,7 @@ class _Metrics:
 
 
 class PrometheusListener:
-    """Counts sessions, compiles, cache hits and remarks; docs/serving.md lists the metrics.
+    """Counts sessions, compiles, cache hits and remarks; docs/events.md lists the metrics.
 
     With PROMETHEUS_MULTIPROC_DIR set, the counts of all processes add up.
 

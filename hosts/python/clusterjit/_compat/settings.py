@@ -1,6 +1,6 @@
 """The settings of ONNX Runtime, so that its scripts run after `import clusterjit as ort`.
 
-docs/python.md says which of them have an effect here.
+docs/switching.md says which of them have an effect here.
 """
 
 from __future__ import annotations
