@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <variant>
 #include <vector>
 
 #include "ir/graph_dialect/conversion.h"
@@ -21,6 +22,16 @@ std::set<std::string> BatchDimensions(const Graph& graph) {
     if (shape && shape->size() > 1) names.insert(shape->front().name);
   }
   return names;
+}
+
+// An op that is not lowered may have its weights there, as a forest has its trees.
+int64_t ElementsInAttributes(const Node& node) {
+  int64_t elements = 0;
+  const auto add = [&](const auto& value) {
+    if constexpr (requires { value.size(); }) elements += static_cast<int64_t>(value.size());
+  };
+  for (const auto& [name, attribute] : node.attributes) std::visit(add, attribute);
+  return elements;
 }
 
 }  // namespace
@@ -46,8 +57,10 @@ std::map<std::string, double> EstimateWorkShares(const Graph& graph, const OpTab
       ++unknown;
       return;
     }
-    const auto work = static_cast<double>(
+    auto work = static_cast<double>(
         std::max<int64_t>({0, finding.flops.Evaluate(values), finding.elements->Evaluate(values)}));
+    if (!finding.lowered)
+      work += static_cast<double>(ElementsInAttributes(graph::DetachedNode(node)));
     shares[node.getNodeName().str()] += work;
     total += work;
   });

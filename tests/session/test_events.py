@@ -224,3 +224,15 @@ def test_compiled_nodes_of_several_clusters_share_a_remark():
     session.run(None, {"x": np.int64([1, 2, 3, 4])})
     (remark,) = events.remarks
     assert (remark.warning, remark.node_names) == (Remark.INACCURATE_OPERATION, ["one", "two"])
+
+
+def test_the_work_of_a_host_kernel_includes_the_weights_in_its_attributes():
+    keys = list(range(1000))
+    model = parse(
+        f"""(int64[2] x) => (y) {{
+            a = ai.onnx.ml.LabelEncoder<keys_int64s = {keys}, values_int64s = {keys}>(x)
+            y = Mul(a, a) }}""",
+        domains={"ai.onnx.ml": 2},
+    )
+    (remark,) = open_session(model)[1].remarks
+    assert remark.work_share > 0.99

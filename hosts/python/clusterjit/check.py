@@ -256,7 +256,7 @@ def check_model(
         raise OptionError(f"the reference must be evaluator or onnxruntime, not '{reference}'")
     model = _Model(os.fspath(path))
     # A bad file gets a session's own error.
-    model.open(**options | {"activity_log": "", "listeners": ()}).close()
+    model.open(**options | {"auto_jit": "off", "activity_log": "", "listeners": ()}).close()
     fixed, random_nodes = with_fixed_draws(model.copy(), seed)
     if random_nodes:
         model = _Model(model.path, fixed)
