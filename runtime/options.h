@@ -68,6 +68,7 @@ struct Options {
 
   GeneralCode general_code = GeneralCode::kAuto;
   bool flush_denormals = false;
+  std::string model_name;
 };
 
 struct OptionInfo {

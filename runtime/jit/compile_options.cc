@@ -14,6 +14,9 @@ namespace {
 // In milliseconds. A layer's kernel and the packing of its weight serve others of the same shape.
 constexpr int64_t kCompileTimePerNode = 2;
 constexpr int64_t kCompileTimePerLayerShape = 40;
+// In a model that was fused, each large weight stands for many nodes.
+constexpr int64_t kCompileTimePerLargeWeight = 10;
+constexpr int64_t kLargeWeight = 1 << 16;
 constexpr int64_t kMomentaryCompile = 500;
 
 }  // namespace
@@ -36,14 +39,17 @@ CodegenOptions ToCodegenOptions(const Options& options, Target target) {
 
 int64_t EstimateCompileTime(const Graph& graph, const Node& cluster) {
   std::set<Extents> layer_shapes;
+  int64_t large_weights = 0;
   for (const ValueId id : cluster.inputs) {
     const Tensor& weight = graph.values[id].constant;
+    large_weights += weight.present() && weight.size() >= kLargeWeight ? 1 : 0;
     const auto is_long = [](int64_t extent) { return extent > 1; };
     if (weight.present() && std::ranges::count_if(weight.shape(), is_long) > 1)
       layer_shapes.insert(weight.shape());
   }
   return kCompileTimePerNode * std::ssize(cluster.bodies.front().graph->nodes) +
-         kCompileTimePerLayerShape * std::ssize(layer_shapes);
+         kCompileTimePerLayerShape * std::ssize(layer_shapes) +
+         kCompileTimePerLargeWeight * large_weights;
 }
 
 bool UsesGeneralCode(const Options& options, int64_t compile_time) {

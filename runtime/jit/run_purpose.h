@@ -1,5 +1,5 @@
-#ifndef CLUSTERJIT_RUNTIME_JIT_ALL_SHAPES_SCOPE_H_
-#define CLUSTERJIT_RUNTIME_JIT_ALL_SHAPES_SCOPE_H_
+#ifndef CLUSTERJIT_RUNTIME_JIT_RUN_PURPOSE_H_
+#define CLUSTERJIT_RUNTIME_JIT_RUN_PURPOSE_H_
 
 namespace clusterjit {
 
@@ -26,4 +26,4 @@ using BestCodeScope = RunPurposeScope<struct BestCode>;
 
 }  // namespace clusterjit
 
-#endif  // CLUSTERJIT_RUNTIME_JIT_ALL_SHAPES_SCOPE_H_
+#endif  // CLUSTERJIT_RUNTIME_JIT_RUN_PURPOSE_H_
