@@ -50,7 +50,7 @@ def _text(batch: int, length: int, past: int = 0) -> Feeds:
     }
 
 
-def _sentences(batch: int, length: int) -> Feeds:
+def sentences(batch: int, length: int) -> Feeds:
     return _text(batch, length) | {"token_type_ids": np.zeros((batch, length), np.int64)}
 
 
@@ -77,9 +77,9 @@ CASES = [
         for suite, suite_text in workloads.SUITES.items()
         for name, text in workloads.graphs(suite_text).items()
     ),
-    _model("minilm_1x16", "minilm", lambda: _sentences(1, 16)),
-    _model("minilm_1x128", "minilm", lambda: _sentences(1, 128)),
-    _model("minilm_8x128", "minilm", lambda: _sentences(8, 128)),
+    _model("minilm_1x16", "minilm", lambda: sentences(1, 16)),
+    _model("minilm_1x128", "minilm", lambda: sentences(1, 128)),
+    _model("minilm_8x128", "minilm", lambda: sentences(8, 128)),
     _model("distilbert_1x128", "distilbert", lambda: _text(1, 128)),
     _model("distilgpt2_prompt", "distilgpt2", lambda: _decoding(128, 0)),
     _model("distilgpt2_step", "distilgpt2", lambda: _decoding(1, 128)),
@@ -88,6 +88,6 @@ CASES = [
     _model("resnet50", "resnet50", _image),
     Case("mobilenet_v2", "models", lambda: (mobilenet.build(), _image())),
     # A last-bit difference moves an activation to the next quantisation step, and that spreads.
-    Case("minilm_int8", "int8", lambda: (fetch("minilm-int8"), _sentences(1, 128)), tolerance=0.1),
+    Case("minilm_int8", "int8", lambda: (fetch("minilm-int8"), sentences(1, 128)), tolerance=0.1),
 ]
 MODEL_SUITES = ("models", "int8")

@@ -68,6 +68,8 @@ def latency(
 ) -> dict[str, Any]:
     """An engine's time is the best of its interleaved rounds, each the median of its calls."""
     feeds = dict(np.load(inputs))
+    # The code that a shape gets once it repeats, without a compile in the background meanwhile.
+    os.environ["CLUSTERJIT_FLAGS"] = "compile_mode=strict " + os.environ.get("CLUSTERJIT_FLAGS", "")
     versions = {name: engines.load(name) for name in names}
     reference = engines.prepare(REFERENCE, model, feeds, threads)
     began = time.perf_counter()

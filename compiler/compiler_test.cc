@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <functional>
+#include <map>
 #include <new>
 #include <set>
 #include <string>
@@ -111,10 +112,49 @@ TEST(Compile, TurnsAnExceptionOnAnotherThreadIntoItsError) {
   EXPECT_TRUE(absl::IsResourceExhausted(Compile(ManyNegations(), options).status()));
 }
 
+TEST(Compile, StopsWhereverItIsCancelled) {
+  const prim::Program program = ManyNegations();
+  for (const bool general : {false, true}) {
+    CompileOptions options{.codegen = ForAvx2()};
+    options.codegen.general = general;
+    int questions = 0;
+    options.cancelled = [&] { return ++questions < 0; };
+    ASSERT_TRUE(Compile(program, options).ok());
+    for (int last = questions; last > 0; last -= 1 + last / 6) {
+      options.cancelled = [asked = 0, last]() mutable { return ++asked == last; };
+      EXPECT_TRUE(absl::IsCancelled(Compile(program, options).status())) << last;
+    }
+  }
+}
+
+TEST(Compile, TakesTheObjectsThatAreKept) {
+  struct Store : ObjectStore {
+    std::optional<std::string> Find(uint64_t key) override {
+      return objects.contains(key) ? std::optional(objects[key]) : std::nullopt;
+    }
+    void Keep(uint64_t key, const std::string& object) override {
+      objects[key] = object;
+      ++made;
+    }
+    std::map<uint64_t, std::string> objects;
+    int made = 0;
+  } store;
+  CompileOptions options{.codegen = ForAvx2(), .objects = &store};
+  options.cancelled = [&] { return store.made == 1; };
+  EXPECT_TRUE(absl::IsCancelled(Compile(ManyNegations(), options).status()));
+  options.cancelled = nullptr;
+  const ExecutableProto resumed = Compile(ManyNegations(), options).value();
+  EXPECT_GT(store.made, 1);
+  EXPECT_EQ(store.made, resumed.objects_size());
+  EXPECT_EQ(resumed.SerializeAsString(),
+            Compile(ManyNegations(), {.codegen = ForAvx2()}).value().SerializeAsString());
+}
+
 TEST(CodegenOptions, EachFieldChangesTheKey) {
   const std::function<void(CodegenOptions&)> changes[] = {
       [](CodegenOptions&) {},
       [](CodegenOptions& o) { o.bfloat16 = true; },
+      [](CodegenOptions& o) { o.general = true; },
       [](CodegenOptions& o) { o.disabled = {"winograd"}; },
       [](CodegenOptions& o) { o.target.level = "x86-64-v4"; },
       [](CodegenOptions& o) { o.target.features = {"avxvnni"}; },
@@ -127,7 +167,7 @@ TEST(CodegenOptions, EachFieldChangesTheKey) {
   for (const auto& change : changes) {
     CodegenOptions options = ForAvx2();
     change(options);
-    keys.emplace(options.ToKey().target, options.ToKey().options);
+    keys.emplace(options.ToKey().target, options.ToKey().options + options.ToKey().tier);
   }
   EXPECT_EQ(keys.size(), std::size(changes));
 }

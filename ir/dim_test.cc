@@ -28,6 +28,17 @@ TEST(Dim, UndoesLinearisedIndices) {
   EXPECT_NE(FloorDiv(row * 32 + Dim::Bounded(4, 33), 32), row);
 }
 
+TEST(Dim, KeepsTheExtentsOfStridedLayersShort) {
+  Dim extent = kSeq;
+  for (int layer = 0; layer < 5; ++layer) extent = FloorDiv(extent - 1, 2) + 1;
+  EXPECT_EQ(extent, CeilDiv(kSeq, 32));
+}
+
+TEST(Dim, DividesExactlyWhateverTheSign) {
+  EXPECT_EQ(FloorDiv(kBatch * (kSeq - 1) * 48, kBatch * (kSeq - 1) * 3), 16);
+  EXPECT_GT(FloorDiv(kBatch * (kSeq - 1) + 1, kSeq - 1).size(), 1);
+}
+
 TEST(Dim, SimplifiesWithoutChangingValues) {
   std::mt19937 random(1);
   for (int trial = 0; trial < 3000; ++trial) {

@@ -204,6 +204,23 @@ TEST(Structs, KeepTheirLayout) {
   EXPECT_EQ(offsetof(clusterjit_step, output_count), 56);
 }
 
+TEST(Listeners, HearACompileBeginIfTheyAsk) {
+  std::vector<int32_t> kinds;
+  const clusterjit_listener listener{
+      .struct_size = sizeof(listener),
+      .user = &kinds,
+      .on_event = [](void* user, int32_t kind, const void*, size_t) -> clusterjit_error* {
+        static_cast<std::vector<int32_t>*>(user)->push_back(kind);
+        return nullptr;
+      },
+      .hears_starts = 1};
+  const Options options = Uncached();
+  ASSERT_EQ(Outcome(clusterjit_options_add_listener(options.get(), &listener)), "ok");
+  RunOne(Open(kNegate, options), {1});
+  EXPECT_THAT(kinds, ElementsAre(CLUSTERJIT_CLUSTERING_EVENT, CLUSTERJIT_COMPILE_STARTED,
+                                 CLUSTERJIT_COMPILATION_EVENT));
+}
+
 TEST(Listeners, HearUntilRemovedAndTheirErrorsGoToTheLog) {
   std::vector<int32_t> kinds;
   std::vector<std::string> warnings;

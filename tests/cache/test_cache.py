@@ -128,5 +128,5 @@ def test_dump_dir_gets_every_stage_even_of_cached_code(tmp_path):
     run(*dense())
     event = run(*dense(), dump_dir=tmp_path / "dump")
     middle = ("simplified", "split", "materialized", "stages", "fused", "loops", "tiled")
-    for stage in ("prim", *middle, "kernels", "mlir", "llvm", "asm"):
+    for stage in ("prim", *middle, "kernels", "routines", "mlir", "llvm", "asm"):
         assert (tmp_path / "dump" / f"{event.cluster_name}.0.{stage}").read_text()

@@ -233,7 +233,7 @@ def test_clusterjit_opt_reads_dumps_back(tmp_path):
     lowered = opt(graphs[-1], "--lower-to-prim", "--example-extent=9").stdout
     assert lowered.replace('"cluster_0"', '"cluster"') == prim.read_text()
     middle = ("simplified", "split", "materialized", "stages", "fused", "loops", "tiled")
-    for stage in (*middle, "kernels", "mlir", "llvm", "asm"):
+    for stage in (*middle, "kernels", "routines", "mlir", "llvm", "asm"):
         dump = prim.with_suffix(f".{stage}")
         again = opt(prim, f"--emit={stage}", "--cpu=x86-64-v2", "--disable=kernel_fusion").stdout
         assert again == dump.read_text()

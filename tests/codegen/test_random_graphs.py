@@ -19,6 +19,11 @@ def test_compiled_code_matches_the_oracle(seed):
     second_opinion.ask(case, seed)
 
 
+@pytest.mark.parametrize("seed", range(200, 300))
+def test_general_code_matches_the_oracle(seed):
+    trial.run(trial.random_trial(seed, "general"))
+
+
 def test_few_graphs_are_discarded():
     discarded = sum(trial.random_trial(seed).is_discarded for seed in SEEDS)
     assert discarded <= trial.MOST_DISCARDED * len(SEEDS)

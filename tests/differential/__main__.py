@@ -15,23 +15,25 @@ from differential import second_opinion, shrink, trial
 SECONDS_PER_GRAPH = 600
 
 
-def work(seeds, pipe):
+def work(seeds, tier, pipe):
     for seed in seeds:
         signal.alarm(SECONDS_PER_GRAPH)
-        case = trial.random_trial(seed)
+        case = trial.random_trial(seed, tier)
         try:
             pipe.send(trial.run(case) + second_opinion.ask(case, seed))
         except (trial.Mismatch, clusterjit.Error) as error:
             pipe.send(str(error))
 
 
-def outcomes(seeds, jobs):
+def outcomes(seeds, tier, jobs):
     """Each seed with its counts or its failure. A worker that dies is replaced."""
     running = {}
 
     def start(share):
         reader, writer = multiprocessing.Pipe(duplex=False)
-        worker = multiprocessing.get_context("fork").Process(target=work, args=(share, writer))
+        worker = multiprocessing.get_context("fork").Process(
+            target=work, args=(share, tier, writer)
+        )
         worker.start()
         writer.close()
         running[reader] = worker, share
@@ -75,6 +77,7 @@ def main():
     parser = argparse.ArgumentParser(prog="./dev fuzz graphs", description=__doc__)
     parser.add_argument("--seeds", type=parse_seeds, default="0:20000", help="FIRST:END, or a list")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--tier", choices=trial.TIERS, help="by default each seed picks its own")
     parser.add_argument("--no-shrink", action="store_true")
     parser.add_argument(
         "--findings",
@@ -83,7 +86,8 @@ def main():
     )
     arguments = parser.parse_args()
     counts = collections.Counter(failures=0)
-    for done, (seed, outcome) in enumerate(outcomes(arguments.seeds, arguments.jobs), 1):
+    results = outcomes(arguments.seeds, arguments.tier, arguments.jobs)
+    for done, (seed, outcome) in enumerate(results, 1):
         if done % 1000 == 0:
             print(f"{done} of {len(arguments.seeds)} graphs", file=sys.stderr, flush=True)
         if not isinstance(outcome, str):
@@ -91,7 +95,8 @@ def main():
             continue
         counts["failures"] += 1
         print(f"seed {seed}: {outcome}", flush=True)
-        if not arguments.no_shrink and shrink.fails(case := trial.random_trial(seed)):
+        case = trial.random_trial(seed, arguments.tier)
+        if not arguments.no_shrink and shrink.fails(case):
             print(shrink.save(shrink.shrink(case), f"{arguments.findings}/{seed}"), flush=True)
     print(describe(counts))
     # A short run's share is mostly chance.

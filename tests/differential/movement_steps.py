@@ -1,9 +1,11 @@
 """Steps that add views, gathers, scatters and computations on shapes."""
 
+import contextlib
+
 import numpy as np
 from onnx import helper
 
-from differential.builder import EXTENTS, count, is_declarable, is_static, require, sample
+from differential.builder import EXTENTS, Rejected, count, is_declarable, is_static, require, sample
 from differential.data import FLOAT32, NARROW
 
 
@@ -163,11 +165,26 @@ def from_shape(g, x):
     g.add("Mul", x, y)
 
 
+def chain_of_views(g, x):
+    """Inlined whole, it would have an index that doubles with each link."""
+    require(x.rank > 1 and count(x.shape))
+    for _ in range(g.random.randint(8, 40)):
+        with contextlib.suppress(Rejected):
+            g.pick([reshape, reshape, transpose, transpose, trim])(g, x)
+            x = g.results[-1]
+
+
+def trim(g, x):
+    axis = g.axis(x)
+    require(sample(x.shape, "small")[axis] > 3)
+    g.add("Slice", x, *map(g.ints, (1, 2**62, axis)))
+
+
 STEPS = {
     transpose: 9,
     reshape: 6,
     slice_axis: 5,
     **dict.fromkeys([concat, pad, gather, rearrange], 3),
     **dict.fromkeys([expand, split, by_element, by_tuple, from_shape], 2),
-    **dict.fromkeys([squeeze, tile, update_cache], 1),
+    **dict.fromkeys([squeeze, tile, update_cache, chain_of_views], 1),
 }

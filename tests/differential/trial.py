@@ -27,6 +27,12 @@ from helpers import HOST_CPU_LEVELS
 # The share of graphs that may leave nothing to compare.
 MOST_DISCARDED = 0.12
 
+# The options under which a graph runs on one tier alone.
+TIERS = {
+    "general": {"compile_mode": "auto", "general_code": "always", "max_hot_shapes": 0},
+    "specialised": {"compile_mode": "strict"},
+}
+
 
 class Mismatch(AssertionError):
     pass
@@ -119,10 +125,13 @@ def long_symbols(choose, model):
     return None
 
 
-def random_trial(seed):
+def random_trial(seed, tier=None):
     model, style = random_model(seed)
     choose, rng = random.Random(seed), np.random.default_rng(seed)
     options = random_options(choose, model)
+    if tier is None and options["compile_mode"] != "strict" and choose.random() < 0.5:
+        options["general_code"] = "always"
+    options |= TIERS.get(tier, {})
     varies = bool(used_symbols(model)) and options["compile_mode"] != "strict"
     # Every graph is valid from 7 up. Below that, an axis may be too short to index or to crop.
     sizes = [SIZES[2:]] + [SIZES, SIZES[:3]] * varies

@@ -88,6 +88,7 @@ class Meter:
             self._reference = self._reference or self._open_reference()
             wait_for_compiles()
             ours, _ = _repeat(run, request)
+            wait_for_compiles()  # The repeats may have started one.
             time.sleep(_PAUSE_SECONDS)
             theirs, (want, again) = _repeat(self._reference.run, request)
             self._account.note(samples=1, sample_seconds=ours, onnxruntime_seconds=theirs)

@@ -27,6 +27,7 @@ _OPTIONS = (
     "clustering_fuel",
     "precision",
     "disable",
+    "general_code",
 )
 # After these remarks on a cluster, the evaluator may have run it.
 _EVALUATED = (Remark.MEGAMORPHIC_FUNCTION, Remark.UNIMPLEMENTED_OPERATION)
