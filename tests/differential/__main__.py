@@ -62,7 +62,7 @@ def describe(counts):
     compiled = {op.name for op in clusterjit.supported_ops() if op.compiled and not op.domain}
     lines = [f"{k}: {n}" for k, n in sorted(counts.items()) if not k.startswith(("op ", "kernel "))]
     lines.append("graphs by kernel: " + ", ".join(f"{k} {n}" for k, n in sorted(kernels.items())))
-    lines.append(f"ops: {len(ops)} of the {len(compiled)} that are compiled")
+    lines.append(f"ops: {len(compiled & set(ops))} of the {len(compiled)} that are compiled")
     lines.append("not covered: " + ", ".join(sorted(compiled - set(ops))))
     return "\n".join(lines)
 
