@@ -129,6 +129,29 @@ class ContractionEmitter {
     return Workspace(step.Resolve(position) * Width(strip) + int64_t{vector} * c_.lanes);
   }
 
+  Val Decode(const Strip& strip, const Point& step, int vector) const {
+    Point point = step.AtLanes(c_.column, strip.column + int64_t{vector} * c_.lanes, c_.lanes,
+                               vector + 1 == strip.vectors ? strip.mask : Val());
+    return e_.Splat(point.Evaluate(c_.decoded), c_.lanes);
+  }
+
+  // Whether a tile with a single row, which has no use for a copy, is found at run time.
+  bool MayDecodeInRegisters() const {
+    return c_.decoded >= 0 && c_.copies_panels && !PossibleRemainders(rows_, c_.rows);
+  }
+
+  void DecodePanel(const Strip& strip) {
+    const auto decode = [&] {
+      SumOver(batch_, 0, kUnroll, {}, [&](Point point, const Vals&) {
+        for (int j = 0; j < strip.vectors; ++j)
+          e_.Store(Copied(strip, point, j), Decode(strip, point, j));
+        return Vals();
+      });
+    };
+    if (!MayDecodeInRegisters()) return decode();
+    e_.If(Ne(frame_.Value(rows_.extent), 1), decode);
+  }
+
   // Meanwhile the next panel is drawn into the L2 cache.
   void CopyPanel(const Strip& strip) {
     std::vector<std::function<Val(Point&)>> rhs;
@@ -154,7 +177,7 @@ class ContractionEmitter {
   }
 
   void EmitStrip(const Strip& strip) {
-    if (c_.copies_panels) CopyPanel(strip);
+    if (c_.copies_panels) c_.decoded >= 0 ? DecodePanel(strip) : CopyPanel(strip);
     const Dim groups = CeilDiv(rows_.extent, c_.rows);
     if (c_.prefetches) ChoosePrefetches(strip, groups);
     const std::optional<std::vector<int64_t>> remainders = PossibleRemainders(rows_, c_.rows);
@@ -164,7 +187,17 @@ class ContractionEmitter {
       const Dim count =
           remainders && remainders->empty() ? Dim(c_.rows) : Min(rows_.extent - first, c_.rows);
       const auto multiply = [&](const Dim& row, int rows) {
-        MicroKernel(strip, first, row, rows, ahead);
+        const auto from = [&](bool copy) {
+          return [&, copy] {
+            MicroKernel(strip, first, row, rows, ahead, copy);
+            return Vals();
+          };
+        };
+        if (rows == 1 && MayDecodeInRegisters()) {
+          e_.If(Eq(frame_.Value(rows_.extent), 1), from(false), from(true));
+        } else {
+          from(c_.copies_panels)();
+        }
       };
       if (c_.is_packed) {
         frame_.IfEqual(block_, blocks_ - 1, [&] {
@@ -277,7 +310,7 @@ class ContractionEmitter {
   }
 
   void MicroKernel(const Strip& strip, const Dim& first, const Dim& row, int rows,
-                   const Vals& ahead) {
+                   const Vals& ahead, bool reads_copy) {
     std::vector<std::function<Val(Point&)>> lhs;
     std::vector<std::function<Val(Point&)>> rhs;
     for (int i = 0; i < rows; ++i) lhs.push_back(Cursor(lhs_, c_.row, row + i));
@@ -288,9 +321,9 @@ class ContractionEmitter {
       Vals columns;
       for (int j = 0; j < strip.vectors; ++j) {
         const Val mask = j + 1 == strip.vectors ? strip.mask : Val();
-        columns.push_back(c_.copies_panels
-                              ? e_.LoadInOrder(Copied(strip, point, j), sum_type_, c_.lanes)
-                              : Load(rhs[j](point), rhs_, c_.lanes, mask));
+        columns.push_back(reads_copy ? e_.LoadInOrder(Copied(strip, point, j), sum_type_, c_.lanes)
+                          : c_.decoded >= 0 ? Decode(strip, point, j)
+                                            : Load(rhs[j](point), rhs_, c_.lanes, mask));
       }
       for (int i = 0; i < rows; ++i) {
         const Val repeated = e_.Splat(Load(lhs[i](point), lhs_, 1, {}), c_.lanes);
@@ -311,7 +344,8 @@ class ContractionEmitter {
     Vals sums(static_cast<size_t>(rows) * strip.vectors, e_.Constant(sum_type_, 0, c_.lanes));
     sums.insert(sums.end(), ahead.begin(), ahead.end());
     const bool is_main = rows == c_.rows && strip.vectors == c_.vectors;
-    sums = SumOver(batch_, 0, is_main ? kUnroll : 1, sums, step);
+    sums =
+        SumOver(batch_, 0, is_main || (c_.decoded >= 0 && !reads_copy) ? kUnroll : 1, sums, step);
     sums.resize(sums.size() - ahead.size());
     if (StoresDirectly()) return StoreSums(strip, row, sums);
 

@@ -332,6 +332,7 @@ class ContractionCaller {
 
 const char* WhyNoSharedMicroKernel(const Stage& stage) {
   const Contraction& c = *stage.contraction;
+  if (c.decoded >= 0) return "it decodes its weights";
   if (stage.reduced.size() > kSumLoops) return "its sum has too many loops";
   const std::vector<bool> inside = stage.NeededInside();
   for (size_t id = 0; id < inside.size(); ++id) {

@@ -137,6 +137,7 @@ void Stage::RemoveDeadExprs() {
   std::vector<ExprId*> references;
   if (reduced_value >= 0) references.push_back(&reduced_value);
   if (contraction) references.insert(references.end(), {&contraction->lhs, &contraction->rhs});
+  if (contraction && contraction->decoded >= 0) references.push_back(&contraction->decoded);
   for (Store& store : inner_stores) references.push_back(&store.value);
   for (Store& store : stores) references.push_back(&store.value);
   std::vector<ExprId> roots;

@@ -96,6 +96,8 @@ struct Store {
 struct Contraction {
   ExprId lhs = -1;  // A load that does not depend on `column`.
   ExprId rhs = -1;  // A load that is contiguous along `column`, within each panel.
+  // If not -1, the right factor is this function of weights, of which `rhs` loads the largest.
+  ExprId decoded = -1;
   int column = -1;
   int row = -1;  // A variable on which `rhs` does not depend, if there is one.
   int lanes = 0;

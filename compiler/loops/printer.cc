@@ -73,11 +73,11 @@ class StagePrinter {
   }
 
   std::string Show(const Contraction& c) const {
-    return absl::StrCat("micro-kernel %", c.lhs, " * %", c.rhs, " row=", Name(c.row),
-                        " column=", Name(c.column), " tile=", c.rows, "x", c.vectors, "x", c.lanes,
-                        " block=", c.block, c.is_packed ? " packed" : "",
+    return absl::StrCat("micro-kernel %", c.lhs, " * %", c.decoded >= 0 ? c.decoded : c.rhs,
+                        " row=", Name(c.row), " column=", Name(c.column), " tile=", c.rows, "x",
+                        c.vectors, "x", c.lanes, " block=", c.block, c.is_packed ? " packed" : "",
                         c.prefetches ? " prefetch" : "", c.copies_panels ? " copied" : "",
-                        c.in_groups ? " groups" : "",
+                        c.in_groups ? " groups" : "", c.decoded >= 0 ? " decoded" : "",
                         c.resumes == 0 ? "" : " resumes=" + Show(c.resumes));
   }
 

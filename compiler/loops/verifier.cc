@@ -154,6 +154,9 @@ class StageVerifier {
     CLUSTERJIT_REQUIRE(!context_.Offset(stage_.exprs[c.lhs].access).Mentions(c.column) &&
                            !context_.Offset(stage_.exprs[c.rhs].access).Mentions(c.row),
                        "a factor moves along the other's axis");
+    CLUSTERJIT_REQUIRE(
+        c.decoded == -1 || (IsExpr(c.decoded) && !Dependence(stage_, c.row).Varies(c.decoded)),
+        "the decoded factor is no expression, or moves along the rows");
     CLUSTERJIT_REQUIRE(c.rows > 0 && c.vectors > 0 && c.lanes > 0 &&
                            c.rows * c.vectors < context_.geometry().vector_registers,
                        "the register tile does not fit");

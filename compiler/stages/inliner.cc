@@ -15,6 +15,20 @@ using prim::Op;
 // Keeps products of indices, and the reasoning on their ranges, clear of overflow.
 constexpr int64_t kMaxFoldedIndex = int64_t{1} << 24;
 
+// The difference between neighbours, if the instruction is a few evenly spaced bytes.
+std::optional<int64_t> StepOfShifts(const Instruction& instruction) {
+  const Tensor& list = instruction.literal;
+  if (instruction.op != Op::kConstant || list.dtype() != DType::kU8 || list.rank() != 1 ||
+      list.size() > 4) {
+    return std::nullopt;
+  }
+  const int64_t step = list.IntAt(1) - list.IntAt(0);
+  for (int64_t i = 2; i < list.size(); ++i) {
+    if (list.IntAt(i) - list.IntAt(i - 1) != step) return std::nullopt;
+  }
+  return step;
+}
+
 bool IsSmall(const Dim& dim) {
   const auto small = [](int64_t value) {
     return value > -kMaxFoldedIndex && value < kMaxFoldedIndex;
@@ -115,6 +129,9 @@ ExprId Inliner::Compute(Id value, const Shape& index) {
   if (Product(instruction.type.shape) == 0) return stage_.Add(unused);
   if (instruction.op == Op::kConstant && instruction.literal.size() == 1)
     return Constant(instruction.literal);
+  // In an unrolled loop, the shifts that unpack a byte are then constants.
+  if (const std::optional<int64_t> step = StepOfShifts(instruction))
+    return Convert(Index(index[0] * *step + instruction.literal.IntAt(0)), DType::kU8);
   if (const std::optional<BufferId> buffer = buffers_.Find(value)) return Load(*buffer, index);
   // Equal broadcasts are shared, and name only the first node that needed one. So are the reshapes
   // that drop their operands' unit axes.

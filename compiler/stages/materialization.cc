@@ -18,6 +18,12 @@ constexpr int kMaxDepth = 48;
 constexpr int kMaxEpilogue = 48;
 // The atoms in an index. Each reshape between it and its stage may multiply them.
 constexpr int64_t kMaxIndexSize = 160;
+// A weight is decoded by the product that reads it if it is this large, if that takes so few
+// instructions, and if it comes from at most this share of its bytes.
+constexpr int64_t kMinDecodedElements = 4096;
+constexpr int kMaxDecodingCost = 12;
+constexpr double kMaxPackedShare = 0.6;
+constexpr int64_t kMostCodesInAByte = 4;
 // How many cheap ops in a row several stages may each compute for themselves.
 constexpr int kMaxRepeatedOps = 2;
 
@@ -42,6 +48,7 @@ struct Demand {
   bool rereads = false;  // An element is read many times, or out of order.
   bool at_run_time = false;
   bool from_map = true;  // Only by map stages, whose loops can be cut where a concat's pieces meet.
+  bool decodes = true;   // Only by contractions that decode their weights.
   int depth = 0;
   int repeated_ops = 0;
   Shape index;  // The largest at which it is read. Empty stands for OwnIndex().
@@ -52,6 +59,7 @@ struct Demand {
     rereads |= other.rereads;
     at_run_time |= other.at_run_time;
     from_map &= other.from_map;
+    decodes &= other.decodes;
     depth = std::max(depth, other.depth);
     repeated_ops = std::max(repeated_ops, other.repeated_ops);
     if (SizeOf(other.index) > SizeOf(index)) index = other.index;
@@ -75,7 +83,7 @@ class Materializer {
       if (IsReduction(program_[id].op)) ClaimEpilogue(id);
     }
     for (Id result : program_.results)
-      demand_[result].Merge({.context = contexts_++, .at_run_time = true});
+      demand_[result].Merge({.context = contexts_++, .at_run_time = true, .decodes = false});
     for (Id id = size_ - 1; id >= 0; --id) {
       placement_[id].is_stored = placement_[id].is_stored || (!InEpilogue(id) && ShouldStore(id));
       placement_[id].may_fuse = MayFuse(id);
@@ -229,6 +237,53 @@ class Materializer {
                                                   : nullptr;
   }
 
+  // Whether `id` is a broadcast that may make more than `times` copies of each element.
+  bool Repeats(Id id, int64_t times) const {
+    const Instruction& instruction = program_[id];
+    if (instruction.op != Op::kBroadcast) return false;
+    const Dim count = Product(instruction.type.shape);
+    const Dim given = Product(program_[instruction.operands[0]].type.shape);
+    return times == 1 ? count != given : !ProvablyAtMost(count, given * times);
+  }
+
+  // Whether a product's weight is so much wider than what it is made of that it should stay packed.
+  bool DecodesWeight(Id product) {
+    const Id weight = program_[product].operands[1];
+    const prim::Type& type = program_[weight].type;
+    if (!context_.Enabled(Optimization::kPackedWeights) || type.dtype != DType::kF32 ||
+        !placement_[weight].is_constant || placement_[product].is_constant ||
+        loop_[product] != -1 || !ProvablyAtMost(kMinDecodedElements, Product(type.shape))) {
+      return false;
+    }
+    const auto bytes_of = [&](Id id) {
+      const prim::Type& its = program_[id].type;
+      return static_cast<double>(Product(its.shape).constant()) * ByteSize(its.dtype);
+    };
+    int cost = 0;
+    double bytes = 0;
+    bool gathers = false;
+    for (std::set<Id> pending = {weight}; !pending.empty() && cost <= kMaxDecodingCost;) {
+      const Id id = pending.extract(std::prev(pending.end())).value();
+      const Instruction& instruction = program_[id];
+      gathers |= instruction.op == Op::kGather;
+      if (Repeats(id, kMostCodesInAByte)) {
+        bytes += bytes_of(instruction.operands[0]);
+      } else if (IsView(instruction.op) || IsElementwise(instruction.op)) {
+        cost += IsView(instruction.op) ? 0 : TraitsOf(instruction.op).cost;
+        pending.insert(instruction.operands.begin(), instruction.operands.end());
+      } else {
+        bytes += bytes_of(id);
+      }
+    }
+    const char* obstacle = gathers                   ? "it is gathered"
+                           : cost > kMaxDecodingCost ? "decoding it takes too long"
+                                                     : nullptr;
+    if (obstacle != nullptr)
+      context_.Decline(program_[product].origin,
+                       absl::StrCat("the weight is not kept packed: ", obstacle));
+    return obstacle == nullptr && cost > 0 && bytes <= kMaxPackedShare * bytes_of(weight);
+  }
+
   void PassDemandOn(Id id) {
     const Instruction& instruction = program_[id];
     const Op op = instruction.op;
@@ -236,7 +291,8 @@ class Materializer {
     if (placement_[id].is_stored || IsReduction(op)) {
       demand = {.context = contexts_++,
                 .at_run_time = !placement_[id].is_constant,
-                .from_map = !InEpilogue(id) && IsPointwise(op)};
+                .from_map = !InEpilogue(id) && IsPointwise(op),
+                .decodes = false};
     }
     ++demand.depth;
     if (demand.several_contexts && prim::IsElementwise(op)) ++demand.repeated_ops;
@@ -251,11 +307,15 @@ class Materializer {
       const Id operand = instruction.operands[position];
       Demand passed = demand;
       if (std::ssize(passed.index) != program_[operand].type.rank()) passed.index.clear();
-      passed.rereads |= op == Op::kContraction || IsWindowed(op) || op == Op::kArgSort ||
-                        op == Op::kLoopEnd || op == Op::kLoopStack ||
-                        (op == Op::kGather && position == 0) || loop_[operand] != loop_[id] ||
-                        (op == Op::kBroadcast &&
-                         Product(instruction.type.shape) != Product(program_[operand].type.shape));
+      if (op == Op::kContraction && position == 1 && DecodesWeight(id)) {
+        placement_[id].decodes_weight = passed.decodes = true;
+        passed.at_run_time = false;
+      } else {
+        passed.rereads |= op == Op::kContraction || IsWindowed(op) || op == Op::kArgSort ||
+                          op == Op::kLoopEnd || op == Op::kLoopStack ||
+                          (op == Op::kGather && position == 0) || loop_[operand] != loop_[id] ||
+                          Repeats(id, demand.decodes ? kMostCodesInAByte : 1);
+      }
       demand_[operand].Merge(passed);
     }
   }

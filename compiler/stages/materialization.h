@@ -15,8 +15,9 @@ struct ValuePlacement {
   bool is_result = false;
   // It gets a buffer. Any other value is computed inside each stage that needs it.
   bool is_stored = false;
-  bool is_constant = false;  // Depends only on weights and literals.
-  bool may_fuse = false;     // See Expr::may_fuse.
+  bool is_constant = false;     // Depends only on weights and literals.
+  bool decodes_weight = false;  // A contraction that computes its right operand as it reads it.
+  bool may_fuse = false;        // See Expr::may_fuse.
   // For a stored value that is a reduction or the epilogue of one: that reduction, and the
   // transposes and reshapes on the way from it.
   prim::Id reduction = -1;

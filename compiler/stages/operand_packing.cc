@@ -77,16 +77,19 @@ void ChooseRegisterTile(Contraction& contraction, const Dim& columns, DType sum_
   contraction.rows = RegisterTileRows(contraction.vectors, sum_type, context.target());
 }
 
-// Packs the rhs as [batch..., panel, reduced..., column in panel, (place in a group)].
-void PackPanels(Stage& stage, const std::optional<Var>& group, Context& context,
+// Packs what a load of the rhs reads as [batch..., panel, reduced..., column in panel, (place in a
+// group)].
+void PackPanels(Stage& stage, ExprId rhs, const std::optional<Var>& group, Context& context,
                 std::vector<Stage>& stages) {
   Contraction& contraction = *stage.contraction;
-  const Expr load = stage.exprs[contraction.rhs];
+  const Expr load = stage.exprs[rhs];
   const Var column = *stage.FindVar(contraction.column);
   const int width = contraction.panel();
   std::vector<Var> batch = VarsOf(load.access, stage.parallel, stage, context);
   std::erase_if(batch, [&](const Var& var) { return var.id == column.id; });
-  std::vector<Var> reduced = stage.reduced;
+  const std::vector<Var> summed =
+      contraction.decoded >= 0 ? VarsOf(load.access, stage.reduced, stage, context) : stage.reduced;
+  std::vector<Var> reduced = summed;
   if (group) reduced.pop_back();
 
   const auto arrange = [&](Shape (*part)(const std::vector<Var>&), const Dim& panel,
@@ -107,7 +110,7 @@ void PackPanels(Stage& stage, const std::optional<Var>& group, Context& context,
 
   std::vector<Var> vars = batch;
   vars.push_back(column);
-  vars.insert(vars.end(), stage.reduced.begin(), stage.reduced.end());
+  vars.insert(vars.end(), summed.begin(), summed.end());
   const Dim whole_panels = FloorDiv(column.extent, width);
   const Var panel = context.NewVar(whole_panels);
   const Var lane = context.NewVar(width);
@@ -123,7 +126,7 @@ void PackPanels(Stage& stage, const std::optional<Var>& group, Context& context,
     copy.stores[0].access.index = arrange(DimsOf, whole_panels, last_lane.dim());
     stages.push_back(std::move(copy));
   }
-  stage.exprs[contraction.rhs].access = access;
+  stage.exprs[rhs].access = access;
   contraction.is_packed = true;
 }
 
@@ -234,11 +237,57 @@ std::optional<Var> ChooseColumn(const Stage& stage, ExprId& a, ExprId& b,
   return cheaper ? cheaper : best;
 }
 
+// Each of the weight's parts is packed as it is: codes, scales and zero points.
+std::string UseDecodingMicroKernel(Stage& stage, ExprId lhs, ExprId weight,
+                                   std::vector<Var> preferred, Context& context,
+                                   std::vector<Stage>& stages) {
+  constexpr int64_t kMaxRowsToDecodeInRegisters = 2;
+  const std::vector<bool> needed = stage.Needed({weight});
+  std::vector<ExprId> loads;
+  for (ExprId id = 0; id <= weight; ++id) {
+    if (needed[id] && stage.exprs[id].kind == Expr::Kind::kLoad) loads.push_back(id);
+  }
+  if (loads.empty()) return "no register tiling: the weight is a formula of its position";
+  const ExprId codes = std::ranges::max(loads, {}, [&](ExprId id) {
+    return context.Estimate(VarsOf(stage.exprs[id].access, stage.AllVars(), stage, context));
+  });
+  const auto moves = [&](ExprId id, const Var& var) {
+    return context.Offset(stage.exprs[id].access).Mentions(var.id);
+  };
+  Dim rows = 1;
+  for (const Var& var : stage.parallel) {
+    if (moves(codes, var)) continue;
+    if (Dependence(stage, var.id).Varies(weight))
+      return "no register tiling: the weight's scales have an axis that its codes lack";
+    rows *= var.extent;
+  }
+  std::erase_if(preferred, [&](const Var& var) { return !moves(codes, var) || moves(lhs, var); });
+  const std::optional<Var> column =
+      std::ranges::empty(preferred) ? std::optional<Var>()
+                                    : std::ranges::max(preferred, {}, [&](const Var& var) {
+                                        return std::min<int64_t>(context.Estimate(var.extent), 32);
+                                      });
+  if (!column || context.Estimate(column->extent) < kMinColumns)
+    return "no register tiling: the weight has too few columns";
+
+  Contraction& contraction = stage.contraction.emplace(
+      Contraction{.lhs = lhs, .rhs = codes, .decoded = weight, .column = column->id});
+  ChooseRegisterTile(contraction, column->extent, DType::kF32, context);
+  SortByStride(stage.reduced, stage.exprs[lhs].access, context);
+  contraction.copies_panels = !ProvablyAtMost(rows, kMaxRowsToDecodeInRegisters);
+  for (const ExprId load : loads) {
+    if (moves(load, *column)) PackPanels(stage, load, std::nullopt, context, stages);
+  }
+  return "";
+}
+
 }  // namespace
 
 std::string UseMicroKernel(Stage& stage, ExprId a, ExprId b, const std::vector<Var>& preferred,
                            Context& context, std::vector<Stage>& stages) {
   if (!context.Enabled(Optimization::kMicroKernels)) return "";
+  if (stage.exprs[b].kind != Expr::Kind::kLoad)
+    return UseDecodingMicroKernel(stage, a, b, preferred, context, stages);
   const std::optional<Var> column = ChooseColumn(stage, a, b, preferred, context);
   if (!column) {
     return absl::StrCat("no register tiling: neither operand has an axis of ", kMinColumns,
@@ -275,7 +324,7 @@ std::string UseMicroKernel(Stage& stage, ExprId a, ExprId b, const std::vector<V
   contraction.copies_panels = is_spread && !must_pack && rows <= kMaxRowsToCopyPanels &&
                               IsStatic(ExtentsOf(stage.parallel));
   if (must_pack || (is_spread && !contraction.copies_panels))
-    PackPanels(stage, group, context, stages);
+    PackPanels(stage, b, group, context, stages);
   if (group) stage.ReplaceVar(group->id, 0, {});
   contraction.in_groups = group.has_value();
   if (group || GroupSize(stage) == 1) return "";

@@ -50,8 +50,9 @@ struct StageBuilder::Reduction {
   const Instruction& instruction;
   Stage& stage;
   Inliner& inliner;
+  bool decodes_weight;
   Shape index;                  // In the reduction's own result.
-  std::vector<ExprId> factors;  // The two loads of a sum of products.
+  std::vector<ExprId> factors;  // Of a sum of products. Only a weight may be more than a load.
   bool is_channels_last = false;
 };
 
@@ -63,7 +64,7 @@ BufferId StageBuilder::StoreReduction(Id exit) {
   if (const int64_t tile = WinogradTile(exit)) return StoreWinograd(exit, tile);
   Stage stage = NewStage(id);
   Inliner inliner(program_, placement_, context_, *this, stage);
-  Reduction reduction{instruction, stage, inliner};
+  Reduction reduction{instruction, stage, inliner, placement_[id].decodes_weight};
   if (instruction.op == Op::kReduce) {
     DescribeReduce(reduction);
   } else if (instruction.op == Op::kContraction) {
@@ -187,7 +188,9 @@ void StageBuilder::DescribeContraction(Reduction& reduction) {
       if (!labels.contains(label)) labels[label] = AddVars(reduction.stage.reduced, {extent})[0];
       index.push_back(extent == 1 ? 0 : labels[label]);
     }
-    reduction.factors.push_back(LoadOf(reduction, operand, index));
+    reduction.factors.push_back(side == 1 && reduction.decodes_weight
+                                    ? reduction.inliner.Element(operand, index)
+                                    : LoadOf(reduction, operand, index));
   }
 }
 

@@ -24,6 +24,7 @@ enum class Optimization : uint8_t {
   kVectors,
   kUnrollAndJam,
   kSplitSums,
+  kPackedWeights,
 };
 
 // As the `disable` option spells them.
@@ -39,6 +40,7 @@ inline constexpr std::pair<Optimization, std::string_view> kOptimizationNames[] 
     {Optimization::kVectors, "vectors"},
     {Optimization::kUnrollAndJam, "unroll_and_jam"},
     {Optimization::kSplitSums, "split_sums"},
+    {Optimization::kPackedWeights, "packed_weights"},
 };
 
 // All that the compiler's steps know besides the program, and so all that decides the code.

@@ -23,6 +23,8 @@ constexpr double kNegligible = 64;  // Points of work for each byte that passes 
 // In sizes of the L2 cache: how much of the right operands each tile may read again.
 constexpr double kMaxRhs = 1.0 / 8;
 constexpr double kMaxRhsIfSpilling = 2;
+// Decoding a byte of it again costs as much as reading this many.
+constexpr double kDecodingWeight = 16;
 // How many points' worth of passed bytes the L2 cache must hold.
 constexpr double kPointsInCache = 2;
 constexpr double kPointsToFillRegisters = 12;
@@ -231,6 +233,7 @@ class Fuser {
       if (!stage.contraction) continue;
       traffic.needs_many_points |= !FillsRegisterTiles(stage, kernel.shared, context_);
       traffic.rhs_bytes +=
+          (stage.contraction->decoded >= 0 ? kDecodingWeight : 1) *
           BytesPerPoint(stage.exprs[stage.contraction->rhs].access, stage, kernel.shared, context_);
     }
     return traffic;

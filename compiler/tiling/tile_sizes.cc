@@ -46,7 +46,9 @@ std::vector<int64_t> ForContraction(Kernel& kernel, const Context& context) {
   int64_t rows = 1;
   int64_t row_tiles = 1;
   if (const Var* row = stage.FindVar(contraction.row)) {
-    const bool rhs_stays_in_cache = row_bytes * context.Estimate(columns) <= l2 / 2;
+    // Each tile decodes for itself.
+    const bool rhs_stays_in_cache =
+        contraction.decoded < 0 && row_bytes * context.Estimate(columns) <= l2 / 2;
     const int64_t wanted = rhs_stays_in_cache
                                ? kRows
                                : std::clamp(l2 / 2 / row_bytes, kMinStreamedRows, kMaxStreamedRows);

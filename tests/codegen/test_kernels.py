@@ -32,6 +32,7 @@ OPTIMIZATIONS = [
     "vectors",
     "unroll_and_jam",
     "split_sums",
+    "packed_weights",
 ]
 
 

@@ -47,6 +47,24 @@ def multiply_by_blocks(g, x):
     add(g, "MatMulNBits", x, *weights, zeros, groups, bias, bits=bits, **attributes)
 
 
+def multiply_by_packed_weight(g, x):
+    """Large enough for the product to decode it."""
+    require(x.dtype == FLOAT32 and x.rank and is_static(x.shape[-1]) and x.shape[-1])
+    block, columns = g.pick([16, 32, 64]), g.pick([64, 65, 72, 100])
+    depth = block * g.pick([4, 5, 9, 17])
+    require(count(x.shape[:-1]) * depth * columns <= 4 * MAX_PRODUCTS)
+    x = g.add("MatMul", x, g.source(FLOAT32, (x.shape[-1], depth)))
+    bits, scales = g.pick([2, 4, 4, 8, 16]), g.positive(FLOAT32, (columns, depth // block))
+    if bits == 16:
+        halves = g.constant(g.numbers.standard_normal((depth, columns)), np.float16)
+        g.add("MatMul", x, g.add("Cast", halves, to=1))
+        return
+    packed = codes(g, columns, depth // block, block * bits // 8)
+    zeros = g.pick([None, codes(g, columns, -(-depth // block * bits // 8))])
+    attributes = {"K": depth, "N": columns, "block_size": block, "bits": bits}
+    add(g, "MatMulNBits", x, packed, scales, zeros, **attributes)
+
+
 def look_up_blocks(g, x):
     require(x.exact and x.dtype.kind in "iu" and x.rank < 4)
     rows, width, bits = g.pick([3, 90]), g.pick([8, 32, 72]), g.pick([2, 4, 8])
@@ -161,6 +179,7 @@ def recur_on_bytes(g, x):
 
 STEPS = {
     multiply_by_blocks: 3,
+    multiply_by_packed_weight: 2,
     multiply_bytes: 4,
     map_bytes: 4,
     slide_over_bytes: 4,
