@@ -102,7 +102,7 @@ def decoded_events(**options):
     events = {}
 
     def relay(name=None, serialized=b""):
-        if name:
+        if name in EVENTS:
             events[name] = decode(serialized, EVENTS[name])
 
     handle = clusterjit._native.add_listener(relay)

@@ -99,7 +99,8 @@ def by_position(arrays):
 
 
 class NodeOracle:
-    def __init__(self, node, operands, dtypes):
+    def __init__(self, node, operands, dtypes, opsets=None):
+        """`opsets` are those of its graph, which may be newer than the node needs."""
         self.op, self.node, self.operands, self.dtypes = node.op_type, node, operands, dtypes
         self.inexact = [x for x in operands if x.radius.any()]
         self.floats = [x for x in operands if x.is_float]
@@ -110,6 +111,9 @@ class NodeOracle:
         self.centers = [x.array() if own_types else x.center for x in operands]
         self.own_types = own_types
         model = single_node_model(node, self.centers)
+        if opsets:
+            del model.opset_import[:]
+            model.opset_import.extend(opsets)
         self.session = clusterjit.InferenceSession(model, auto_jit="off", cache_dir="")
 
     def evaluate(self, arrays):
@@ -308,6 +312,7 @@ def evaluate(model, feeds):
             operands = [values[name] for name in node.input if name]
             if indexes_an_empty_axis(node, operands):
                 raise clusterjit.InputError(f"node {node.name} indexes an empty axis")
-            results = NodeOracle(node, operands, [dtypes[name] for name in node.output]).results()
+            types = [dtypes[name] for name in node.output]
+            results = NodeOracle(node, operands, types, model.opset_import).results()
             values.update(zip(node.output, results, strict=True))
     return values

@@ -5,6 +5,7 @@ import random
 
 import numpy as np
 import onnxruntime
+from onnx import helper
 from onnxruntime.capi import onnxruntime_pybind11_state as ort_errors
 
 from differential import oracle
@@ -48,6 +49,10 @@ def is_settled_elsewhere(node, arrays, dtypes):
     if node.op_type in BYTE_WEIGHTS:
         weights = arrays[BYTE_WEIGHTS[node.op_type]]
         return weights.dtype == np.int8 and not HOST_HAS_VNNI  # Its products then saturate.
+    if node.op_type == "MatMulNBits" and any(node.input[4:5]):
+        # With g_idx it ignores packed zero points, and reads any codes as 4 bits.
+        has_packed_zeros = bool(node.input[3]) and arrays[3].dtype == np.uint8
+        return has_packed_zeros or helper.get_node_attr_value(node, "bits") != 4
     if node.op_type in ("Div", "Mod") and integers:
         return bool(np.any(arrays[1] <= 0))  # It traps on division by zero.
     return False

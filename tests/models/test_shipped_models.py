@@ -24,7 +24,7 @@ CASES = {
     "ocr-recogniser": (inputs.text_lines, [(2, 48, 320)], 1e-4),
     "ocr-classifier": (inputs.text_lines, [(6, 48, 192)], 1e-4),
     "magika": (inputs.file_bytes, [(1,)], 1e-4),
-    "smollm2-4bit": (inputs.smollm2, [(128, 0), (1, 128)], 0.2),
+    "smollm2-4bit": (inputs.smollm2, [(128, 0)], 0.2),
     "lightgbm": (inputs.features, [(1,), (2000,)], 1e-4),
     "xgboost": (inputs.features, [(2000,)], 1e-4),
 }
@@ -45,6 +45,17 @@ def test_matches_onnxruntime(name):
         assert_close(session.run(None, make(*size)), peer.run(None, make(*size)), tolerance)
     if name not in FORESTS:
         assert_mostly_compiled(session)
+
+
+def test_four_bit_smollm2_matches_the_product_without_quantised_activations():
+    """On a cache of noise, ONNX Runtime's level 4 is half of the largest logit from its level 0."""
+    exact = onnx.load(fetch("smollm2-4bit"))
+    for attribute in (a for node in exact.graph.node for a in node.attribute):
+        if attribute.name == "accuracy_level":
+            attribute.i = 0
+    session, peer = clusterjit.InferenceSession(fetch("smollm2-4bit")), onnxruntime_session(exact)
+    for feeds in (inputs.smollm2(128, 0), inputs.smollm2(1, 128)):
+        assert_close(session.run(None, feeds), peer.run(None, feeds), 1e-3)
 
 
 def test_smollm2_gives_the_greedy_tokens_of_onnxruntime_genai():
