@@ -18,7 +18,16 @@ import sys
 import tempfile
 from typing import Any
 
-from benchmarks import einsum, einsum_engines, einsum_report, engines, page, report, roofline
+from benchmarks import (
+    einsum,
+    einsum_engines,
+    einsum_report,
+    engines,
+    page,
+    report,
+    roofline,
+    workloads,
+)
 from benchmarks.cases import CASES, MODEL_SUITES, Case
 
 
@@ -59,7 +68,7 @@ def measure_case(
     work = roofline.count_work(model, inputs)
     is_model = case.suite in MODEL_SUITES
     wants_start = options.start == "all" or (options.start == "models" and is_model)
-    names = [name for name in options.engines if name != "xla" or not is_model]
+    names = [name for name in options.engines if name != "xla" or case.suite in workloads.SUITES]
     rows = []
     too_slow: dict[str, str] = {}
     for threads in options.threads:

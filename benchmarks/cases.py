@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 import pathlib
 import subprocess
 import sys
@@ -10,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 import onnx
 
-from benchmarks import mobilenet, workloads
+from benchmarks import mobilenet, quantized, workloads
 from benchmarks.workloads import Feeds
 
 FETCHER = pathlib.Path(__file__).parent.parent / "scripts" / "fetch_models.py"
@@ -21,7 +22,7 @@ class Case:
     name: str
     suite: str
     make: Callable[[], tuple[onnx.ModelProto | pathlib.Path, Feeds]]
-    tolerance: float = 1e-4  # Of the largest output.
+    tolerance: float = 1e-4  # Of the largest output. Infinite checks only sizes, roughly, and that values are finite.
 
     def write(self, folder: pathlib.Path) -> tuple[pathlib.Path, pathlib.Path]:
         """The files of its model and of its inputs."""
@@ -67,8 +68,26 @@ def _image() -> Feeds:
     return {"pixel_values": _normal(1, 3, 224, 224)}
 
 
-def _model(name: str, file: str, feeds: Callable[[], Feeds]) -> Case:
-    return Case(name, "models", lambda: (fetch(file), feeds()))
+def smollm2(length: int, past: int) -> Feeds:
+    cache = [f"past_key_values.{layer}.{part}" for layer in range(30) for part in ("key", "value")]
+    rng = np.random.default_rng(0)
+    return _text(1, length, past) | {
+        n: rng.random((1, 3, past, 64), np.float32) - 0.5 for n in cache
+    }
+
+
+def _speech() -> Feeds:
+    return {
+        "input_ids": np.random.default_rng(0).integers(5, 150, (1, 24)),
+        "style": np.zeros((1, 256), np.float32),
+        "speed": np.ones(1, np.float32),
+    }
+
+
+def _model(
+    name: str, file: str, feeds: Callable[[], Feeds], suite: str = "models", tolerance: float = 1e-4
+) -> Case:
+    return Case(name, suite, lambda: (fetch(file), feeds()), tolerance)
 
 
 CASES = [
@@ -88,6 +107,31 @@ CASES = [
     _model("resnet50", "resnet50", _image),
     Case("mobilenet_v2", "models", lambda: (mobilenet.build(), _image())),
     # A last-bit difference moves an activation to the next quantisation step, and that spreads.
-    Case("minilm_int8", "int8", lambda: (fetch("minilm-int8"), sentences(1, 128)), tolerance=0.1),
+    _model("resnet50_qdq", "resnet50-qdq", _image, "int8", 0.1),
+    _model("resnet50_qdq_signed", "resnet50-qdq-signed", _image, "int8", 0.1),
+    _model("resnet50_qoperator", "resnet50-qoperator", _image, "int8", 0.1),
+    Case(
+        "mobilenet_v2_qdq",
+        "int8",
+        lambda: (quantized.in_qdq_form(mobilenet.build(), _image()), _image()),
+        0.1,
+    ),
+    _model("minilm_int8", "minilm-int8", lambda: sentences(1, 128), "int8", 0.1),
+    _model("minilm_dynamic", "minilm-published-int8", lambda: sentences(1, 128), "int8", 0.3),
+    # It takes the phase of nearly empty bins of an STFT, so any rounding changes its waveform.
+    _model("kokoro_dynamic", "kokoro-int8", _speech, "int8", math.inf),
+    _model("minilm_q4", "minilm-4bit", lambda: sentences(1, 128), "4bit", 1e-3),
+    _model("minilm_q4_level4", "minilm-4bit-level4", lambda: sentences(1, 128), "4bit", 0.1),
+    _model("smol_int4_prompt", "smollm2-4bit", lambda: smollm2(128, 0), "4bit", 0.2),
+    _model("smol_int4_step", "smollm2-4bit", lambda: smollm2(1, 128), "4bit", 0.2),
+    *(
+        Case(name, "blocks", functools.partial(quantized.block_product, *sizes), 0.03)
+        for name, sizes in {
+            "q4_128x576x1536": (128, 576, 1536),
+            "q4_128x1536x576": (128, 1536, 576),
+            "q4_1x4096x65536": (1, 4096, 65536),
+        }.items()
+    ),
 ]
-MODEL_SUITES = ("models", "int8")
+MODEL_SUITES = ("models", "int8", "4bit")
+QUANTIZED_SUITES = ("int8", "4bit", "blocks")

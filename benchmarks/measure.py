@@ -39,6 +39,10 @@ def median_seconds(call: engines.Call, seconds: float, threads: int) -> float:
 
 def check_outputs(outputs: Any, expected: Any, tolerance: float) -> None:
     for got, want in zip(outputs, expected, strict=True):
+        if np.isinf(tolerance):
+            if not (abs(got.size / want.size - 1) < 0.1 and np.isfinite(got).all()):
+                raise ValueError("an output is of another size, or not finite")
+            continue
         if got.shape != want.shape:
             raise ValueError(f"an output has shape {got.shape}, not {want.shape}")
         error = np.abs(np.asarray(got, np.float64) - want).max() / np.abs(want).max()

@@ -1,8 +1,8 @@
 // Measures what this machine can do at best, with none of clusterjit's code.
 //
 // usage: peaks THREADS BYTES
-// Prints, as JSON, the float32 FLOP/s of multiply-adds, and the bytes/s of
-// reading and of copying a working set of BYTES, over all threads.
+// Prints, as JSON, the operations a second of multiply-adds on float32 and on bytes, and the
+// bytes/s of reading and of copying a working set of BYTES, over all threads.
 
 #include <immintrin.h>
 #include <sched.h>
@@ -83,6 +83,39 @@ DEFINE_LOOPS(Avx512, "avx512f", __m512, _mm512_fmadd_ps);
 DEFINE_LOOPS(Avx2, "avx2,fma", __m256, _mm256_fmadd_ps);
 DEFINE_LOOPS(Sse, "sse2", __m128, MultiplyThenAdd);
 
+// The same for unsigned by signed bytes, summed in int32.
+#define DEFINE_BYTE_LOOP(Name, features, Vector, multiply_add) \
+  [[gnu::target(features)]] double Name() {                    \
+    Vector sums[kChains] = {};                                 \
+    Vector factor = Vector{} + 3;                              \
+    for (int step = 0; step < kSteps; ++step) {                \
+      _Pragma("unroll") for (int i = 0; i < kChains; ++i) {    \
+        OPAQUE(factor);                                        \
+        sums[i] = multiply_add;                                \
+        OPAQUE(sums[i]);                                       \
+      }                                                        \
+    }                                                          \
+    return 2.0 * kSteps * kChains * sizeof(Vector);            \
+  }
+
+DEFINE_BYTE_LOOP(Avx512Vnni, "avx512vnni", __m512i, _mm512_dpbusd_epi32(sums[i], factor, factor))
+DEFINE_BYTE_LOOP(AvxVnni, "avxvnni", __m256i, _mm256_dpbusd_avx_epi32(sums[i], factor, factor))
+DEFINE_BYTE_LOOP(Avx512Bytes, "avx512bw", __m512i,
+                 _mm512_add_epi32(sums[i],
+                                  _mm512_madd_epi16(_mm512_maddubs_epi16(factor, factor), factor)))
+DEFINE_BYTE_LOOP(Avx2Bytes, "avx2", __m256i,
+                 _mm256_add_epi32(sums[i],
+                                  _mm256_madd_epi16(_mm256_maddubs_epi16(factor, factor), factor)))
+DEFINE_BYTE_LOOP(SseBytes, "ssse3", __m128i,
+                 _mm_add_epi32(sums[i], _mm_madd_epi16(_mm_maddubs_epi16(factor, factor), factor)))
+
+double MultiplyAddBytes() {
+  if (__builtin_cpu_supports("avx512vnni")) return Avx512Vnni();
+  if (__builtin_cpu_supports("avxvnni")) return AvxVnni();
+  if (__builtin_cpu_supports("avx512bw")) return Avx512Bytes();
+  return __builtin_cpu_supports("avx2") ? Avx2Bytes() : SseBytes();
+}
+
 std::vector<int> AllowedCores() {
   cpu_set_t allowed;
   CPU_ZERO(&allowed);
@@ -148,11 +181,12 @@ void Measure(const char* vectors, const std::vector<int>& cores, size_t bytes) {
     });
   };
   const double flops = BestRate(cores, [](size_t) { return Loops::MultiplyAdd(); });
+  const double byte_ops = BestRate(cores, [](size_t) { return MultiplyAddBytes(); });
   const double read = bandwidth([&](Block* own) { Loops::Read(own, 2 * half); });
   const double copy = bandwidth([&](Block* own) { Loops::Copy(own, own + half, half); });
-  std::printf(R"({"vectors": "%s", "flops": %.4g, "read": %.4g, "copy": %.4g})"
+  std::printf(R"({"vectors": "%s", "flops": %.4g, "byte_ops": %.4g, "read": %.4g, "copy": %.4g})"
               "\n",
-              vectors, flops, read, copy);
+              vectors, flops, byte_ops, read, copy);
 }
 
 // Returns 0 for anything but a number.

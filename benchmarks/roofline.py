@@ -13,7 +13,7 @@ import onnx
 Row = dict[str, Any]
 
 PEAKS = pathlib.Path(__file__).parent.parent / "bazel-bin" / "benchmarks" / "peaks"
-INTEGER_CONTRACTIONS = {"MatMulInteger", "ConvInteger", "QLinearMatMul", "QLinearConv"}
+INTEGER_CONTRACTIONS = {"MatMulInteger", "ConvInteger", "QLinearMatMul", "QLinearConv", "QGemm"}
 
 
 def einsum_flops(equation: str, shapes: list[list[int]]) -> int:
@@ -40,11 +40,13 @@ def _shapes(described: list[dict[str, list[int]]]) -> list[list[int]]:
 def _flops(node: Row, equations: dict[str, str]) -> int:
     inputs, outputs = _shapes(node["input_type_shape"]), _shapes(node["output_type_shape"])
     match node["op_name"]:
-        case "MatMul":
+        case "MatMul" | "MatMulInteger" | "QLinearMatMul" | "MatMulNBits":
             return 2 * math.prod(outputs[0]) * inputs[0][-1]
-        case "Gemm":
+        case "Gemm" | "QGemm":
             return 2 * math.prod(inputs[0]) * outputs[0][1]
-        case "Conv":
+        case "QLinearConv":
+            return 2 * math.prod(outputs[0]) * math.prod(inputs[3][1:])
+        case "Conv" | "ConvInteger":
             return 2 * math.prod(outputs[0]) * math.prod(inputs[1][1:])
         case "Einsum":
             return einsum_flops(equations[node["name"]], inputs)
@@ -54,14 +56,26 @@ def _flops(node: Row, equations: dict[str, str]) -> int:
 def _weight_bytes(node: Row) -> int:
     held = int(node["parameter_size"])
     # A look-up reads only the rows that it returns.
-    return min(held, int(node["output_size"])) if node["op_name"] == "Gather" else held
+    return min(held, int(node["output_size"])) if node["op_name"].startswith("Gather") else held
+
+
+def _integer_nodes(graph: onnx.GraphProto) -> set[str]:
+    """By the names that ONNX Runtime's profile gives them."""
+    dequantized = {node.output[0] for node in graph.node if node.op_type == "DequantizeLinear"}
+    return {
+        node.name or f"{node.op_type}_{position}"
+        for position, node in enumerate(graph.node)
+        if node.op_type in INTEGER_CONTRACTIONS
+        or dequantized.issuperset(node.input[:2])
+        or any(a.name == "accuracy_level" and a.i == 4 for a in node.attribute)
+    }
 
 
 def count_work(model: pathlib.Path, inputs: pathlib.Path) -> Row:
     """The FLOPs of the graph's contractions, and the bytes that a run must read and write.
 
-    The shapes come from ONNX Runtime's profile of the graph as it is written. `flops` is None if
-    there are integer contractions, which the FMA peak does not bound.
+    The shapes come from ONNX Runtime's profile of the graph as it is written. `byte_ops` counts
+    the quantised contractions, and `flops` the others.
     """
     import onnxruntime
 
@@ -82,14 +96,16 @@ def count_work(model: pathlib.Path, inputs: pathlib.Path) -> Row:
         for event in events
         if event["name"].endswith("_kernel_time")
     ]
-    ops = {node["op_name"] for node in nodes}
+    graph = onnx.load(model, load_external_data=False).graph
+    integer = _integer_nodes(graph)
     equations = {
         node.name or f"Einsum_{position}": node.attribute[0].s.decode()
-        for position, node in enumerate(onnx.load(model).graph.node if "Einsum" in ops else [])
+        for position, node in enumerate(graph.node)
         if node.op_type == "Einsum"
     }
     return {
-        "flops": None if ops & INTEGER_CONTRACTIONS else sum(_flops(n, equations) for n in nodes),
+        "flops": sum(_flops(n, equations) for n in nodes if n["name"] not in integer),
+        "byte_ops": sum(_flops(n, equations) for n in nodes if n["name"] in integer),
         "read_bytes": sum(x.nbytes for x in feeds.values()) + sum(map(_weight_bytes, nodes)),
         "written_bytes": sum(y.nbytes for y in outputs),
     }
@@ -118,8 +134,9 @@ def shares(row: Row, fma_peak: float) -> dict[str, float]:
     # Each written byte is paired with a read one, as in a copy. The rest are only read.
     total = work["read_bytes"] + work["written_bytes"]
     copied = min(2 * work["written_bytes"], total)
+    integer = work["byte_ops"] / peaks["byte_ops"] if work.get("byte_ops") else 0
     least = {
-        "FMA": work["flops"] / fma_peak,
+        "integer" if integer else "FMA": work["flops"] / fma_peak + integer,
         "memory": copied / peaks["copy"] + (total - copied) / peaks["read"],
     }
     return {bound: seconds / row["seconds"]["clusterjit"] for bound, seconds in least.items()}

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Callable
 
 from benchmarks import report, roofline
-from benchmarks.cases import CASES, MODEL_SUITES
+from benchmarks.cases import CASES, MODEL_SUITES, QUANTIZED_SUITES
 from benchmarks.report import Row
 
 ORT = ["onnxruntime"]
@@ -47,9 +47,11 @@ def _slow_rows(rows: list[Row]) -> str:
     slow = 0
     for row in rows:
         shares = roofline.shares(row, roofline.fma_peaks(rows)[row["threads"]])
-        if row["suite"] != "int8" and max(shares.values(), default=0) < NEAR_PEAK:
+        if row["suite"] not in QUANTIZED_SUITES and max(shares.values(), default=0) < NEAR_PEAK:
             slow += (report.speedup(row, ALL_PEERS) or 0) < LEAST_RATIO
-    return _cell(f"{slow} of {sum(row['suite'] != 'int8' for row in rows)}", slow == 0)
+    return _cell(
+        f"{slow} of {sum(row['suite'] not in QUANTIZED_SUITES for row in rows)}", slow == 0
+    )
 
 
 def _worst_start(rows: list[Row], names: set[str], kind: str, key: str, target: float) -> str:
@@ -74,7 +76,8 @@ def figures(rows: list[Row]) -> str:
     for title, suites, peers in [
         ("Float32 models, against ONNX Runtime", ["models"], ORT),
         ("The same, against it and OpenVINO", ["models"], ORT_AND_OPENVINO),
-        ("int8 MiniLM, against ONNX Runtime", ["int8"], ORT),
+        ("int8 models, against both", ["int8"], ORT_AND_OPENVINO),
+        ("4-bit models, against both", ["4bit"], ORT_AND_OPENVINO),
         ("Elementwise work and reductions, against it and XLA", ["fusion"], ORT_AND_XLA),
         ("All small graphs, against all three", ["fusion", "dense", "einsum"], ALL_PEERS),
     ]:
@@ -94,6 +97,7 @@ def table(cpu: str, rows: list[Row]) -> str:
         cells = [figure([r for r in rows if r["threads"] == n], *arguments) for n in counts]
         lines.append([title, target, *cells])
 
+    has_vnni = "vnni" in cpu
     dense = _suites("dense") - {"tiny_mlp"}
     workloads, models = _suites("fusion", "dense", "einsum"), _suites("models")
     for title, names, peers, least in [
@@ -103,7 +107,13 @@ def table(cpu: str, rows: list[Row]) -> str:
         ("All workloads, against all peers", workloads, ALL_PEERS, 1.3),
         ("Float32 models, against ONNX Runtime", models, ORT, 1.2),
         ("Float32 models, against it and OpenVINO", models, ORT_AND_OPENVINO, 1.05),
-        ("int8 MiniLM, against ONNX Runtime", _suites("int8"), ORT, 1.0 if "vnni" in cpu else 0.75),
+        ("int8 models, against both", _suites("int8"), ORT_AND_OPENVINO, 1.2 if has_vnni else 1.0),
+        (
+            "4-bit models, against both",
+            _suites("4bit"),
+            ORT_AND_OPENVINO,
+            1.5 if has_vnni else 1.25,
+        ),
     ]:
         add(title, f"≥ {least:.2f}×", _mean, names, peers, least)
     add(f"Float32 rows below {LEAST_RATIO}× and {NEAR_PEAK:.0%} of peak", "0", _slow_rows)

@@ -42,6 +42,12 @@ REQUESTS: dict[str, Callable[[int], Feeds]] = {
     "piper": lambda n: _phonemes(15 + 9 * n),
     "resnet50": lambda n: _pixels("pixel_values", 1 + n % 2, 224, 224),
     "minilm": lambda n: cases.sentences(1, 23 * n),
+    "smollm2-4bit": lambda n: cases.smollm2(11 * n, 0),
+}
+REQUESTS |= {
+    "resnet50-qdq": REQUESTS["resnet50"],
+    "minilm-published-int8": REQUESTS["minilm"],
+    "minilm-4bit-level4": REQUESTS["minilm"],
 }
 
 

@@ -52,8 +52,7 @@ TEST(Compile, KeepsToItsLevel) {
 
 TEST(Compile, MultipliesBytesWithoutSaturating) {
   const prim::Program program = Product(DType::kU8, DType::kI8, DType::kI16);
-  EXPECT_THAT(Assembly(program, "x86-64-v3"),
-              AllOf(HasSubstr("vpmaddwd"), Not(HasSubstr("vpmaddubsw"))));
+  EXPECT_THAT(Assembly(program, "x86-64-v3"), AllOf(HasSubstr("vpmaddubsw"), HasSubstr("vpsraw")));
   EXPECT_THAT(Assembly(program, "x86-64-v3", {"avxvnni"}),
               AllOf(HasSubstr("vpdpbusd"), Not(HasSubstr("%zmm"))));
   EXPECT_THAT(Assembly(program, "x86-64-v4", {"avx512vnni"}), HasSubstr("vpdpbusd"));
@@ -154,6 +153,7 @@ TEST(CodegenOptions, EachFieldChangesTheKey) {
   const std::function<void(CodegenOptions&)> changes[] = {
       [](CodegenOptions&) {},
       [](CodegenOptions& o) { o.bfloat16 = true; },
+      [](CodegenOptions& o) { o.int8 = true; },
       [](CodegenOptions& o) { o.general = true; },
       [](CodegenOptions& o) { o.disabled = {"winograd"}; },
       [](CodegenOptions& o) { o.target.level = "x86-64-v4"; },

@@ -14,9 +14,9 @@
 
 // The primitives that every op is built from: all that the evaluator and the compiler know.
 //
-// Float16 and bfloat16 appear only in data movement, kSelect, kBitcast and kConvert to or from
-// float32. Storage-only types appear only in data movement, kSelect and kBitcast. Strings, which
-// only the evaluator takes, appear in data movement, kSelect, kEq and kNe.
+// Float16 and bfloat16 appear only in data movement, kSelect, kBitcast, products and kConvert to or
+// from float32. Storage-only types appear only in data movement, kSelect and kBitcast. Strings,
+// which only the evaluator takes, appear in data movement, kSelect, kEq and kNe.
 namespace clusterjit::prim {
 
 enum class Op : uint8_t {
@@ -105,7 +105,8 @@ enum class Op : uint8_t {
   // (lhs, rhs). Einstein summation over numbered labels: `axes` labels the lhs's axes and
   // `rhs_axes` the rhs's. Labels below the result's rank are the result's axes, each found in one
   // operand or both; the others are found in both, and summed. No operand repeats a label.
-  // Operands share a type, which is the result's, except that int16 gives int32 exactly.
+  // Operands share a type, which is the result's, or they are narrow: integers of 8 or 16 bits, in
+  // any mix, give int32 exactly, and bfloat16 gives float32.
   kContraction,
   // (input [N, C, spatial...], filter [M, C / groups, window...]), with `number` groups and zero
   // padding. `strides`, `dilations` and `dims` as in kReduceWindow; types as in kContraction.

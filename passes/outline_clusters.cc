@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <span>
 #include <vector>
 
 #include "ir/graph_utilities/topological_order.h"
@@ -8,6 +10,7 @@
 namespace clusterjit::passes {
 
 #define GEN_PASS_DEF_OUTLINECLUSTERS
+#include "ir/graph_dialect/conversion.h"
 #include "passes/passes.h.inc"
 
 namespace {
@@ -26,6 +29,16 @@ llvm::DenseSet<mlir::Value> ReadByLowering(const std::vector<NodeOp>& nodes) {
     });
   }
   return read;
+}
+
+// Symmetric quantisers write a zero point of 0 for each channel. Code that knows it has less to do.
+bool IsZeroPointOfZeros(mlir::Value weight) {
+  const Tensor elements = graph::ElementsOf(weight);
+  if (!elements.present() || elements.rank() != 1 ||
+      (elements.dtype() != DType::kI8 && elements.dtype() != DType::kU8))
+    return false;
+  return std::ranges::all_of(std::span(elements.data<uint8_t>(), elements.size()),
+                             [](uint8_t byte) { return byte == 0; });
 }
 
 // The body has the nodes in their order, and its inputs and outputs in order of appearance, so that
@@ -53,7 +66,8 @@ void Outline(const std::vector<NodeOp>& nodes) {
   llvm::SmallVector<mlir::Value> inputs;
   llvm::MapVector<mlir::Value, mlir::Value> inside;
   const auto bring_in = [&](mlir::Value value) -> mlir::Value {
-    const bool is_weight = value.getDefiningOp<graph::WeightOp>() && !read.contains(value);
+    const bool is_weight = value.getDefiningOp<graph::WeightOp>() && !read.contains(value) &&
+                           !IsZeroPointOfZeros(value);
     if (graph::IsConstant(value) && !is_weight) {
       return builder.clone(*value.getDefiningOp())->getResult(0);
     }

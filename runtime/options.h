@@ -17,7 +17,7 @@ std::string DefaultCacheDir();
 // How a session works. DescribeOptions() and docs/options.md say what each field means.
 struct Options {
   enum class AutoJit : uint8_t { kOn, kOff, kFusible };
-  enum class Precision : uint8_t { kDeclared, kBF16, kPerNode };
+  enum class Precision : uint8_t { kDeclared, kBF16, kPerNode, kInt8 };
   enum class GuardPages : uint8_t { kOff, kAfter, kBefore };
   enum class GeneralCode : uint8_t { kAuto, kAlways, kNever };
   enum class CompileMode : uint8_t { kAuto, kStrict, kDynamic, kAsync, kCacheOnly };

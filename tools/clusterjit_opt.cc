@@ -55,6 +55,7 @@ struct LoweringFlags {
   llvm::cl::list<std::string> disable{"disable", llvm::cl::CommaSeparated,
                                       llvm::cl::desc("For --emit, as the option of that name")};
   llvm::cl::opt<bool> bfloat16{"bf16", llvm::cl::desc("For --emit, as the option precision=bf16")};
+  llvm::cl::opt<bool> int8{"int8", llvm::cl::desc("For --emit, as the option precision=int8")};
   llvm::cl::opt<bool> general{"general", llvm::cl::desc("For --emit, make general code")};
 
   absl::StatusOr<CodegenOptions> Codegen() const {
@@ -66,7 +67,8 @@ struct LoweringFlags {
     }
     ABSL_ASSIGN_OR_RETURN(Target target, ResolveTarget(cpu));
     for (const std::string& name : extensions) ABSL_RETURN_IF_ERROR(AddExtension(name, target));
-    return CodegenOptions{std::move(target), {disable.begin(), disable.end()}, bfloat16, general};
+    return CodegenOptions{
+        std::move(target), {disable.begin(), disable.end()}, bfloat16, general, int8};
   }
 };
 

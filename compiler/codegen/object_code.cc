@@ -35,8 +35,9 @@ std::unique_ptr<llvm::TargetMachine> MakeMachine(const Target& target) {
     llvm::InitializeNativeTargetAsmPrinter();
   });
   std::string features;
-  for (const std::string& feature : target.features)
-    features += (features.empty() ? "+" : ",+") + feature;
+  for (const std::string& feature : target.features) {
+    if (feature != kEmulatedVnni) features += (features.empty() ? "+" : ",+") + feature;
+  }
   std::string error;
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Strict;

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "compiler/emit/narrow_products.h"
 #include "compiler/emit/stages.h"
 #include "compiler/math/scalar_ops.h"
 
@@ -14,42 +15,6 @@ using compiler::Stage;
 using compiler::Var;
 
 constexpr int kUnroll = 4;
-
-Val AddBfloat16Products(Val sum, Val a, Val b) {
-  Emitter& e = *a.emitter;
-  if (e.target().has_bf16()) {
-    return e.CallIntrinsic("llvm.x86.avx512bf16.dpbf16ps." + std::to_string(32 * sum.lanes),
-                           DType::kF32, sum.lanes,
-                           {sum, e.Bitcast(a, DType::kBF16), e.Bitcast(b, DType::kBF16)});
-  }
-  const auto first = [&](Val pair) { return e.Bitcast(pair << 16, DType::kF32); };
-  const auto second = [&](Val pair) { return e.Bitcast(pair & -65536, DType::kF32); };
-  return e.Fma(first(a), first(b), e.Fma(second(a), second(b), sum));
-}
-
-// Adds to each lane of `sum` the products of the narrow numbers that fill that lane of `a` and
-// `b`. Those of `a` have the type `narrow`.
-Val AddProducts(Val sum, Val a, Val b, DType narrow) {
-  Emitter& e = *a.emitter;
-  if (narrow == DType::kBF16) return AddBfloat16Products(sum, a, b);
-  const int lanes = std::min(b.lanes, e.target().has_avx512() ? 16 : e.target().has_fma() ? 8 : 4);
-  if (narrow == DType::kI8) std::swap(a, b);
-  const char* without_vnni = lanes == 16  ? "llvm.x86.avx512.pmaddw.d.512"
-                             : lanes == 8 ? "llvm.x86.avx2.pmadd.wd"
-                                          : "llvm.x86.sse2.pmadd.wd";
-  const std::string with_vnni = std::string(narrow == DType::kI16 ? "llvm.x86.avx512.vpdpwssd."
-                                                                  : "llvm.x86.avx512.vpdpbusd.") +
-                                std::to_string(32 * lanes);
-  Vals parts;
-  for (int first = 0; first < sum.lanes; first += lanes) {
-    const Vals v = {e.Slice(sum, first, lanes), e.Slice(a, first, lanes), e.Slice(b, first, lanes)};
-    parts.push_back(e.target().has_vnni() ? e.CallIntrinsic(with_vnni, DType::kI32, lanes, v)
-                                          : v[0] + e.CallIntrinsic(without_vnni, DType::kI32, lanes,
-                                                                   {e.Bitcast(v[1], DType::kI16),
-                                                                    e.Bitcast(v[2], DType::kI16)}));
-  }
-  return e.Concat(parts);
-}
 
 // For each block of the sum, each strip of columns and each group of rows, the micro-kernel leaves
 // its sums in the workspace. The epilogue reads them back, row by row, from the L1 cache, which
@@ -263,8 +228,7 @@ class ContractionEmitter {
                          next_block_, next_tile);
     }
     const int64_t step_bytes = int64_t{c_.panel()} * ByteSize(sum_type_) * ByteSize(rhs_.dtype) /
-                               ByteSize(stage_.FactorType());
-
+                               std::max(ByteSize(lhs_.dtype), ByteSize(rhs_.dtype));
     const int64_t likely_groups = groups.is_constant() ? groups.constant()
                                   : rows_.possible_extents.empty()
                                       ? 2
@@ -298,40 +262,57 @@ class ContractionEmitter {
   }
 
   Val Load(Val address, const Expr& operand, int lanes, Val mask) {
-    if (c_.in_groups && ByteSize(operand.dtype) < ByteSize(stage_.FactorType())) {
-      // Groups are packed in whole panels, so these need no mask.
-      const Val bytes = e_.LoadInOrder(address, operand.dtype, 2 * lanes);
-      return e_.Bitcast(e_.Cast(bytes, DType::kI16), DType::kI32);
-    }
     const DType dtype = c_.in_groups ? DType::kI32 : operand.dtype;
     const Val loaded = lanes == 1 || mask ? e_.Load(address, dtype, lanes, mask)
                                           : e_.LoadInOrder(address, dtype, lanes);
     return c_.in_groups ? loaded : Elementwise(prim::Op::kConvert, sum_type_, {loaded});
   }
 
-  void MicroKernel(const Strip& strip, const Dim& first, const Dim& row, int rows,
-                   const Vals& ahead, bool reads_copy) {
+  Vals SumProducts(const Strip& strip, const Dim& row, int rows, const Vals& ahead,
+                   bool reads_copy) {
     std::vector<std::function<Val(Point&)>> lhs;
     std::vector<std::function<Val(Point&)>> rhs;
     for (int i = 0; i < rows; ++i) lhs.push_back(Cursor(lhs_, c_.row, row + i));
     for (int j = 0; j < strip.vectors; ++j)
       rhs.push_back(Cursor(rhs_, c_.column, strip.column + int64_t{j} * c_.lanes));
 
-    const auto step = [&](Point point, Vals sums) {
+    // Adds one step's products. `form` makes its two factors of what is loaded.
+    const auto add_products = [&](Point& point, Vals sums, DotProduct form) {
       Vals columns;
       for (int j = 0; j < strip.vectors; ++j) {
-        const Val mask = j + 1 == strip.vectors ? strip.mask : Val();
-        columns.push_back(reads_copy ? e_.LoadInOrder(Copied(strip, point, j), sum_type_, c_.lanes)
-                          : c_.decoded >= 0 ? Decode(strip, point, j)
-                                            : Load(rhs[j](point), rhs_, c_.lanes, mask));
+        const Val mask = j + 1 == strip.vectors && !c_.in_groups ? strip.mask : Val();
+        const Val loaded = reads_copy ? e_.LoadInOrder(Copied(strip, point, j), sum_type_, c_.lanes)
+                           : c_.decoded >= 0 ? Decode(strip, point, j)
+                                             : Load(rhs[j](point), rhs_, c_.lanes, mask);
+        columns.push_back(FactorOf(form, loaded, rhs_.dtype));
       }
       for (int i = 0; i < rows; ++i) {
-        const Val repeated = e_.Splat(Load(lhs[i](point), lhs_, 1, {}), c_.lanes);
+        // Each half loads for itself, since the registers cannot keep the rows.
+        const Val loaded = form == DotProduct::kWhole
+                               ? Load(lhs[i](point), lhs_, 1, {})
+                               : e_.LoadInOrder(lhs[i](point), DType::kI32, 1);
+        const Val repeated = FactorOf(form, e_.Splat(loaded, c_.lanes), lhs_.dtype);
         for (int j = 0; j < strip.vectors; ++j) {
           Val& sum = sums[i * strip.vectors + j];
-          sum = c_.in_groups ? AddProducts(sum, repeated, columns[j], stage_.FactorType())
+          sum = c_.in_groups ? AddProducts(form, sum, repeated, columns[j], lhs_.dtype)
                              : e_.Fma(repeated, columns[j], sum);
         }
+      }
+      return sums;
+    };
+    const bool needs_care = c_.in_groups && ByteSize(lhs_.dtype) == 1 && !e_.target().has_vnni();
+    const auto saturates =
+        c_.saturates < 0 ? nullptr : Cursor(stage_.exprs[c_.saturates], c_.column, strip.column);
+    const auto step = [&](Point point, Vals sums) {
+      const auto whole = [&] { return add_products(point, sums, DotProduct::kWhole); };
+      const auto in_halves = [&] {
+        return add_products(point, add_products(point, sums, DotProduct::kEvenBytes),
+                            DotProduct::kOddBytes);
+      };
+      if (saturates) {
+        sums = e_.If(~e_.Load(saturates(point), DType::kBool), whole, in_halves);
+      } else {
+        sums = needs_care ? in_halves() : whole();
       }
       if (!ahead.empty()) {
         for (int64_t stream = 0; stream < prefetch_streams_; ++stream) {
@@ -344,9 +325,31 @@ class ContractionEmitter {
     Vals sums(static_cast<size_t>(rows) * strip.vectors, e_.Constant(sum_type_, 0, c_.lanes));
     sums.insert(sums.end(), ahead.begin(), ahead.end());
     const bool is_main = rows == c_.rows && strip.vectors == c_.vectors;
-    sums =
-        SumOver(batch_, 0, is_main || (c_.decoded >= 0 && !reads_copy) ? kUnroll : 1, sums, step);
+    const bool unrolls = !needs_care && (is_main || (c_.decoded >= 0 && !reads_copy));
+    sums = SumOver(batch_, 0, unrolls ? kUnroll : 1, sums, step);
     sums.resize(sums.size() - ahead.size());
+    return sums;
+  }
+
+  // A point for each of a register tile's sums.
+  std::vector<Point> TilePoints(const Strip& strip, const Dim& row, int rows, Val mask) const {
+    std::vector<Point> points;
+    for (int i = 0; i < rows; ++i) {
+      for (int64_t j = 0; j < strip.vectors; ++j) {
+        points.push_back(batch_.At(c_.row, row + i)
+                             .AtLanes(c_.column, strip.column + j * c_.lanes, c_.lanes,
+                                      j + 1 == strip.vectors ? mask : Val()));
+      }
+    }
+    return points;
+  }
+
+  void MicroKernel(const Strip& strip, const Dim& first, const Dim& row, int rows,
+                   const Vals& ahead, bool reads_copy) {
+    Vals sums = c_.code_bits != 0
+                    ? SumBlockProducts(frame_, stage_, TilePoints(strip, row, rows, strip.mask),
+                                       strip.vectors)
+                    : SumProducts(strip, row, rows, ahead, reads_copy);
     if (StoresDirectly()) return StoreSums(strip, row, sums);
 
     const auto place = [&](size_t k) {
@@ -366,14 +369,9 @@ class ContractionEmitter {
   }
 
   void StoreSums(const Strip& strip, const Dim& row, Vals sums) {
-    std::vector<Point> points;
-    for (int64_t k = 0; k < std::ssize(sums); ++k) {
-      const int64_t vector = k % strip.vectors;
-      const bool is_masked = vector + 1 == strip.vectors && c_.resumes == 0;
-      points.push_back(batch_.At(c_.row, row + k / strip.vectors)
-                           .AtLanes(c_.column, strip.column + vector * c_.lanes, c_.lanes,
-                                    is_masked ? strip.mask : Val()));
-    }
+    std::vector<Point> points =
+        TilePoints(strip, row, static_cast<int>(sums.size()) / strip.vectors,
+                   c_.resumes == 0 ? strip.mask : Val());
     if (c_.resumes != 0) {
       const auto add_stored = [&] {
         Vals totals;

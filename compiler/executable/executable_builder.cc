@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "compiler/executable/buffer_assignment.h"
 #include "compiler/executable/kernel_identity.h"
+#include "compiler/executable/prologue_cse.h"
 #include "compiler/loops/printer.h"
 #include "ir/dim_proto.h"
 #include "ir/remark_proto.h"
@@ -49,6 +50,7 @@ class ExecutableBuilder {
     DescribeInterface(program, executable);
     for (TiledKernel& call : calls.prologue) AddStep(std::move(call), /*in_prologue=*/true);
     for (TiledKernel& call : calls.steps) AddStep(std::move(call), /*in_prologue=*/false);
+    MergeEqualPrologueBuffers(executable);
     // What the prologue makes is kept only if the runs read it.
     for (const Step& step : executable.steps()) {
       for (int buffer : step.buffers()) {

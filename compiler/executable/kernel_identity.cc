@@ -94,10 +94,10 @@ class IdentityWriter {
   }
 
   void Add(const Contraction& contraction) {
-    const auto& [lhs, rhs, decoded, column, row, lanes, vectors, rows, is_packed, prefetches,
-                 copies_panels, in_groups, block, resumes] = contraction;
-    AddAll(lhs, rhs, decoded, SymbolId{column}, SymbolId{row}, lanes, vectors, rows, is_packed,
-           prefetches, copies_panels, in_groups, block, resumes);
+    const auto& [lhs, rhs, decoded, saturates, column, row, lanes, vectors, rows, is_packed,
+                 prefetches, copies_panels, in_groups, code_bits, block, resumes] = contraction;
+    AddAll(lhs, rhs, decoded, saturates, SymbolId{column}, SymbolId{row}, lanes, vectors, rows,
+           is_packed, prefetches, copies_panels, in_groups, code_bits, block, resumes);
   }
 
   void Add(const Requirement& requirement) {

@@ -146,12 +146,12 @@ class ContractionCaller {
     std::vector<Var> batch = stage_.parallel;
     std::erase_if(batch, [&](const Var& var) { return var.id == c_.row || var.id == c_.column; });
     frame_.ForEachPoint(batch, [&] {
-      ListRows();
+      if (c_.code_bits == 0) ListRows();
       const int64_t chunk = kPanelsPerChunk * c_.panel();
       const bool is_whole = ProvablyAtMost(columns_.extent, chunk);
       writer_.Loop(is_whole ? 1 : CeilDiv(columns_.extent, chunk), [&](const Dim& i) {
         const Dim width = Min(columns_.extent - i * chunk, chunk);
-        Multiply(i * chunk, width);
+        c_.code_bits == 0 ? Multiply(i * chunk, width) : MultiplyBlocks(i * chunk, width);
         Finish(i * chunk, width);
       });
     });
@@ -185,11 +185,14 @@ class ContractionCaller {
     if (c_.row >= 0) call(list(start.Substitute(row_, 0), rows_), kMaxGroupRows - 1);
   }
 
-  // The offset of the rhs at a column, as a block of the sum starts.
-  Dim RhsAt(const Dim& column, const Dim& block) const {
-    const Dim& offset = rhs_.access.index[0];
+  // The offset of `access` at a column, as a block of the sum starts.
+  Dim OffsetAt(const Access& access, const Dim& column, const Dim& block) const {
+    const Dim& offset = access.index[0];
     return WithoutSum(offset, stage_).Substitute(c_.column, column) +
            *offset.StrideOf(stage_.reduced[0].id) * block * c_.block;
+  }
+  Dim RhsAt(const Dim& column, const Dim& block) const {
+    return OffsetAt(rhs_.access, column, block);
   }
 
   // Whole panels take the full register tile, and other columns go a vector at a time.
@@ -214,6 +217,26 @@ class ContractionCaller {
     });
   }
 
+  // A product of blocks reads scales too, and has a routine of its own form. It takes whole panels,
+  // for which the packed weights and the sums have room.
+  void MultiplyBlocks(const Dim& first, const Dim& width) {
+    Stage stage = stage_;
+    stage.Substitute(c_.column, first + Dim::Symbol(c_.column));
+    stage.parallel = {{c_.column, writer_.Name(CeilDiv(width, c_.panel())) * c_.panel()}};
+    if (c_.row >= 0) stage.parallel.insert(stage.parallel.begin(), {c_.row, rows_});
+    const Dim place = (c_.row >= 0 ? Dim::Symbol(c_.row) * pitch_ : 0) + Dim::Symbol(c_.column);
+    stage.stores = {
+        {{sums_, {place}, true}, stage.Add({.kind = Expr::Kind::kReduced, .dtype = sum_type_})}};
+    stage.RemoveDeadExprs();
+    stage.contraction->is_packed = false;
+    stage.vector_var = c_.column;
+    stage.lanes = c_.lanes;
+    stage.unroll = c_.vectors;
+    RoutineArguments arguments;
+    stage = Parameterize(std::move(stage), frame_.addresses, arguments);
+    frame_.Call(std::move(stage), arguments);
+  }
+
   // On `width` columns from `first + column`. `next` says how much further on to prefetch.
   void CallMicroKernel(const Dim& first, const Dim& column, const Dim& width, int vectors,
                        const Dim& block, const Dim& next) {
@@ -228,9 +251,11 @@ class ContractionCaller {
     const int start = ids++;
     Stage stage{.parallel = {row, lane}};
 
-    const int in_lane = c_.in_groups ? 4 / ByteSize(stage_.FactorType()) : 1;
+    const int in_lane = c_.in_groups ? GroupSize(stage_) : 1;
     Dim lhs = Dim::Symbol(start);
     Dim rhs = Dim::Symbol(lane.id) * in_lane;
+    Dim mark = 0;
+    const Access* marks = c_.saturates < 0 ? nullptr : &stage_.exprs[c_.saturates].access;
     if (vectors > 1)
       rhs += FloorDiv(Dim::Symbol(lane.id), width) * (stride(next) - width * in_lane);
     std::vector<Var> reduced = stage_.reduced;
@@ -241,6 +266,8 @@ class ContractionCaller {
       stage.reduced.push_back({ids++, arguments.Pass(var.extent, true)});
       lhs += step * stride(*lhs_.access.index[0].StrideOf(var.id));
       rhs += step * stride(*rhs_.access.index[0].StrideOf(var.id));
+      // The steps of a packed panel follow one another.
+      mark = mark * stage.reduced.back().extent + step;
     }
 
     const auto access = [&](BufferId buffer, const Dim& offset, DType dtype, const Dim& index) {
@@ -261,6 +288,9 @@ class ContractionCaller {
     const Contraction contraction{
         .lhs = load(lhs_.access.buffer, skipped, lhs_.dtype, lhs),
         .rhs = load(rhs_.access.buffer, RhsAt(first + column, block), rhs_.dtype, rhs),
+        .saturates = marks == nullptr ? -1
+                                      : load(marks->buffer, OffsetAt(*marks, first + column, block),
+                                             DType::kBool, mark),
         .column = lane.id,
         .row = row.id,
         .lanes = c_.lanes,

@@ -128,14 +128,20 @@ class Parameterizer {
     return parts;
   }
 
+  // A product of blocks unrolls the steps of one.
+  bool IsWithinBlock(std::optional<int> var) const {
+    return stage_.contraction && var == stage_.reduced.back().id;
+  }
+
   // Keeps what the emitter's choice of loops depends on.
   Dim Extent(const Var& var, bool is_reduced) {
     const auto is_always = [&](const auto& holds) {
       return var.possible_extents.empty() ? holds(var.extent)
                                           : std::ranges::all_of(var.possible_extents, holds);
     };
+    if (IsWithinBlock(var.id)) return var.extent;
     const bool is_vector = var.id == stage_.vector_var;
-    if (is_reduced && var.extent.is_constant() &&
+    if (is_reduced && !stage_.contraction && var.extent.is_constant() &&
         (is_vector ? stage_.jam > 1 : var.extent.constant() <= kMaxKnownWindowSide)) {
       return var.extent;
     }
@@ -152,6 +158,7 @@ class Parameterizer {
   }
 
   bool ChoosesInstructions(const Dim& own, const Dim& stride) const {
+    if (IsWithinBlock(own.symbol())) return stride.is_constant();
     if (own.symbol() == stage_.jam_var) return stride == 1;
     return own.symbol() == stage_.vector_var && stride.is_constant() && stride.constant() >= -1 &&
            stride.constant() <= kMaxKnownStride;
@@ -204,7 +211,7 @@ class Parameterizer {
     Parts parts = Split(access.index[0]);
     // A stride of 0 is one like any other, so that a bias and a residual share their code.
     for (const Var& var : stage_.parallel) {
-      if (var.id != stage_.vector_var && var.id != stage_.jam_var)
+      if (var.id != stage_.vector_var && var.id != stage_.jam_var && !stage_.contraction)
         parts.factors.try_emplace(Dim::Symbol(var.id));
     }
     const Dim& address = addresses_[access.buffer];

@@ -172,6 +172,14 @@ int RegisterLanes(const Stage& stage, const Context& context) {
   return context.geometry().vector_bytes / (has_wide_data ? 8 : 4);
 }
 
+int GroupSize(const Stage& stage) {
+  const DType a = stage.exprs[stage.contraction->lhs].dtype;
+  const DType b = stage.exprs[stage.contraction->rhs].dtype;
+  if (ByteSize(stage.exprs[stage.reduced_value].dtype) != 4) return 1;
+  if (a == b) return a == DType::kI16 || a == DType::kBF16 ? 2 : 1;
+  return ByteSize(a) == 1 && ByteSize(b) == 1 ? 4 : 1;
+}
+
 int RegisterTileRows(int vectors, DType sum_type, const Target& target) {
   constexpr int kMaxRows = 12;
   constexpr int kRegistersForProducts = 2;

@@ -75,12 +75,6 @@ const Var* Stage::FindVar(int id) const {
   return nullptr;
 }
 
-DType Stage::FactorType() const {
-  const DType lhs = exprs[contraction->lhs].dtype;
-  const DType rhs = exprs[contraction->rhs].dtype;
-  return ByteSize(rhs) > ByteSize(lhs) ? rhs : lhs;
-}
-
 void Stage::ForEachAccess(const std::function<void(Access&, bool)>& visit) {
   VisitAccesses(*this, visit);
 }
@@ -129,6 +123,7 @@ std::vector<bool> Stage::Needed(const std::vector<ExprId>& roots) const {
 std::vector<bool> Stage::NeededInside() const {
   std::vector<ExprId> roots;
   if (reduced_value >= 0) roots.push_back(reduced_value);
+  if (contraction && contraction->saturates >= 0) roots.push_back(contraction->saturates);
   for (const Store& store : inner_stores) roots.push_back(store.value);
   return Needed(roots);
 }
@@ -138,6 +133,7 @@ void Stage::RemoveDeadExprs() {
   if (reduced_value >= 0) references.push_back(&reduced_value);
   if (contraction) references.insert(references.end(), {&contraction->lhs, &contraction->rhs});
   if (contraction && contraction->decoded >= 0) references.push_back(&contraction->decoded);
+  if (contraction && contraction->saturates >= 0) references.push_back(&contraction->saturates);
   for (Store& store : inner_stores) references.push_back(&store.value);
   for (Store& store : stores) references.push_back(&store.value);
   std::vector<ExprId> roots;
@@ -177,6 +173,12 @@ std::optional<Dim> Dependence::Stride(const Dim& offset) const {
   if (std::ranges::any_of(lookups_, [&](int id) { return offset.Mentions(id); }))
     return std::nullopt;
   return offset.StrideOf(var_);
+}
+
+Shape DimsOf(const std::vector<Var>& vars) {
+  Shape dims;
+  for (const Var& var : vars) dims.push_back(var.dim());
+  return dims;
 }
 
 Shape ExtentsOf(const std::vector<Var>& vars) {

@@ -98,6 +98,9 @@ struct Contraction {
   ExprId rhs = -1;  // A load that is contiguous along `column`, within each panel.
   // If not -1, the right factor is this function of weights, of which `rhs` loads the largest.
   ExprId decoded = -1;
+  // If not -1, a load that says whether two of a step's bytes in the panel of `rhs` could overflow
+  // int16 when they are multiplied by those of `lhs` and added.
+  ExprId saturates = -1;
   int column = -1;
   int row = -1;  // A variable on which `rhs` does not depend, if there is one.
   int lanes = 0;
@@ -107,6 +110,11 @@ struct Contraction {
   bool prefetches = false;
   bool copies_panels = false;  // Each block of a panel is first copied into the workspace.
   bool in_groups = false;      // Each step takes 32 bits of adjacent numbers from either side.
+  // 4 or 8 for a product of blocks. Each step of the second reduced variable then takes an int32 of
+  // `rhs` that holds unsigned codes of so many bits, and a signed byte of `lhs` for each. Low
+  // nibbles go with the first four bytes. For each step of the first, `reduced_value` has the sum
+  // of those products as a kReduced of type int32.
+  int code_bits = 0;
   // If not 0, the outermost reduced variable advances in blocks of this many.
   int64_t block = 0;
   // A routine's parameter. Unless it is 0, the sums go on from what the stage's one store has left,
@@ -162,8 +170,6 @@ struct Stage {
   ExprId Add(Expr expr);
   std::vector<Var> AllVars() const;
   const Var* FindVar(int id) const;
-  // The type of the wider of a contraction's two factors; of the lhs, if they are as wide.
-  DType FactorType() const;
 
   void ForEachAccess(const std::function<void(Access&, bool is_store)>& visit);
   void ForEachAccess(const std::function<void(const Access&, bool is_store)>& visit) const;
@@ -197,14 +203,10 @@ class Dependence {
   std::vector<bool> varies_;
 };
 
-// An unsigned and a signed byte, in either order.
-constexpr bool IsBytePair(DType a, DType b) {
-  return (a == DType::kU8 && b == DType::kI8) || (a == DType::kI8 && b == DType::kU8);
-}
-
 inline bool HasVar(const std::vector<Var>& vars, int id) {
   return std::ranges::count(vars, id, &Var::id) > 0;
 }
+Shape DimsOf(const std::vector<Var>& vars);
 Shape ExtentsOf(const std::vector<Var>& vars);
 
 }  // namespace clusterjit::compiler

@@ -77,7 +77,10 @@ class StagePrinter {
                         " row=", Name(c.row), " column=", Name(c.column), " tile=", c.rows, "x",
                         c.vectors, "x", c.lanes, " block=", c.block, c.is_packed ? " packed" : "",
                         c.prefetches ? " prefetch" : "", c.copies_panels ? " copied" : "",
-                        c.in_groups ? " groups" : "", c.decoded >= 0 ? " decoded" : "",
+                        c.in_groups ? " groups" : "",
+                        c.code_bits != 0 ? absl::StrCat(" codes=", c.code_bits) : "",
+                        c.decoded >= 0 ? " decoded" : "",
+                        c.saturates >= 0 ? absl::StrCat(" saturates=%", c.saturates) : "",
                         c.resumes == 0 ? "" : " resumes=" + Show(c.resumes));
   }
 

@@ -6,6 +6,7 @@
 #include <set>
 #include <utility>
 
+#include "compiler/loops/access_patterns.h"
 #include "compiler/loops/printer.h"
 #include "ir/status.h"
 
@@ -157,6 +158,15 @@ class StageVerifier {
     CLUSTERJIT_REQUIRE(
         c.decoded == -1 || (IsExpr(c.decoded) && !Dependence(stage_, c.row).Varies(c.decoded)),
         "the decoded factor is no expression, or moves along the rows");
+    CLUSTERJIT_REQUIRE(c.code_bits == 0 || (stage_.reduced.size() == 2 && c.block == 0 &&
+                                            stage_.exprs[c.lhs].dtype == DType::kI8 &&
+                                            stage_.exprs[c.rhs].dtype == DType::kI32),
+                       "a product of blocks has the wrong loops or types");
+    CLUSTERJIT_REQUIRE(!c.in_groups || GroupSize(stage_) > 1, "the factors have no dot product");
+    CLUSTERJIT_REQUIRE(c.saturates == -1 || (IsExpr(c.saturates) && c.in_groups &&
+                                             stage_.exprs[c.rhs].dtype == DType::kI8 &&
+                                             stage_.exprs[c.saturates].kind == Expr::Kind::kLoad),
+                       "only a load, beside signed bytes, can tell of saturation");
     CLUSTERJIT_REQUIRE(c.rows > 0 && c.vectors > 0 && c.lanes > 0 &&
                            c.rows * c.vectors < context_.geometry().vector_registers,
                        "the register tile does not fit");

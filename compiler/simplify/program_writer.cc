@@ -1,14 +1,39 @@
 #include "compiler/simplify/program_writer.h"
 
+#include <algorithm>
+#include <numeric>
 #include <utility>
 
 namespace clusterjit::compiler {
 
+namespace {
+
 using prim::Id;
 using prim::Op;
 
+Tensor IntegerScalar(DType dtype, int64_t value) {
+  return Tensor::Borrow(dtype, {}, &value).Clone().value();  // The low bytes come first.
+}
+
+}  // namespace
+
+std::vector<int> CountUses(const prim::Program& program) {
+  std::vector<int> uses(program.instructions.size());
+  for (const prim::Instruction& instruction : program.instructions) {
+    for (Id operand : instruction.operands) ++uses[operand];
+  }
+  for (Id result : program.results) ++uses[result];
+  return uses;
+}
+
 Id ProgramWriter::Add(prim::Instruction instruction) {
   instruction.origin = origin_;
+  is_constant_.push_back(
+      instruction.op == Op::kParameter
+          ? original_.parameters[instruction.number].is_weight
+          : !IsLoopOp(instruction.op) && IsStatic(instruction.type.shape) &&
+                IsStatic(instruction.dims) &&
+                std::ranges::all_of(instruction.operands, [&](Id id) { return IsConstant(id); }));
   instructions_.push_back(std::move(instruction));
   return static_cast<Id>(instructions_.size()) - 1;
 }
@@ -18,6 +43,7 @@ Id ProgramWriter::Binary(Op op, Id a, Id b) {
 }
 
 Id ProgramWriter::Convert(Id x, DType dtype) {
+  if (instructions_[x].type.dtype == dtype) return x;
   return Add({.op = Op::kConvert, .type = {dtype, instructions_[x].type.shape}, .operands = {x}});
 }
 
@@ -27,10 +53,58 @@ Id ProgramWriter::Spread(Id scalar, const prim::Type& type) {
 }
 
 Id ProgramWriter::Filled(const prim::Type& type, double value) {
-  const Tensor literal = type.dtype == DType::kF32
-                             ? Tensor::Of<float>({}, {static_cast<float>(value)})
-                             : Tensor::Of<double>({}, {value});
+  const Tensor literal =
+      type.dtype == DType::kF32   ? Tensor::Of<float>({}, {static_cast<float>(value)})
+      : type.dtype == DType::kF64 ? Tensor::Of<double>({}, {value})
+                                  : IntegerScalar(type.dtype, static_cast<int64_t>(value));
   return Spread(Add({.op = Op::kConstant, .type = {type.dtype, {}}, .literal = literal}), type);
+}
+
+Id ProgramWriter::SpreadAlong(Id x, const std::vector<int64_t>& axes, const Shape& shape) {
+  const prim::Type type = instructions_[x].type;
+  std::vector<int64_t> order(axes.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](int64_t axis) { return axes[axis]; });
+  Shape sorted;
+  std::vector<int64_t> ascending;
+  for (int64_t axis : order) {
+    sorted.push_back(type.shape[axis]);
+    ascending.push_back(axes[axis]);
+  }
+  if (!std::ranges::is_sorted(order))
+    x = Add({.op = Op::kTranspose, .type = {type.dtype, sorted}, .operands = {x}, .axes = order});
+  return Add(
+      {.op = Op::kBroadcast, .type = {type.dtype, shape}, .operands = {x}, .axes = ascending});
+}
+
+Id ProgramWriter::Reshape(Id x, const Shape& shape) {
+  if (instructions_[x].type.shape == shape) return x;
+  return Add({.op = Op::kReshape, .type = {instructions_[x].type.dtype, shape}, .operands = {x}});
+}
+
+Id ProgramWriter::Reduce(Id x, prim::Reducer reducer, const std::vector<int64_t>& axes) {
+  if (axes.empty()) return x;
+  prim::Type type = instructions_[x].type;
+  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis)
+    type.shape.erase(type.shape.begin() + *axis);
+  return Add({.op = Op::kReduce, .type = type, .operands = {x}, .reducer = reducer, .axes = axes});
+}
+
+std::optional<double> ProgramWriter::UniformValue(Id id) const {
+  const auto keeps_values = [&](const prim::Instruction& instruction) {
+    if (instruction.op != Op::kConvert) return IsView(instruction.op);
+    const DType from = instructions_[instruction.operands[0]].type.dtype;
+    const DType to = instruction.type.dtype;
+    return IsInteger(from) && ByteSize(from) < ByteSize(to) &&
+           (to == DType::kF32 || (IsInteger(to) && IsSigned(to)));
+  };
+  while (keeps_values(instructions_[id])) id = instructions_[id].operands[0];
+  const Tensor& literal = instructions_[id].literal;
+  if (instructions_[id].op != Op::kConstant || literal.size() == 0) return std::nullopt;
+  for (int64_t i = 0; i < literal.size(); ++i) {
+    if (literal.DoubleAt(i) != literal.DoubleAt(0)) return std::nullopt;
+  }
+  return literal.DoubleAt(0);
 }
 
 std::optional<Id> ProgramWriter::ScalarOf(Id id) const {

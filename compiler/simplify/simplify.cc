@@ -6,8 +6,12 @@
 #include <optional>
 #include <utility>
 
-#include "compiler/simplify/contraction_rewrites.h"
+#include "compiler/simplify/byte_products.h"
+#include "compiler/simplify/int8_precision.h"
 #include "compiler/simplify/program_writer.h"
+#include "compiler/simplify/quantized_values.h"
+#include "compiler/simplify/rounding_to_bytes.h"
+#include "compiler/simplify/softmax_products.h"
 
 namespace clusterjit::compiler {
 namespace {
@@ -19,42 +23,73 @@ using prim::Op;
 class Simplifier {
  public:
   Simplifier(const prim::Program& program, Context& context)
-      : in_(program), out_(program), context_(context) {}
+      : in_(program),
+        out_(program),
+        context_(context),
+        byte_products_(out_, context),
+        quantizer_(out_, context) {}
 
   prim::Program Run() {
-    std::vector<int> uses(in_.instructions.size());
-    for (const Instruction& instruction : in_.instructions) {
-      for (Id operand : instruction.operands) ++uses[operand];
-    }
-    for (Id result : in_.results) ++uses[result];
-
+    const std::vector<int> uses = CountUses(in_);
     std::vector<Id> moved;
     for (Instruction instruction : in_.instructions) {
       for (Id& operand : instruction.operands) operand = moved[operand];
       out_.SetOrigin(instruction.origin);
-      if (instruction.op == Op::kLoopBegin || instruction.op == Op::kLoopEnd) rounded_.clear();
-      if (instruction.op == Op::kDiv && IsFloat(instruction.type.dtype))
-        DivideByMultiplying(instruction);
-      std::optional<Id> better;
-      if (instruction.op == Op::kMul) better = ScaleBeforeViews(instruction);
-      if (instruction.op == Op::kContraction || instruction.op == Op::kConvolution) {
-        better = RewriteContraction(instruction, out_, context_);
-      }
-      if (!better && context_.options().bfloat16 && GainsFromBfloat16(instruction))
-        RoundOperands(instruction);
+      const Id first_new = out_.size();
+      const std::optional<Id> better = Improve(instruction);
       moved.push_back(better ? *better : out_.Add(std::move(instruction)));
-      if (uses[moved.size() - 1] == 1) out_.MarkOneUse(moved.back());
+      // A value that was there before has its own users too.
+      out_.MarkOneUse(moved.back(), uses[moved.size() - 1] == 1 && moved.back() >= first_new);
     }
     return out_.Finish(moved);
   }
 
  private:
+  // Changes the instruction, or writes what replaces it.
+  std::optional<Id> Improve(Instruction& instruction) {
+    switch (instruction.op) {
+      case Op::kLoopBegin:
+      case Op::kLoopEnd:
+        rounded_.clear();
+        byte_products_.CrossLoopEdge();
+        quantizer_.CrossLoopEdge();
+        return std::nullopt;
+      case Op::kDiv:
+        if (IsFloat(instruction.type.dtype)) DivideByMultiplying(instruction);
+        return std::nullopt;
+      case Op::kMul:
+        return ScaleBeforeViews(instruction);
+      case Op::kSub:
+        if (!IsInteger(instruction.type.dtype) || out_.UniformValue(instruction.operands[1]) != 0)
+          return std::nullopt;
+        return instruction.operands[0];
+      case Op::kConvert:
+        return FindRoundTrip(instruction, out_);
+      case Op::kContraction:
+      case Op::kConvolution:
+        return ImproveProduct(instruction);
+      default:
+        return DequantizeLater(instruction, out_, context_);
+    }
+  }
+
+  std::optional<Id> ImproveProduct(Instruction& product) {
+    if (const std::optional<Id> result = byte_products_.Rewrite(product)) return result;
+    if (context_.options().int8 && quantizer_.Apply(product))
+      return byte_products_.Rewrite(product);
+    if (product.op == Op::kContraction && IsFloat(product.type.dtype)) {
+      if (const std::optional<Id> result = NormalizeAfterwards(product, out_, context_))
+        return result;
+    }
+    if (context_.options().bfloat16 && GainsFromBfloat16(product)) RoundOperands(product);
+    return std::nullopt;
+  }
+
   // Without the dot product only a weight that is read about once gains, by being half as large.
   bool GainsFromBfloat16(const Instruction& instruction) const {
     constexpr int64_t kMaxRows = 4;
     constexpr int64_t kMinElements = 4096;
-    const bool multiplies = instruction.op == Op::kContraction ||
-                            (instruction.op == Op::kConvolution && instruction.number == 1);
+    const bool multiplies = instruction.op == Op::kContraction || instruction.number == 1;
     if (!multiplies || instruction.type.dtype != DType::kF32) return false;
     const auto decline = [&](const std::string& why) {
       context_.Decline(instruction.origin, "no bfloat16: " + why);
@@ -158,13 +193,16 @@ class Simplifier {
   const prim::Program& in_;
   ProgramWriter out_;
   Context& context_;
+  ByteProducts byte_products_;
+  ProductQuantizer quantizer_;
   std::map<Id, Id> rounded_;  // Forgotten at the edges of loops, whose values stay inside.
 };
 
 }  // namespace
 
 prim::Program Simplify(const prim::Program& program, Context& context) {
-  return Simplifier(program, context).Run();
+  // The first looks for quantisations as they were written.
+  return ShortenRoundingToBytes(Simplifier(program, context).Run());
 }
 
 }  // namespace clusterjit::compiler

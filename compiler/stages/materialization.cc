@@ -246,6 +246,14 @@ class Materializer {
     return times == 1 ? count != given : !ProvablyAtMost(count, given * times);
   }
 
+  // Whether `id` is signed bytes times scales, both of which a product can take as they are.
+  bool IsScaledBytes(Id id) const {
+    while (program_[id].op == Op::kReshape) id = program_[id].operands[0];
+    if (program_[id].op != Op::kMul || placement_[id].is_constant) return false;
+    const Instruction& widened = program_[program_[id].operands[0]];
+    return widened.op == Op::kConvert && program_[widened.operands[0]].type.dtype == DType::kI8;
+  }
+
   // Whether a product's weight is so much wider than what it is made of that it should stay packed.
   bool DecodesWeight(Id product) {
     const Id weight = program_[product].operands[1];
@@ -310,7 +318,11 @@ class Materializer {
       if (op == Op::kContraction && position == 1 && DecodesWeight(id)) {
         placement_[id].decodes_weight = passed.decodes = true;
         passed.at_run_time = false;
+      } else if (op == Op::kContraction && IsScaledBytes(operand) && DecodesWeight(id)) {
+        passed.decodes = true;
       } else {
+        passed.rereads |= demand.decodes && program_[operand].type.dtype == DType::kI8 &&
+                          !placement_[operand].is_constant;
         passed.rereads |= op == Op::kContraction || IsWindowed(op) || op == Op::kArgSort ||
                           op == Op::kLoopEnd || op == Op::kLoopStack ||
                           (op == Op::kGather && position == 0) || loop_[operand] != loop_[id] ||

@@ -10,8 +10,6 @@
 namespace clusterjit::compiler {
 namespace {
 
-// With fewer columns, most lanes of the micro-kernel would idle.
-constexpr int64_t kMinColumns = 4;
 // With fewer rows, a copy of an operand that changes between runs costs more than it saves.
 constexpr double kMinRowsToTranspose = 3;
 constexpr double kMinRowsToCompact = 24;
@@ -19,12 +17,6 @@ constexpr double kMinRowsToCompact = 24;
 constexpr double kMaxRowsToCopyPanels = 128;
 // Transposing an element takes as long as this many multiply-adds in the micro-kernel.
 constexpr double kTransposeCost = 32;
-
-Shape DimsOf(const std::vector<Var>& vars) {
-  Shape dims;
-  for (const Var& var : vars) dims.push_back(var.dim());
-  return dims;
-}
 
 // Whether the elements that `load` reads are the same in every run.
 bool ReadsConstants(const Access& load, const Stage& stage, const Context& context) {
@@ -60,82 +52,6 @@ int ChooseVectors(int widest, int64_t needed, bool has_fma) {
   return static_cast<int>(std::min<int64_t>(prefers_three ? 3 : widest, needed));
 }
 
-void ChooseRegisterTile(Contraction& contraction, const Dim& columns, DType sum_type,
-                        const Context& context) {
-  constexpr int64_t kMinLanes = 4;
-  const CpuGeometry& geometry = context.geometry();
-  const bool has_fma = context.target().has_fma() && IsFloat(sum_type);
-  contraction.lanes = geometry.vector_bytes / ByteSize(sum_type);
-  contraction.vectors = geometry.has_many_registers() ? 4 : 2;
-  if (columns.is_constant()) {
-    const auto covering = static_cast<int64_t>(std::bit_ceil<uint64_t>(columns.constant()));
-    contraction.lanes =
-        static_cast<int>(std::min<int64_t>(contraction.lanes, std::max(covering, kMinLanes)));
-    contraction.vectors =
-        ChooseVectors(contraction.vectors, CeilDiv(columns, contraction.lanes).constant(), has_fma);
-  }
-  contraction.rows = RegisterTileRows(contraction.vectors, sum_type, context.target());
-}
-
-// Packs what a load of the rhs reads as [batch..., panel, reduced..., column in panel, (place in a
-// group)].
-void PackPanels(Stage& stage, ExprId rhs, const std::optional<Var>& group, Context& context,
-                std::vector<Stage>& stages) {
-  Contraction& contraction = *stage.contraction;
-  const Expr load = stage.exprs[rhs];
-  const Var column = *stage.FindVar(contraction.column);
-  const int width = contraction.panel();
-  std::vector<Var> batch = VarsOf(load.access, stage.parallel, stage, context);
-  std::erase_if(batch, [&](const Var& var) { return var.id == column.id; });
-  const std::vector<Var> summed =
-      contraction.decoded >= 0 ? VarsOf(load.access, stage.reduced, stage, context) : stage.reduced;
-  std::vector<Var> reduced = summed;
-  if (group) reduced.pop_back();
-
-  const auto arrange = [&](Shape (*part)(const std::vector<Var>&), const Dim& panel,
-                           const Dim& lane) {
-    Shape dims = part(batch);
-    dims.push_back(panel);
-    for (const Dim& dim : part(reduced)) dims.push_back(dim);
-    dims.push_back(lane);
-    if (group) dims.push_back(part({*group})[0]);
-    return dims;
-  };
-  const BufferId packed =
-      context.AddBuffer({.dtype = load.dtype,
-                         .shape = arrange(ExtentsOf, CeilDiv(column.extent, width), width),
-                         .is_constant = ReadsConstants(load.access, stage, context)});
-  const Access access{packed,
-                      arrange(DimsOf, FloorDiv(column.dim(), width), Mod(column.dim(), width))};
-
-  std::vector<Var> vars = batch;
-  vars.push_back(column);
-  vars.insert(vars.end(), summed.begin(), summed.end());
-  const Dim whole_panels = FloorDiv(column.extent, width);
-  const Var panel = context.NewVar(whole_panels);
-  const Var lane = context.NewVar(width);
-  const Var last_lane = context.NewVar(Mod(column.extent, width));
-  if (whole_panels != 0) {
-    Stage copy = CopyStage(stage, load, vars, access, context);
-    copy.ReplaceVar(column.id, panel.dim() * width + lane.dim(), {panel, lane});
-    stages.push_back(std::move(copy));
-  }
-  if (last_lane.extent != 0) {
-    Stage copy = CopyStage(stage, load, vars, access, context);
-    copy.ReplaceVar(column.id, whole_panels * width + last_lane.dim(), {last_lane});
-    copy.stores[0].access.index = arrange(DimsOf, whole_panels, last_lane.dim());
-    stages.push_back(std::move(copy));
-  }
-  stage.exprs[rhs].access = access;
-  contraction.is_packed = true;
-}
-
-// How many of the factors fit in a lane of the sum.
-int GroupSize(const Stage& stage) {
-  const int bytes = ByteSize(stage.FactorType());
-  return ByteSize(stage.exprs[stage.reduced_value].dtype) == 4 && bytes < 4 ? 4 / bytes : 1;
-}
-
 // Splits the innermost reduced variable, if narrow numbers can be multiplied 32 bits at a time.
 std::optional<Var> SplitGroups(Stage& stage, Context& context) {
   const Expr& lhs = stage.exprs[stage.contraction->lhs];
@@ -148,6 +64,43 @@ std::optional<Var> SplitGroups(Stage& stage, Context& context) {
   const Var group = context.NewVar(size);
   stage.ReplaceVar(inner.id, high.dim() * size + group.dim(), {high, group});
   return group;
+}
+
+// Without VNNI, pairs of products are first added in int16. That is exact for any unsigned bytes
+// unless a pair of the signed ones totals over 128, which this marks for each step of each panel.
+void FindSaturatingSteps(Stage& stage, Context& context, std::vector<Stage>& stages) {
+  constexpr int kMaxPairTotal = 128;
+  const Access packed = stage.exprs[stage.contraction->rhs].access;
+  Shape steps = context.buffer(packed.buffer).shape;
+  steps.resize(steps.size() - 2);  // Those of the column in its panel, and of the group.
+  Stage find{.reducer = prim::Reducer::kMax,
+             .is_constant = context.buffer(packed.buffer).is_constant,
+             .is_isolated = true};
+  for (const Dim& extent : steps) find.parallel.push_back(context.NewVar(extent));
+  find.reduced = {context.NewVar(stage.contraction->panel()), context.NewVar(2)};
+  const auto apply = [&](prim::Op op, DType dtype, std::vector<ExprId> operands) {
+    return find.Add(
+        {.kind = Expr::Kind::kOp, .dtype = dtype, .op = op, .operands = std::move(operands)});
+  };
+  const auto byte = [&](int place) {
+    Access access{packed.buffer, DimsOf(find.AllVars())};
+    access.index.back() = access.index.back() * 2 + place;
+    return apply(prim::Op::kConvert, DType::kI32,
+                 {find.Add({.kind = Expr::Kind::kLoad, .dtype = DType::kI8, .access = access})});
+  };
+  find.reduced_value =
+      apply(prim::Op::kAbs, DType::kI32, {apply(prim::Op::kAdd, DType::kI32, {byte(0), byte(1)})});
+  const ExprId is_large = apply(prim::Op::kLt, DType::kBool,
+                                {find.Add({.dtype = DType::kI32, .bits = kMaxPairTotal}),
+                                 find.Add({.kind = Expr::Kind::kReduced, .dtype = DType::kI32})});
+  const BufferId marks =
+      context.AddBuffer({.dtype = DType::kBool, .shape = steps, .is_constant = find.is_constant});
+  find.stores.push_back({{marks, DimsOf(find.parallel)}, is_large});
+  stages.push_back(std::move(find));
+  stage.contraction->saturates =
+      stage.Add({.kind = Expr::Kind::kLoad,
+                 .dtype = DType::kBool,
+                 .access = {marks, {packed.index.begin(), packed.index.end() - 2}}});
 }
 
 // The multiply-adds that the stage is worth with `column` of `rhs`, idle lanes and copies included.
@@ -237,57 +190,80 @@ std::optional<Var> ChooseColumn(const Stage& stage, ExprId& a, ExprId& b,
   return cheaper ? cheaper : best;
 }
 
-// Each of the weight's parts is packed as it is: codes, scales and zero points.
-std::string UseDecodingMicroKernel(Stage& stage, ExprId lhs, ExprId weight,
-                                   std::vector<Var> preferred, Context& context,
-                                   std::vector<Stage>& stages) {
-  constexpr int64_t kMaxRowsToDecodeInRegisters = 2;
-  const std::vector<bool> needed = stage.Needed({weight});
-  std::vector<ExprId> loads;
-  for (ExprId id = 0; id <= weight; ++id) {
-    if (needed[id] && stage.exprs[id].kind == Expr::Kind::kLoad) loads.push_back(id);
-  }
-  if (loads.empty()) return "no register tiling: the weight is a formula of its position";
-  const ExprId codes = std::ranges::max(loads, {}, [&](ExprId id) {
-    return context.Estimate(VarsOf(stage.exprs[id].access, stage.AllVars(), stage, context));
-  });
-  const auto moves = [&](ExprId id, const Var& var) {
-    return context.Offset(stage.exprs[id].access).Mentions(var.id);
-  };
-  Dim rows = 1;
-  for (const Var& var : stage.parallel) {
-    if (moves(codes, var)) continue;
-    if (Dependence(stage, var.id).Varies(weight))
-      return "no register tiling: the weight's scales have an axis that its codes lack";
-    rows *= var.extent;
-  }
-  std::erase_if(preferred, [&](const Var& var) { return !moves(codes, var) || moves(lhs, var); });
-  const std::optional<Var> column =
-      std::ranges::empty(preferred) ? std::optional<Var>()
-                                    : std::ranges::max(preferred, {}, [&](const Var& var) {
-                                        return std::min<int64_t>(context.Estimate(var.extent), 32);
-                                      });
-  if (!column || context.Estimate(column->extent) < kMinColumns)
-    return "no register tiling: the weight has too few columns";
+}  // namespace
 
-  Contraction& contraction = stage.contraction.emplace(
-      Contraction{.lhs = lhs, .rhs = codes, .decoded = weight, .column = column->id});
-  ChooseRegisterTile(contraction, column->extent, DType::kF32, context);
-  SortByStride(stage.reduced, stage.exprs[lhs].access, context);
-  contraction.copies_panels = !ProvablyAtMost(rows, kMaxRowsToDecodeInRegisters);
-  for (const ExprId load : loads) {
-    if (moves(load, *column)) PackPanels(stage, load, std::nullopt, context, stages);
+void ChooseRegisterTile(Contraction& contraction, const Dim& columns, DType sum_type,
+                        const Context& context) {
+  constexpr int64_t kMinLanes = 4;
+  const CpuGeometry& geometry = context.geometry();
+  const bool has_fma = context.target().has_fma() && IsFloat(sum_type);
+  contraction.lanes = geometry.vector_bytes / ByteSize(sum_type);
+  contraction.vectors = geometry.has_many_registers() ? 4 : 2;
+  if (columns.is_constant()) {
+    const auto covering = static_cast<int64_t>(std::bit_ceil<uint64_t>(columns.constant()));
+    contraction.lanes =
+        static_cast<int>(std::min<int64_t>(contraction.lanes, std::max(covering, kMinLanes)));
+    contraction.vectors =
+        ChooseVectors(contraction.vectors, CeilDiv(columns, contraction.lanes).constant(), has_fma);
   }
-  return "";
+  contraction.rows = RegisterTileRows(contraction.vectors, sum_type, context.target());
 }
 
-}  // namespace
+void PackPanels(Stage& stage, ExprId rhs, const std::optional<Var>& group, Context& context,
+                std::vector<Stage>& stages) {
+  Contraction& contraction = *stage.contraction;
+  const Expr load = stage.exprs[rhs];
+  const Var column = *stage.FindVar(contraction.column);
+  const int width = contraction.panel();
+  std::vector<Var> batch = VarsOf(load.access, stage.parallel, stage, context);
+  std::erase_if(batch, [&](const Var& var) { return var.id == column.id; });
+  const std::vector<Var> summed = contraction.decoded >= 0 || contraction.code_bits != 0
+                                      ? VarsOf(load.access, stage.reduced, stage, context)
+                                      : stage.reduced;
+  std::vector<Var> reduced = summed;
+  if (group) reduced.pop_back();
+
+  const auto arrange = [&](Shape (*part)(const std::vector<Var>&), const Dim& panel,
+                           const Dim& lane) {
+    Shape dims = part(batch);
+    dims.push_back(panel);
+    for (const Dim& dim : part(reduced)) dims.push_back(dim);
+    dims.push_back(lane);
+    if (group) dims.push_back(part({*group})[0]);
+    return dims;
+  };
+  const BufferId packed =
+      context.AddBuffer({.dtype = load.dtype,
+                         .shape = arrange(ExtentsOf, CeilDiv(column.extent, width), width),
+                         .is_constant = ReadsConstants(load.access, stage, context)});
+  const Access access{packed,
+                      arrange(DimsOf, FloorDiv(column.dim(), width), Mod(column.dim(), width))};
+
+  std::vector<Var> vars = batch;
+  vars.push_back(column);
+  vars.insert(vars.end(), summed.begin(), summed.end());
+  const Dim whole_panels = FloorDiv(column.extent, width);
+  const Var panel = context.NewVar(whole_panels);
+  const Var lane = context.NewVar(width);
+  const Var last_lane = context.NewVar(Mod(column.extent, width));
+  if (whole_panels != 0) {
+    Stage copy = CopyStage(stage, load, vars, access, context);
+    copy.ReplaceVar(column.id, panel.dim() * width + lane.dim(), {panel, lane});
+    stages.push_back(std::move(copy));
+  }
+  if (last_lane.extent != 0) {
+    Stage copy = CopyStage(stage, load, vars, access, context);
+    copy.ReplaceVar(column.id, whole_panels * width + last_lane.dim(), {last_lane});
+    copy.stores[0].access.index = arrange(DimsOf, whole_panels, last_lane.dim());
+    stages.push_back(std::move(copy));
+  }
+  stage.exprs[rhs].access = access;
+  contraction.is_packed = true;
+}
 
 std::string UseMicroKernel(Stage& stage, ExprId a, ExprId b, const std::vector<Var>& preferred,
                            Context& context, std::vector<Stage>& stages) {
   if (!context.Enabled(Optimization::kMicroKernels)) return "";
-  if (stage.exprs[b].kind != Expr::Kind::kLoad)
-    return UseDecodingMicroKernel(stage, a, b, preferred, context, stages);
   const std::optional<Var> column = ChooseColumn(stage, a, b, preferred, context);
   if (!column) {
     return absl::StrCat("no register tiling: neither operand has an axis of ", kMinColumns,
@@ -327,6 +303,8 @@ std::string UseMicroKernel(Stage& stage, ExprId a, ExprId b, const std::vector<V
     PackPanels(stage, b, group, context, stages);
   if (group) stage.ReplaceVar(group->id, 0, {});
   contraction.in_groups = group.has_value();
+  if (group && stage.exprs[b].dtype == DType::kI8 && !context.target().has_vnni())
+    FindSaturatingSteps(stage, context, stages);
   if (group || GroupSize(stage) == 1) return "";
   return absl::StrCat("narrow numbers are multiplied one at a time: the summed axis is not known ",
                       "to be a contiguous multiple of ", GroupSize(stage));

@@ -1,6 +1,7 @@
 #ifndef CLUSTERJIT_COMPILER_STAGES_OPERAND_PACKING_H_
 #define CLUSTERJIT_COMPILER_STAGES_OPERAND_PACKING_H_
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,15 @@ std::string UseMicroKernel(Stage& stage, ExprId a, ExprId b, const std::vector<V
 
 // Makes small, often-read operands contiguous along the best vector axis, which it returns.
 int RepackSmallOperands(Stage& stage, Context& context, std::vector<Stage>& stages);
+
+// With fewer columns, most lanes of the micro-kernel would idle.
+inline constexpr int64_t kMinColumns = 4;
+
+void ChooseRegisterTile(Contraction& contraction, const Dim& columns, DType sum_type,
+                        const Context& context);
+// Packs what the load `rhs` reads as [batch..., panel, reduced..., column in panel, (`group`)].
+void PackPanels(Stage& stage, ExprId rhs, const std::optional<Var>& group, Context& context,
+                std::vector<Stage>& stages);
 
 }  // namespace clusterjit::compiler
 

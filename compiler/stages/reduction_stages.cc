@@ -4,6 +4,7 @@
 
 #include "compiler/loops/access_patterns.h"
 #include "compiler/stages/operand_packing.h"
+#include "compiler/stages/packed_weights.h"
 #include "compiler/stages/stage_builder.h"
 
 namespace clusterjit::compiler {
@@ -52,7 +53,7 @@ struct StageBuilder::Reduction {
   Inliner& inliner;
   bool decodes_weight;
   Shape index;                  // In the reduction's own result.
-  std::vector<ExprId> factors;  // Of a sum of products. Only a weight may be more than a load.
+  std::vector<ExprId> factors;  // Of a sum of products. They are loads, unless `decodes_weight`.
   bool is_channels_last = false;
 };
 
@@ -111,8 +112,11 @@ BufferId StageBuilder::StoreReduction(Id exit) {
       std::erase_if(preferred, [&](const Var& var) { return !filter.Mentions(var.id); });
     }
     const size_t first_copy = stages_.size();
-    std::string missed = UseMicroKernel(stage, reduction.factors[0], reduction.factors[1],
-                                        preferred, context_, stages_);
+    const auto use = stage.exprs[reduction.factors[1]].kind == Expr::Kind::kLoad
+                         ? UseMicroKernel
+                         : UseDecodingMicroKernel;
+    std::string missed =
+        use(stage, reduction.factors[0], reduction.factors[1], preferred, context_, stages_);
     // Packing serves the product alone, whatever else the stage computes.
     for (size_t i = first_copy; i < stages_.size(); ++i) stages_[i].origins = NewStage(id).origins;
     // A depthwise convolution is better off as a window stage.
@@ -180,18 +184,28 @@ void StageBuilder::DescribeContraction(Reduction& reduction) {
   std::map<int64_t, Dim> labels;
   for (size_t axis = 0; axis < reduction.index.size(); ++axis)
     labels[static_cast<int64_t>(axis)] = reduction.index[axis];
+  Shape indices[2];
   for (int side = 0; side < 2; ++side) {
     const Id operand = instruction.operands[side];
-    Shape index;
+    Shape& index = indices[side];
     for (int64_t label : side == 0 ? instruction.axes : instruction.rhs_axes) {
       const Dim& extent = program_[operand].type.shape[index.size()];
       if (!labels.contains(label)) labels[label] = AddVars(reduction.stage.reduced, {extent})[0];
       index.push_back(extent == 1 ? 0 : labels[label]);
     }
-    reduction.factors.push_back(side == 1 && reduction.decodes_weight
-                                    ? reduction.inliner.Element(operand, index)
-                                    : LoadOf(reduction, operand, index));
   }
+  const auto load = [&](int side) {
+    return LoadOf(reduction, instruction.operands[side], indices[side]);
+  };
+  if (!reduction.decodes_weight) {
+    reduction.factors = {load(0), load(1)};
+    return;
+  }
+  for (int side = 0; side < 2; ++side)
+    reduction.factors.push_back(
+        reduction.inliner.Element(instruction.operands[side], indices[side]));
+  if (!IsProductOfBlocks(reduction.stage, reduction.factors[0], reduction.factors[1]))
+    reduction.factors[0] = load(0);
 }
 
 void StageBuilder::DescribeWindow(Reduction& reduction) {
@@ -267,7 +281,7 @@ BufferId StageBuilder::WindowInput(const Instruction& window) {
   const prim::Type& type = program_[value].type;
   const std::optional<Halo> halo = HaloFor(window);
   // The micro-kernel reads an image's few channels one by one, so interleaving them gains nothing.
-  bool stays_planar = window.op == Op::kConvolution && window.number == 1 &&
+  bool stays_planar = window.op == Op::kConvolution && window.number == 1 && IsFloat(type.dtype) &&
                       ProvablyAtMost(type.shape[1], kMaxPlanarChannels);
   if (const std::optional<BufferId> existing = Find(value)) {
     const Buffer& buffer = context_.buffer(*existing);

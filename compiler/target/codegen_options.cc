@@ -15,11 +15,11 @@ bool CodegenOptions::Enabled(Optimization optimization) const {
 
 CodegenOptions::Key CodegenOptions::ToKey() const {
   // This stops compiling when a field is added, until the key has it too.
-  const auto& [cpu, switched_off, rounds, is_general] = *this;
-  return {
-      cpu.Description(),
-      absl::StrCat("disable=", absl::StrJoin(switched_off, ","), rounds ? " precision=bf16" : ""),
-      is_general ? "; general" : ""};
+  const auto& [cpu, switched_off, rounds, is_general, quantizes] = *this;
+  return {cpu.Description(),
+          absl::StrCat("disable=", absl::StrJoin(switched_off, ","),
+                       rounds ? " precision=bf16" : "", quantizes ? " precision=int8" : ""),
+          is_general ? "; general" : ""};
 }
 
 }  // namespace clusterjit

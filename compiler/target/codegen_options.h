@@ -25,6 +25,7 @@ enum class Optimization : uint8_t {
   kUnrollAndJam,
   kSplitSums,
   kPackedWeights,
+  kIntegerProducts,
 };
 
 // As the `disable` option spells them.
@@ -41,6 +42,7 @@ inline constexpr std::pair<Optimization, std::string_view> kOptimizationNames[] 
     {Optimization::kUnrollAndJam, "unroll_and_jam"},
     {Optimization::kSplitSums, "split_sums"},
     {Optimization::kPackedWeights, "packed_weights"},
+    {Optimization::kIntegerProducts, "integer_products"},
 };
 
 // All that the compiler's steps know besides the program, and so all that decides the code.
@@ -51,6 +53,8 @@ struct CodegenOptions {
   bool bfloat16 = false;
   // Make kernels of shared routines, which takes a fraction of the time to compile.
   bool general = false;
+  // Quantise the operands of large float32 products with weights.
+  bool int8 = false;
 
   bool Enabled(Optimization optimization) const;
 

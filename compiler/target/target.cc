@@ -46,7 +46,7 @@ bool IsUseful(std::string_view extension, const Target& target) {
 
 bool CpuHas(std::string_view feature) {
   static const auto* const features = new llvm::StringMap<bool>(llvm::sys::getHostCPUFeatures());
-  return features->lookup(feature);
+  return feature == kEmulatedVnni || features->lookup(feature);
 }
 
 // Rounded down to its two highest bits, so that similar machines share cache entries.
@@ -105,7 +105,7 @@ absl::StatusOr<Target> ResolveTarget(std::string_view name) {
   for (const Level& level : Levels()) {
     if (level.name == name) return TargetOf(level);
   }
-  if (name != "native") {
+  if (name != "native" && name != kEmulatedVnni) {
     return OptionError(
         "cpu", absl::InvalidArgumentError(absl::StrCat(
                    "'", name, "' is not one of native, x86-64-v2, x86-64-v3 and x86-64-v4")));
@@ -118,6 +118,7 @@ absl::StatusOr<Target> ResolveTarget(std::string_view name) {
   for (std::string_view feature : kUsefulExtensions) {
     if (IsUseful(feature, target) && CpuHas(feature)) target.features.emplace_back(feature);
   }
+  if (name == kEmulatedVnni) target.features = {std::string(kEmulatedVnni)};
   target.geometry.l1_bytes = CacheBytes(_SC_LEVEL1_DCACHE_SIZE, target.geometry.l1_bytes);
   target.geometry.l2_bytes = CacheBytes(_SC_LEVEL2_CACHE_SIZE, target.geometry.l2_bytes);
   return target;

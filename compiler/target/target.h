@@ -21,6 +21,8 @@ struct CpuGeometry {
   bool has_many_registers() const { return vector_registers >= 32; }
 };
 
+inline constexpr std::string_view kEmulatedVnni = "emulated-vnni";
+
 struct Target {
   std::string name;                   // "native", or a level such as "x86-64-v3".
   std::string level;                  // The highest level that `features` cover.
@@ -29,7 +31,9 @@ struct Target {
 
   bool has_fma() const { return level != "x86-64-v2"; }
   bool has_avx512() const { return level == "x86-64-v4"; }
-  bool has_vnni() const { return Has(has_avx512() ? "avx512vnni" : "avxvnni"); }
+  bool has_vnni() const { return Has(has_avx512() ? "avx512vnni" : "avxvnni") || emulates_vnni(); }
+  // VNNI's code, with each of its instructions spelled in plain arithmetic. Any CPU can test it.
+  bool emulates_vnni() const { return Has(kEmulatedVnni); }
   bool has_bf16() const { return Has("avx512bf16"); }
   bool Has(std::string_view feature) const;
   // Everything here that changes generated code, and nothing else: no CPU's name.

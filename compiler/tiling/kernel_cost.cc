@@ -10,6 +10,7 @@ namespace clusterjit::compiler {
 KernelCost EstimateCost(const Kernel& kernel, const Context& context) {
   constexpr int kBytesPerCycle = 16;
   constexpr int kMultiplyAddsPerCycle = 2;  // Of vectors.
+  constexpr int kNibbleStepCost = 3;        // In those.
   KernelCost cost;
   std::map<BufferId, Dim> moved;
   for (const Stage& stage : kernel.stages) {
@@ -21,14 +22,18 @@ KernelCost EstimateCost(const Kernel& kernel, const Context& context) {
         cost.flops += inside[id] ? points : Product(ExtentsOf(stage.parallel));
     }
     if (stage.contraction) {
-      const int group = stage.contraction->in_groups ? 4 / ByteSize(stage.FactorType()) : 1;
+      const int group = stage.contraction->code_bits != 0 ? 32 / stage.contraction->code_bits
+                        : stage.contraction->in_groups    ? GroupSize(stage)
+                                                          : 1;
       cost.flops += points * 2 * group;
     } else if (stage.reduced_value >= 0) {
       cost.flops += points;
     }
-    cost.cycles += stage.contraction
-                       ? FloorDiv(points, kMultiplyAddsPerCycle * lanes)
-                       : FloorDiv(points * PointCost(stage), stage.is_ordered ? 1 : lanes);
+    cost.cycles +=
+        stage.contraction
+            ? FloorDiv(points * (stage.contraction->code_bits != 0 ? kNibbleStepCost : 1),
+                       kMultiplyAddsPerCycle * lanes)
+            : FloorDiv(points * PointCost(stage), stage.is_ordered ? 1 : lanes);
     stage.ForEachAccess([&](const Access& access, bool) {
       const Buffer& buffer = context.buffer(access.buffer);
       const Dim touched = Product(ExtentsOf(VarsOf(access, stage.AllVars(), stage, context))) *

@@ -154,6 +154,11 @@ int ChooseUnroll(const Stage& stage, int64_t cost, const Context& context) {
   constexpr double kLongColumn = 256;
   const double terms = context.Estimate(stage.reduced);
   const bool has_many_registers = context.geometry().has_many_registers();
+  // A step of four times a register's float32 lanes fills it with bytes.
+  const auto is_byte = [](const Expr& expr) { return ByteSize(expr.dtype) == 1; };
+  if (cost <= kLightCost && (stage.jam == 1 || !stage.reduced.empty()) &&
+      std::ranges::all_of(stage.exprs, is_byte))
+    return 4;
   // Jammed neighbours are independent work already.
   if (stage.jam > 1) return terms > kLargeWindow ? 2 : 1;
   if (cost > kHeavyCost) return 1;
@@ -241,6 +246,7 @@ void ScheduleLoops(Stage& stage, Context& context) {
 
 void ChooseBlock(Stage& stage, const Context& context) {
   Contraction& contraction = *stage.contraction;
+  if (contraction.code_bits != 0) return;  // A whole panel of them fits in the L1 cache.
   const int64_t step_bytes =
       int64_t{contraction.panel()} * ByteSize(stage.exprs[stage.reduced_value].dtype);
   // A block of one panel stays in the L1 cache while the rows pass over it.

@@ -67,6 +67,10 @@ std::vector<int64_t> ForContraction(Kernel& kernel, const Context& context) {
     const int64_t room = l2 / 4 / (rows * contraction.panel() * element);
     tile_panels = std::max<int64_t>(std::min(room, panels * row_tiles / kMinTasks), 1);
   }
+  // With few rows, one panel is too little work for a task.
+  const auto enough =
+      static_cast<int64_t>(kTaskCost) * element / (rows * row_bytes * contraction.panel());
+  tile_panels = std::max(tile_panels, std::min(enough, panels * row_tiles / kMinTasks));
   std::vector<int64_t> sizes;
   for (const Var& var : kernel.shared) {
     sizes.push_back(var.id == contraction.row ? rows

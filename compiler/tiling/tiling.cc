@@ -242,8 +242,8 @@ class Tiler {
     if (contraction.block != 0) copied[0] = contraction.block;
     const Dim copy = contraction.copies_panels ? Product(copied) * contraction.panel() : 0;
     stage.workspace = AddScratch((copy + sums) * ByteSize(stage.exprs[stage.reduced_value].dtype));
-    contraction.prefetches =
-        contraction.is_packed && contraction.decoded < 0 && kernel_.stages.size() == 1;
+    contraction.prefetches = contraction.is_packed && contraction.decoded < 0 &&
+                             contraction.code_bits == 0 && kernel_.stages.size() == 1;
   }
 
   // Parts the code from its place in the program: numbers buffers, checks and variables in the

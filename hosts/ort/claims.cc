@@ -45,18 +45,10 @@ std::vector<int> FindProducers(const Graph& graph) {
 class Preferences {
  public:
   explicit Preferences(const OfferedGraph& offered)
-      : offered_(offered), producers_(FindProducers(offered.graph)) {
-    has_quantized_convolution_ = std::ranges::any_of(offered.graph.nodes, [&](const Node& node) {
-      const auto dequantizes = [&](int i) { return OpAt(i) == "DequantizeLinear"; };
-      return node.op == "QLinearConv" ||
-             (node.op == "Conv" && std::ranges::count_if(Feeders(node), dequantizes) > 1);
-    });
-  }
+      : offered_(offered), producers_(FindProducers(offered.graph)) {}
 
   // Empty if there is no reason.
   std::string WhyLeave(const Node& node) const {
-    // Clusters between such convolutions would break their channels-last chain.
-    if (has_quantized_convolution_) return "ONNX Runtime is faster at quantised convolutions";
     const auto unpacks = [&](int i) {
       return OpAt(i) == "DequantizeLinear" && offered_.graph.nodes[i].domain.empty() &&
              !offered_.obstacles[i].empty();
@@ -80,7 +72,6 @@ class Preferences {
 
   const OfferedGraph& offered_;
   const std::vector<int> producers_;
-  bool has_quantized_convolution_ = false;
 };
 
 bool ComputesOnlyShapes(const Node& node, const Graph& graph) {

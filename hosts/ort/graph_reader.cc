@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <optional>
+#include <string_view>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
@@ -91,6 +92,27 @@ std::optional<Attribute> ReadAttribute(Ort::ConstOpAttr attribute) {
   }
 }
 
+// The ops of ONNX Runtime's quantisers that are faster here, or that join those that are, and on
+// which the two agree.
+bool IsFasterHere(const Node& node) {
+  constexpr std::string_view kOps[] = {"DequantizeLinear",
+                                       "DynamicQuantizeMatMul",
+                                       "GatherBlockQuantized",
+                                       "MatMulNBits",
+                                       "QGemm",
+                                       "QLinearAdd",
+                                       "QLinearAveragePool",
+                                       "QLinearConcat",
+                                       "QLinearGlobalAveragePool",
+                                       "QLinearLeakyRelu",
+                                       "QLinearMul",
+                                       "QLinearSigmoid",
+                                       "QuantizeLinear"};
+  const bool has_groups =
+      node.op == "MatMulNBits" && node.inputs.size() > 4 && node.inputs[4] != kNoValue;
+  return node.domain == kMicrosoftDomain && std::ranges::count(kOps, node.op) > 0 && !has_groups;
+}
+
 class Reader {
  public:
   explicit Reader(Ort::ConstGraph source) : source_(source) {
@@ -150,12 +172,14 @@ class Reader {
   // Reads the attributes of a node whose op is known, and returns its obstacle.
   std::string Complete(Ort::ConstNode source, const OpDefinition& definition, Node& node) const {
     // Its kernel defines such an op, is tuned for it, and may even be a custom op's.
-    if (MayBeRedefined(definition)) return "ONNX Runtime's own kernel defines the op";
+    if (MayBeRedefined(definition) && !IsFasterHere(node))
+      return "ONNX Runtime's own kernel defines the op";
     if (!source.GetSubgraphs().empty()) {
       return "control flow runs on the host; its bodies are clustered by themselves";
     }
     const int version = source.GetSinceVersion();
-    if (version > NewestKnownOpset(node.domain).value_or(0)) {
+    if (version >
+        (node.domain == kMicrosoftDomain ? 1 : NewestKnownOpset(node.domain).value_or(0))) {
       return absl::StrCat("version ", version, " of the op is newer than clusterjit knows");
     }
     for (const auto* ids : {&node.inputs, &node.outputs}) {

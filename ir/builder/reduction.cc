@@ -32,8 +32,11 @@ Value AppendReduction(prim::Instruction instruction, Value x, Reducer reducer) {
 
 // Appends `instruction` as a sum of products of `lhs` and `rhs`, which decide its type.
 Value AppendProduct(prim::Instruction instruction, Value lhs, Value rhs) {
-  const DType dtype = lhs.dtype() == DType::kI16 ? DType::kI32 : lhs.dtype();
-  if (lhs.dtype() != rhs.dtype() || !build::IsNumeric(dtype)) {
+  const auto is_narrow = [](Value x) { return IsInteger(x.dtype()) && ByteSize(x.dtype()) <= 2; };
+  const bool widens = is_narrow(lhs) && is_narrow(rhs) &&
+                      (lhs.dtype() != rhs.dtype() || lhs.dtype() == DType::kI16);
+  const DType dtype = widens ? DType::kI32 : lhs.dtype();
+  if ((lhs.dtype() != rhs.dtype() && !widens) || !build::IsNumeric(dtype)) {
     return Invalid(lhs.builder(), {dtype, instruction.type.shape},
                    absl::StrCat("cannot multiply ", TypeOf(lhs), " by ", TypeOf(rhs)));
   }

@@ -183,13 +183,17 @@ std::vector<Definition> Define() {
       {"Compiling", "memory_limit", Integer(&Options::memory_limit, 0),
        "The most bytes that the session may hold in packed weights and in the tensors of its runs. "
        "A run that needs more fails. 0 means no limit."},
-      {"Compiling", "cpu", Choice(&Options::cpu, {"native", "x86-64-v2", "x86-64-v3", "x86-64-v4"}),
-       "The instruction set of generated code. This machine must be able to run it."},
-      {"Compiling", "precision", Choice(&Options::precision, {"declared", "bf16", "per_node"}),
-       "bf16 rounds the operands of large float32 matrix products and convolutions to bfloat16, "
-       "and "
-       "sends a remark. On a CPU without AVX512-BF16 it does so only for weights that multiply at "
-       "most four rows, where memory sets the pace. per_node rounds a float16 or bfloat16 model's "
+      {"Compiling", "cpu",
+       Choice(&Options::cpu, {"native", "x86-64-v2", "x86-64-v3", "x86-64-v4", "emulated-vnni"}),
+       "The instruction set of generated code. This machine must be able to run it. emulated-vnni "
+       "slowly computes what a CPU with VNNI would."},
+      {"Compiling", "precision",
+       Choice(&Options::precision, {"declared", "bf16", "per_node", "int8"}),
+       "bf16 rounds the operands of large float32 matrix products and convolutions to bfloat16. "
+       "On a CPU without AVX512-BF16 it does so only for weights that multiply at "
+       "most four rows, where memory sets the pace. int8 quantises those that have a weight: the "
+       "weight by output channel, to 7 bits on a CPU without VNNI, and the other operand by row or "
+       "image. Both send a remark. per_node rounds a float16 or bfloat16 model's "
        "values after every node, where otherwise they stay in float32."},
       {"Compiling", "flush_denormals", Flag(&Options::flush_denormals),
        "Runs take denormal operands and results as zero, on every thread, which is faster where "

@@ -34,7 +34,8 @@ absl::Status CheckOptimizationNames(const Options& options) {
 CodegenOptions ToCodegenOptions(const Options& options, Target target) {
   return {.target = std::move(target),
           .disabled = {options.disable.begin(), options.disable.end()},
-          .bfloat16 = options.precision == Options::Precision::kBF16};
+          .bfloat16 = options.precision == Options::Precision::kBF16,
+          .int8 = options.precision == Options::Precision::kInt8};
 }
 
 int64_t EstimateCompileTime(const Graph& graph, const Node& cluster) {

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import clusterjit
-from helpers import HOST_CPU_LEVELS, assert_close, parse, random
+from helpers import INTEGER_CPUS, assert_close, parse, random
 
 DEPTH, COLUMNS = 640, 77
 RNG = np.random.default_rng(0)
@@ -15,13 +15,14 @@ def integers(low, high, *shape, dtype=np.uint8):
     return RNG.integers(low, high, shape).astype(dtype)
 
 
-def in_blocks(bits, block, has_zero_points):
+def in_blocks(bits, block, has_zero_points, level=0):
     blocks = DEPTH // block
     weights = {"b": integers(0, 256, COLUMNS, blocks, block * bits // 8)}
     weights["s"] = random(COLUMNS, blocks) / 2**bits
     if has_zero_points:
         weights["z"] = integers(0, 256, COLUMNS, -(-blocks * bits // 8))
     attributes = f"K = {DEPTH}, N = {COLUMNS}, bits = {bits}, block_size = {block}"
+    attributes += f", accuracy_level = {level}"
     return f"y = com.microsoft.MatMulNBits<{attributes}>(x, {', '.join(weights)})", weights
 
 
@@ -31,6 +32,11 @@ FORMS = {
     "4 bits": (*in_blocks(4, 32, False), 0.2),
     "4 bits with zero points": (*in_blocks(4, 128, True), 0.2),
     "8 bits with zero points": (*in_blocks(8, 16, True), 0.5),
+    "2 bits at level 4": (*in_blocks(2, 64, True, 4), 0.22),
+    "4 bits at level 4": (*in_blocks(4, 32, False, 4), 0.2),
+    "small blocks at level 4": (*in_blocks(4, 16, True, 4), 0.35),
+    "large blocks at level 4": (*in_blocks(4, 128, True, 4), 0.2),
+    "8 bits at level 4": (*in_blocks(8, 32, True, 4), 0.4),
     "float16": (
         "w = Cast<to = 1>(h)  y = MatMul(x, w)",
         {"h": random(DEPTH, COLUMNS).astype(np.float16)},
@@ -49,7 +55,7 @@ FORMS = {
 }
 
 
-@pytest.mark.parametrize("cpu", HOST_CPU_LEVELS)
+@pytest.mark.parametrize("cpu", INTEGER_CPUS)
 @pytest.mark.parametrize("mode", ["strict", "dynamic"])
 @pytest.mark.parametrize("form", FORMS)
 def test_the_weight_stays_packed(form, mode, cpu):
@@ -64,3 +70,29 @@ def test_the_weight_stays_packed(form, mode, cpu):
     (cluster,) = session.stats().clusters
     assert cluster.evaluator_runs == 0
     assert 0 < cluster.prepared_bytes <= share * 4 * DEPTH * COLUMNS
+
+
+@pytest.mark.parametrize("mode", ["strict", "dynamic"])
+def test_a_weight_that_layers_share_is_packed_once(mode):
+    layers = "a = MatMul(x, w)  b = Tanh(a)  c = MatMul(b, w)  d = Tanh(c)  y = MatMul(d, w)"
+    w, x = random(500, 500) / 20, random(9, 500)
+    session = clusterjit.InferenceSession(
+        parse(f"(float[N,500] x) => (y) {{ {layers} }}", weights={"w": w}), compile_mode=mode
+    )
+    assert_close(session.run(None, {"x": x}), [np.tanh(np.tanh(x @ w) @ w) @ w])
+    assert w.nbytes <= session.stats().clusters[0].prepared_bytes < 1.1 * w.nbytes
+
+
+@pytest.mark.parametrize("cpu", INTEGER_CPUS)
+@pytest.mark.parametrize("block", [16, 32, 256])
+def test_the_largest_products_of_nibbles_do_not_saturate(block, cpu):
+    weights = {
+        "b": np.full((32, 256 // block, block // 2), 0xFF, np.uint8),
+        "s": np.ones((32, 256 // block), np.float32),
+    }
+    node = f"MatMulNBits<K = 256, N = 32, bits = 4, block_size = {block}, accuracy_level = 4>"
+    graph = f"(float[2,256] x) => (y) {{ y = com.microsoft.{node}(x, b, s) }}"
+    model = parse(graph, 21, weights=weights, domains={"com.microsoft": 1})
+    x = np.repeat(np.float32([[127], [-127]]), 256, 1)
+    (y,) = clusterjit.InferenceSession(model, compile_mode="strict", cpu=cpu).run(None, {"x": x})
+    np.testing.assert_array_equal(y, x[:, :32] * 7 * 256)

@@ -31,14 +31,18 @@ def window(g, x):
     }
 
 
-def filters(g, x, attributes, dtype):
+def filter_shape(g, x, attributes):
     channels = x.shape[1]
     groups = g.pick([1, 1, channels, *(n for n in (2, 4) if channels % n == 0)])
     features = groups * g.pick([1, 1, 2] if groups == channels > 1 else EXTENTS)
     shape = (features, channels // groups, *attributes["kernel_shape"])
     require(count(x.shape) // channels * count(shape) <= 2 * MAX_PRODUCTS)
     attributes["group"] = groups
-    return g.source(dtype, shape)
+    return shape
+
+
+def filters(g, x, attributes, dtype):
+    return g.source(dtype, filter_shape(g, x, attributes))
 
 
 def convolve(g, x):

@@ -232,6 +232,9 @@ class NodeOracle:
         ceiling = float(np.finfo(FLOAT64 if dtype == FLOAT64 else FLOAT32).max)
         if self.op in rules.MEANS and sum(finite_size(x).sum() for x in self.floats) > ceiling:
             return np.inf  # The sum may overflow before it is divided.
+        if self.op in ("MatMul", "Gemm", "Einsum") and self.inexact:
+            # A softmax's weights may be divided by their total only after the product.
+            unknown |= max(finite_size(x).sum() for x in self.floats) > ceiling
         whole = all((x.center == np.round(x.center)).all() for x in self.floats)
         if whole and not (self.inexact or winograd or self.op in rules.MEANS):
             share = np.where(widest < 2.0 ** (info.nmant - 1), 0, 1)

@@ -7,7 +7,7 @@ from differential.builder import EXTENTS, count, is_static, require
 from differential.contraction_steps import MAX_PRODUCTS, right_operand
 from differential.data import BOOL, FLOAT32
 from differential.elementwise_steps import BYTES, scale_and_zero
-from differential.network_steps import filters, require_image, window
+from differential.network_steps import filter_shape, filters, require_image, window
 
 INT8, UINT8 = BYTES
 
@@ -162,6 +162,73 @@ def slide_over_bytes(g, x):
     add(g, op, g.add("Transpose", x, perm=[0, *range(2, x.rank), 1]), *inputs, **attributes)
 
 
+def extreme_bytes(g, dtype, *shape):
+    """Small, so that pairs of products fit in int16, or at the limits, or a mix."""
+    info = np.iinfo(dtype)
+    small = g.numbers.integers(-64, 65, shape) + info.min + 128
+    limits = g.numbers.choice([info.min, info.max], shape, p=g.pick([[1, 0], [0, 1], [0.5, 0.5]]))
+    return g.constant(np.where(g.numbers.random(shape) < g.pick([0, 0.1, 1]), limits, small), dtype)
+
+
+def dequantized_layer(g, x):
+    """A layer in QDQ form. Its scales are powers of two, so that the literal graph is exact too."""
+    x = as_bytes(g, x)
+    require(x.rank >= 2 and count(x.shape))
+
+    def quantization(dtype, *shape):
+        zero = g.pick([g.constant(np.zeros(shape), dtype), extreme_bytes(g, dtype, *shape)])
+        return g.constant(2.0 ** g.numbers.integers(0, 3, shape), FLOAT32), zero
+
+    of_x = quantization(x.dtype)
+    y = g.add("DequantizeLinear", x, *of_x)
+    between = g.pick(["", "", "Transpose", "Concat", "MaxPool"])
+    if between == "Transpose":
+        y = g.add(between, y, perm=g.random.sample(range(y.rank), y.rank))
+    elif between == "Concat":
+        other = g.add("DequantizeLinear", x, *g.pick([of_x, quantization(x.dtype)]))
+        y = g.add(between, y, other, axis=g.axis(y))
+    elif between == "MaxPool":
+        attributes = window(g, y)
+        require(attributes["dilations"][0] == 1)
+        y = g.add(between, y, **attributes)
+    if between and g.chance(0.5):
+        y = g.add("DequantizeLinear", g.add("QuantizeLinear", y, *of_x), *of_x)
+
+    def weight(shape, axis):
+        dtype = g.pick(BYTES)
+        inputs = (
+            extreme_bytes(g, dtype, *shape),
+            *quantization(dtype, *g.pick([(), (shape[axis],)])),
+        )
+        return g.add("DequantizeLinear", *inputs, axis=axis)
+
+    if y.rank > 2 and g.chance(0.6):
+        attributes = window(g, y)
+        g.add("Conv", y, weight(filter_shape(g, y, attributes), 0), **attributes)
+    else:
+        columns = g.pick(EXTENTS)
+        require(is_static(y.shape[-1]) and count(y.shape) * columns <= MAX_PRODUCTS)
+        g.add("MatMul", y, weight((y.shape[-1], columns), 1))
+
+
+def multiply_rounded_blocks(g, x):
+    """At accuracy level 4. Each block holds 127, so that rounding changes none of its integers."""
+    x = as_bytes(g, x)
+    require(x.rank and is_static(x.shape[-1]) and 0 < x.shape[-1] < 16)
+    block, blocks, columns = g.pick([16, 32, 128]), g.pick([1, 4, 9]), g.pick([64, 65, 100])
+    require(count(x.shape[:-1]) * block * blocks * columns <= 4 * MAX_PRODUCTS)
+    limits = g.constant(-127, FLOAT32), g.constant(127, FLOAT32)
+    a = g.add("Clip", g.add("Cast", x, to=1), *limits)
+    pads = g.ints(*[0] * (2 * x.rank - 1), block - x.shape[-1])
+    a = g.add("Tile", g.add("Pad", a, pads, g.pick(limits)), g.ints(*[1] * (x.rank - 1), blocks))
+    bits = g.pick([2, 4, 4, 8])
+    packed = extreme_bytes(g, UINT8, columns, blocks, block * bits // 8)
+    zeros = g.pick([None, codes(g, columns, -(-blocks * bits // 8))])
+    attributes = {"K": block * blocks, "N": columns, "block_size": block, "bits": bits}
+    scales = g.positive(FLOAT32, (columns, blocks))
+    add(g, "MatMulNBits", a, packed, scales, zeros, accuracy_level=4, **attributes)
+
+
 def recur_on_bytes(g, x):
     """Takes one step. In a second, the least rounding could change the quantised state."""
     require(x.exact and x.dtype == FLOAT32 and x.rank == 2 and is_static(x.shape[1]))
@@ -180,6 +247,8 @@ def recur_on_bytes(g, x):
 STEPS = {
     multiply_by_blocks: 3,
     multiply_by_packed_weight: 2,
+    multiply_rounded_blocks: 2,
+    dequantized_layer: 7,
     multiply_bytes: 4,
     map_bytes: 4,
     slide_over_bytes: 4,

@@ -22,7 +22,7 @@ from differential.builder import (
     own_inference,
 )
 from differential.generator import random_model
-from helpers import HOST_CPU_LEVELS
+from helpers import INTEGER_CPUS
 
 # The share of graphs that may leave nothing to compare.
 MOST_DISCARDED = 0.12
@@ -67,7 +67,7 @@ class Trial:
 def random_options(choose, model):
     options = {
         "compile_mode": choose.choice(["strict"] * 3 + ["dynamic"] * 3 + ["auto", "async"]),
-        "cpu": choose.choice(["native", *HOST_CPU_LEVELS]),
+        "cpu": choose.choice(INTEGER_CPUS),
         "threads": choose.choice([1, 1, 2, 3]),
         "guard_pages": choose.choice(["after", "after", "before", "off"]),
     }

@@ -144,7 +144,7 @@ def test_claims_sorts_and_float64_functions(dtype, nodes):
     assert placement(events)[1] == [] and not events.remarks
 
 
-def test_leaves_a_quantised_convolutional_network():
+def test_claims_a_quantised_convolutional_network():
     weights = {"q": (random(4, 3, 3, 3) * 9).astype(np.int8), "s": np.float32(0.125)}
     model = parse(
         """(uint8[1,3,7,7] x) => (float[1,4,5,5] y) {
@@ -152,7 +152,20 @@ def test_leaves_a_quantised_convolutional_network():
         }""",
         weights=weights,
     )
-    assert placement(run_both(model, {"x": np.ones((1, 3, 7, 7), np.uint8)}))[0] == []
+    (cluster,), left = placement(run_both(model, {"x": np.ones((1, 3, 7, 7), np.uint8)}))
+    assert "Conv" in cluster and not left
+
+
+@pytest.mark.parametrize("level", [0, 4])
+def test_claims_a_product_of_blocks(level):
+    codes = np.random.default_rng(0).integers(256, size=(72, 2, 16)).astype(np.uint8)
+    node = f"MatMulNBits<K = 64, N = 72, block_size = 32, accuracy_level = {level}>"
+    model = parse(
+        f"(float[N,64] x) => (float[N,72] y) {{ y = com.microsoft.{node}(x, b, s) }}",
+        weights={"b": codes, "s": random(72, 2)},
+        domains={"com.microsoft": 1},
+    )
+    assert placement(run_both(model, {"x": random(3, 64)})) == ([["MatMulNBits"]], [])
 
 
 @pytest.mark.parametrize("dtype", ["int4", "uint4", "int2", "uint2"])
@@ -170,7 +183,7 @@ def test_leaves_a_product_with_packed_weights(dtype):
     assert placement(events) == ([["Mul", "Tanh"]], ["DequantizeLinear", "MatMul"])
 
 
-def test_leaves_onnx_runtimes_own_ops_even_with_claim_all():
+def test_leaves_onnx_runtimes_fused_ops_even_with_claim_all():
     codes = np.random.default_rng(0).integers(256, size=(8, 1, 16), dtype=np.uint8)
     model = parse(
         """(float[N,32] x) => (float[N,8] y) {
@@ -182,7 +195,7 @@ def test_leaves_onnx_runtimes_own_ops_even_with_claim_all():
         domains=CONTRIB,
     )
     events = run_both(model, {"x": random(3, 32)}, claim_all=True)
-    assert placement(events) == ([["Mul", "Tanh"]], ["MatMulNBits", "SimplifiedLayerNormalization"])
+    assert placement(events) == ([["MatMulNBits", "Mul", "Tanh"]], ["SimplifiedLayerNormalization"])
 
 
 def gives_the_same(op, want):

@@ -66,10 +66,12 @@ def features(rows):
     return {"x": 3 * random(rows, 40)}
 
 
-def utterance(length):
+def utterance():
+    """The phonemes of "How could I know?". Random ones drive the vocoder far past full scale."""
+    phonemes = [0, 50, 157, 43, 135, 16, 53, 135, 46, 16, 43, 102, 16, 56, 156, 57, 135, 6, 0]
     return {
-        "input_ids": tokens(1, length, 150),
-        "style": random(1, 256) / 16,
+        "input_ids": np.array([phonemes]),
+        "style": np.zeros((1, 256), np.float32),
         "speed": np.ones(1, np.float32),
     }
 

@@ -64,10 +64,28 @@ def test_matmul_nbits_by_its_formula(bits, zero_kind, has_groups):
     op.gives(want.astype(np.float32))
 
 
-def test_accuracy_level_4_is_computed_in_floats():
-    op, want = block_product(Variant(1), 4, "packed", False, accuracy_level=4)
+@sweep(12)
+def test_matmul_nbits_at_accuracy_level_4(v):
+    """Each block of activations is rounded to 127ths of its largest magnitude."""
+    block, n, bits = v.pick(16, 32, 64, 128), v.pick(5, 77), v.pick(4, 4, 8)
+    blocks = v.pick(1, 3, 8)
+    depth = blocks * block - v.pick(0, 0, 5)
+    a = v.normal(v.pick(2, 7, 33), blocks, block)
+    a[0, 0] = a.reshape(len(a), -1)[:, depth:] = 0
+    codes, zeros = (v.rng.integers(0, 2**bits, (n, blocks, size)) for size in (block, 1))
+    scales = v.normal(n, blocks) / 2**bits
+    step = np.abs(a).max(-1, keepdims=True).astype(float) / 127
+    rounded = np.round(np.divide(a, step, out=np.zeros(a.shape), where=step > 0)) * step
+    want = np.einsum("mbk,nbk,nb->mn", rounded, codes - zeros, scales)
+    inputs = [
+        a.reshape(len(a), -1)[:, :depth],
+        pack(codes, bits),
+        scales,
+        pack(zeros[..., 0], bits),
+    ]
+    op = v.op("MatMulNBits", *inputs, K=depth, N=n, block_size=block, bits=bits, accuracy_level=4)
     op.gives(want.astype(np.float32))
-    op.matches_onnxruntime(tolerance=0.03)
+    op.matches_onnxruntime(tolerance=0.03)  # It does not round beside weights that are fed.
 
 
 def test_matmul_nbits_in_float16():

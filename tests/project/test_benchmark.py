@@ -28,7 +28,7 @@ def test_reports_every_engine_and_renders_a_saved_run(tmp_path):
     (row,) = json.loads(saved.read_text())["results"]
     assert set(row["seconds"]) == set(row["start"]) == {"clusterjit", "onnxruntime"}
     assert row["compile_seconds"] > 0
-    assert all(row["peaks"][name] > 0 for name in ("flops", "read", "copy"))
+    assert all(row["peaks"][name] > 0 for name in ("flops", "byte_ops", "read", "copy"))
     ratio = row["seconds"]["onnxruntime"] / row["seconds"]["clusterjit"]
     assert f"{ratio:.2f}×" in printed
     assert bench("--from", saved).stdout == printed
@@ -60,9 +60,24 @@ def test_counts_contractions_and_only_the_rows_that_are_looked_up(tmp_path):
     np.savez(tmp_path / "m.npz", ids=np.arange(3), image=random(1, 4, 6, 6))
     assert roofline.count_work(tmp_path / "m.onnx", tmp_path / "m.npz") == {
         "flops": 2 * (3 * (35 + 63 + 18) + 96 * 18),
+        "byte_ops": 0,
         "read_bytes": 3 * 8 + 4 * (144 + 15 + 35 + 63 + 18 + 108),
         "written_bytes": 4 * (6 + 96),
     }
+
+
+def test_counts_quantised_products_apart(tmp_path):
+    model = parse(
+        """(uint8[3,5] x) => (float[3,7] y, int32[3,7] i, float[3,3] f) {
+          a = DequantizeLinear(x, s)  b = DequantizeLinear(w, s)  y = MatMul(a, b)
+          i = MatMulInteger(x, w)  f = Gemm<transB = 1>(y, y)
+        }""",
+        weights={"w": np.ones((5, 7), np.int8), "s": np.float32(1)},
+    )
+    onnx.save(model, tmp_path / "m.onnx")
+    np.savez(tmp_path / "m.npz", x=np.ones((3, 5), np.uint8))
+    work = roofline.count_work(tmp_path / "m.onnx", tmp_path / "m.npz")
+    assert (work["flops"], work["byte_ops"]) == (2 * 3 * 7 * 3, 2 * 2 * 3 * 5 * 7)
 
 
 def test_counts_an_einsum_in_its_cheapest_order():

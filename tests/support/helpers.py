@@ -18,6 +18,8 @@ HOST_CPU_LEVELS = [
     for level, flag in {"x86-64-v2": "sse4_2", "x86-64-v3": "avx2", "x86-64-v4": "avx512vl"}.items()
     if flag in _CPU_FLAGS
 ]
+# The same, with the code for byte dot products both real, if the CPU has them, and emulated.
+INTEGER_CPUS = [*HOST_CPU_LEVELS, "native", "emulated-vnni"]
 HOST_HAS_VNNI = bool({"avx512_vnni", "avx_vnni"} & _CPU_FLAGS)
 
 

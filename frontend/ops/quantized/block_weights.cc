@@ -132,7 +132,24 @@ bool OmitsWeights(Value packed, const Shape& usual) {
          });
 }
 
-// `accuracy_level` is the least that the model accepts, so every level is computed in A's type.
+// `a`, filled up to whole blocks, with each rounded to 127ths of its largest magnitude.
+Value RoundToBytes(Value a, const BlockLayout& layout) {
+  if (const Dim missing = layout.depth - a.dim(a.rank() - 1);
+      !a.builder().env().Equal(missing, 0)) {
+    const Shape filling = Joined(DimRange(a, 0, a.rank() - 1), {missing});
+    a = Concat({a, Filled(a.builder(), a.dtype(), filling, 0)}, a.rank() - 1);
+  }
+  const Shape outer = Joined(DimRange(a, 0, a.rank() - 1), {layout.blocks()});
+  const Value blocks = Reshape(a, Joined(outer, {layout.block_size}));
+  const Value largest = Reduce(Abs(blocks), prim::Reducer::kMax, {a.rank()}, false);
+  const Value steps = Select(Eq(largest, 0), 0, 127 / largest);
+  const Value bytes =
+      Convert(Unary(prim::Op::kRound, blocks * AlignAt(steps, 0, blocks.rank())), DType::kI8);
+  const Value rounded = Convert(bytes, DType::kF32) * AlignAt(largest / 127, 0, blocks.rank());
+  return Reshape(rounded, a.shape());
+}
+
+// `accuracy_level` is the least that the model accepts. Only level 4, bytes, is worth taking up.
 absl::Status LowerMatMulNBits(OpContext& c) {
   BlockLayout layout{};
   ABSL_ASSIGN_OR_RETURN(layout.rows, ReadExtent(c, "N"));
@@ -152,8 +169,11 @@ absl::Status LowerMatMulNBits(OpContext& c) {
     return c.Return(BroadcastTo(bias ? bias : ZeroOf(c.builder(), a.dtype()),
                                 Joined(DimRange(a, 0, a.rank() - 1), {layout.rows})));
   }
+  const bool takes_bytes = c.Int("accuracy_level", 0) == 4 && a.dtype() == DType::kF32 &&
+                           layout.depth > 0 && !c.input(4);
+  if (takes_bytes) layout.depth = layout.blocks() * layout.block_size;
   ABSL_ASSIGN_OR_RETURN(const Value weights, DequantizeBlocks(c, layout));
-  const Value y = MatMul(a, Transpose(weights, {1, 0}));
+  const Value y = MatMul(takes_bytes ? RoundToBytes(a, layout) : a, Transpose(weights, {1, 0}));
   return c.Return(bias ? y + bias : y);
 }
 
