@@ -136,8 +136,10 @@ Value Concat(const std::vector<Value>& parts, int64_t axis);
 Value Pad(Value x, Value fill, const Shape& before, const Shape& after);  // Negative amounts crop.
 // `indices` are broadcast to `shape`, or to the updates' shape.
 Value Gather(Value x, const Shape& shape, const Axes& axes, const std::vector<Value>& indices);
+// With `is_cleared_cache`, `x` is a select of a cache and zeros, perhaps padded at its end. See
+// kScatter.
 Value Scatter(Value x, Value updates, const Axes& axes, const std::vector<Value>& indices,
-              prim::Reducer reducer);
+              prim::Reducer reducer, bool is_cleared_cache = false);
 // NumPy's take: `axis` is replaced by the axes of `index`, which is clamped.
 Value Take(Value x, int64_t axis, Value index);
 

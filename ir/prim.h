@@ -88,7 +88,10 @@ enum class Op : uint8_t {
   // clamped into range. Reading from an empty operand fails the run.
   kGather,
   // (operand, updates, indices...). A copy of the operand into which the updates are merged by
-  // `reducer`, in row-major order. `axes` and `indices` map the updates' axes as in kGather.
+  // `reducer`, in row-major order. `axes` and `indices` map the updates' axes as in kGather. With
+  // `number` 1, the operand is a
+  // cache that has been resized, and cleared by a select, neither of which a result in its memory
+  // needs.
   kScatter,
 
   // Drops `axes`, ascending, by `reducer`. Reducing nothing gives the identity: 0, 1, or the

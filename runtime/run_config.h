@@ -36,6 +36,8 @@ struct RunConfig {
   // The caller's memory for the outputs, by position. One that is absent or past the end is left to
   // `allocate_output`. Each must have its output's type and shape, and may overlap an input but not
   // another output. Compiled code writes there directly, and the run returns these same tensors.
+  // One that is just an input's memory gives that input up, so that a scatter or a key-value cache
+  // changes in place.
   absl::Span<const Tensor> outputs;
   // Called on the calling thread, once for each other output that is a tensor of numbers, as soon
   // as its shape is known. Null, or no function, leaves the allocation to the library.

@@ -6,6 +6,34 @@
 namespace clusterjit::emit {
 namespace {
 
+void EmitDefinitions(Frame& frame, const compiler::Stage& stage) {
+  Point point(frame, stage);
+  for (compiler::ExprId id = 0; id < std::ssize(stage.exprs); ++id) {
+    if (stage.exprs[id].kind == compiler::Expr::Kind::kLookup)
+      frame.Bind(stage.exprs[id].number, point.Evaluate(id));
+  }
+}
+
+void EmitStages(Frame& frame, std::span<const compiler::Stage> stages) {
+  const auto run = [&](const compiler::Stage& stage) {
+    if (stage.contraction) {
+      EmitContractionStage(frame, stage);
+    } else if (stage.kind == compiler::Stage::Kind::kSort) {
+      EmitSortStage(frame, stage);
+    } else if (stage.kind == compiler::Stage::Kind::kDefine) {
+      EmitDefinitions(frame, stage);
+    } else {
+      EmitLoopStage(frame, stage);
+    }
+  };
+  WalkStages(stages, run, [&](const compiler::Var& tile, std::span<const compiler::Stage> body) {
+    frame.Loop(tile.extent, [&](const Dim& position) {
+      frame.Bind(tile.id, frame.Value(position));
+      EmitStages(frame, body);
+    });
+  });
+}
+
 void EmitTask(Frame& frame, const compiler::KernelCode& kernel, Val task) {
   Dim rest = frame.Name(task);
   for (size_t i = kernel.tiles.size(); i-- > 0;) {
@@ -14,15 +42,7 @@ void EmitTask(Frame& frame, const compiler::KernelCode& kernel, Val task) {
     frame.Bind(tile.id, frame.Value(rest - outer * tile.extent));
     rest = outer;
   }
-  for (const compiler::Stage& stage : kernel.stages) {
-    if (stage.contraction) {
-      EmitContractionStage(frame, stage);
-    } else if (stage.kind == compiler::Stage::Kind::kSort) {
-      EmitSortStage(frame, stage);
-    } else {
-      EmitLoopStage(frame, stage);
-    }
-  }
+  EmitStages(frame, kernel.stages);
 }
 
 Frame Enter(Emitter& e, const compiler::KernelCode& kernel, const Vals& arguments) {

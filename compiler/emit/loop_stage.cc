@@ -364,7 +364,8 @@ class LoopEmitter {
                        static_cast<int64_t>(points.size());
     const bool is_simple =
         static_cast<size_t>(std::ranges::count(inside_, true)) <= kMaxUnrolledExprs;
-    if (reduces_lanes_ || !is_simple || !ProvablyAtMost(copies * stage_.unroll, kMaxCopies))
+    if (reduces_lanes_ || !is_simple || !copies.is_constant() ||
+        !ProvablyAtMost(copies * stage_.unroll, kMaxCopies))
       return BlockedLoop(var.extent, sums, step);
     for (int64_t position = 0; position < var.extent.constant(); ++position)
       sums = step(position, sums);

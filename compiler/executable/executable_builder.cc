@@ -9,6 +9,7 @@
 #include "compiler/executable/buffer_assignment.h"
 #include "compiler/executable/kernel_identity.h"
 #include "compiler/executable/prologue_cse.h"
+#include "compiler/executable/result_aliases.h"
 #include "compiler/loops/printer.h"
 #include "ir/dim_proto.h"
 #include "ir/remark_proto.h"
@@ -43,7 +44,7 @@ void DescribeInterface(const prim::Program& program, ExecutableProto& executable
 
 class ExecutableBuilder {
  public:
-  explicit ExecutableBuilder(const Context& context) : context_(context) {}
+  explicit ExecutableBuilder(Context& context) : context_(context) {}
 
   ExecutableDraft Run(const prim::Program& program, Phases<TiledKernel> calls) {
     ExecutableProto& executable = draft_.executable;
@@ -58,6 +59,7 @@ class ExecutableBuilder {
           executable.mutable_buffers(buffer)->set_kind(BufferProto::PREPARED);
       }
     }
+    AliasResults(executable, draft_.buffers, copies_alias_, context_);
     AssignBuffers(executable, bytes_, context_);
     for (const NodeRemark& remark : context_.remarks()) *executable.add_notes() = ToProto(remark);
     return std::move(draft_);
@@ -106,6 +108,7 @@ class ExecutableBuilder {
 
   void AddStep(TiledKernel call, bool in_prologue) {
     Step& step = in_prologue ? *draft_.executable.add_prologue() : *draft_.executable.add_steps();
+    if (!in_prologue) copies_alias_.push_back(call.copies_alias);
     KernelCode& code = call.code;
     if (!code.stages.empty() && code.stages[0].is_loop_marker()) {
       const Stage& marker = code.stages[0];
@@ -136,10 +139,11 @@ class ExecutableBuilder {
     draft_.kernels.push_back(std::move(code));
   }
 
-  const Context& context_;
+  Context& context_;
   ExecutableDraft draft_;
   std::map<BufferId, int> numbers_;
   std::vector<Dim> bytes_;
+  std::vector<bool> copies_alias_;  // Of each step.
   std::map<std::string, int> kernel_numbers_;
 };
 
@@ -155,7 +159,8 @@ std::string Print(const ExecutableDraft& draft, const Context& context) {
                                    ? executable.kernels(step.kernel()).symbol()
                                    : Step::Kind_Name(step.kind());
       absl::StrAppend(&text, "  ", name, "(", absl::StrJoin(step.buffers(), ", "), ") x ",
-                      FromProto(step.tasks()), "\n");
+                      FromProto(step.tasks()),
+                      step.has_copies_from() ? " unless in place\n" : "\n");
     }
   }
   text += "\nbuffers:\n";
@@ -173,7 +178,7 @@ std::string Print(const ExecutableDraft& draft, const Context& context) {
 }
 
 ExecutableDraft BuildExecutable(const prim::Program& program, Phases<TiledKernel> calls,
-                                const Context& context) {
+                                Context& context) {
   return ExecutableBuilder(context).Run(program, std::move(calls));
 }
 

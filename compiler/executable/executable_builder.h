@@ -22,7 +22,7 @@ struct ExecutableDraft {
 // Lists the calls and their buffers. Equal kernels are kept once, and buffers that are never live
 // together share memory.
 ExecutableDraft BuildExecutable(const prim::Program& program, Phases<TiledKernel> calls,
-                                const Context& context);
+                                Context& context);
 
 std::string Print(const ExecutableDraft& draft, const Context& context);
 

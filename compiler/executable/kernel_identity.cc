@@ -107,11 +107,12 @@ class IdentityWriter {
 
   void Add(const Stage& stage) {
     const auto& [kind, parallel, reduced, exprs, reducer, reduced_value, inner_stores, stores,
-                 contraction, requirements, trips, is_ordered, is_constant, is_isolated, origins,
-                 vector_var, lanes, unroll, jam_var, jam, workspace] = stage;
+                 contraction, requirements, trips, is_ordered, is_constant, is_isolated,
+                 copies_alias, group, origins, vector_var, lanes, unroll, jam_var, jam, workspace] =
+        stage;
     AddAll(kind, parallel, reduced, exprs, reducer, reduced_value, inner_stores, stores,
-           contraction, requirements, trips, is_ordered, is_constant, is_isolated, origins,
-           SymbolId{vector_var}, lanes, unroll, SymbolId{jam_var}, jam, workspace);
+           contraction, requirements, trips, is_ordered, is_constant, is_isolated, copies_alias,
+           group, origins, SymbolId{vector_var}, lanes, unroll, SymbolId{jam_var}, jam, workspace);
   }
 
   const int first_variable_;
@@ -125,6 +126,7 @@ std::string IdentityOf(const KernelCode& code) { return IdentityWriter(code).byt
 std::string NamePrefixOf(const KernelCode& code) {
   std::string name = "clusterjit_";
   for (const Stage& stage : code.stages) {
+    if (stage.steers_kernel()) return "clusterjit_attention_";
     const bool across_lanes = !stage.reduced.empty() && stage.reduced.back().id == stage.vector_var;
     name += stage.contraction                  ? "contraction_"
             : stage.kind == Stage::Kind::kSort ? "sort_"

@@ -52,6 +52,9 @@ void PrintInstructions(absl::Span<const int64_t> words, absl::Span<const std::st
       case driver::Op::kMax:
         define("max", 2);
         break;
+      case driver::Op::kLoad:
+        define("load", 1);
+        break;
       case driver::Op::kLoop:
         define("for", 2);
         PrintInstructions(take(take(1)[0]), routines, indent + "  ", text);
@@ -178,6 +181,13 @@ void DriverWriter::Loop(const Dim& count, absl::FunctionRef<void(const Dim&)> bo
   if (count == 1) return body(0);
   const Register end = Value(count);
   Loop(Constant(0), end, body);
+}
+
+Dim DriverWriter::Load(const Dim& address) {
+  const Register source = Value(address);
+  const Register value = NewRegister(static_cast<int>(open_.size()) - 1);
+  open_.back().insert(open_.back().end(), {Word(driver::Op::kLoad), value, source});
+  return SymbolFor(value);
 }
 
 void DriverWriter::Require(const Dim& slack, int check) {

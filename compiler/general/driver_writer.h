@@ -32,6 +32,8 @@ class DriverWriter {
   void ForEachTask(absl::FunctionRef<void(const Dim&)> body);
   // Over [0, count).
   void Loop(const Dim& count, absl::FunctionRef<void(const Dim&)> body);
+  // The non-negative int64 that is at `address` by now.
+  Dim Load(const Dim& address);
   void Require(const Dim& slack, int check);
   void Call(int routine, int first_check, const Shape& buffers, const Shape& parameters);
 

@@ -29,8 +29,35 @@ Dim DriverScratch(const KernelCode& kernel, const Context& context) {
   return bytes;
 }
 
-std::vector<int64_t> WriteDriver(KernelCode kernel, const Dim& own_scratch, RoutineSet& routines,
-                                 const Context& context) {
+void Define(DriverFrame& frame, const Stage& stage) {
+  for (const Expr& expr : stage.exprs) {
+    if (expr.kind != Expr::Kind::kLookup) continue;
+    const Expr& value = stage.exprs[expr.operands[0]];
+    frame.writer.Bind(expr.number,
+                      value.kind == Expr::Kind::kIndex
+                          ? value.dim
+                          : frame.writer.Load(frame.addresses[value.access.buffer] +
+                                              value.access.index[0] * ByteSize(value.dtype)));
+  }
+}
+
+void CallStages(DriverFrame& frame, std::span<const Stage> stages) {
+  const auto run = [&](const Stage& stage) {
+    if (stage.contraction) {
+      CallContractionStage(frame, stage);
+    } else if (stage.kind == Stage::Kind::kDefine) {
+      Define(frame, stage);
+    } else {
+      CallLoopStage(frame, stage);
+    }
+  };
+  WalkStages(stages, run, [&](const Var& tile, std::span<const Stage> body) {
+    frame.ForEachPoint({tile}, [&] { CallStages(frame, body); });
+  });
+}
+
+std::vector<int64_t> WriteDriver(const KernelCode& kernel, const Dim& own_scratch,
+                                 RoutineSet& routines, const Context& context) {
   DriverFrame frame{context, routines, {kernel.first_variable, kernel.end_variable}};
   DriverWriter& writer = frame.writer;
   for (int i = 0; i < kernel.num_arguments; ++i) frame.addresses.push_back(writer.Buffer(i));
@@ -46,13 +73,7 @@ std::vector<int64_t> WriteDriver(KernelCode kernel, const Dim& own_scratch, Rout
       writer.Bind(tile.id, rest - outer * tile.extent);
       rest = outer;
     }
-    for (Stage& stage : kernel.stages) {
-      if (stage.contraction) {
-        CallContractionStage(frame, stage);
-      } else {
-        CallLoopStage(frame, std::move(stage));
-      }
-    }
+    CallStages(frame, kernel.stages);
   });
   return std::move(writer).Finish();
 }
@@ -71,8 +92,7 @@ ExecutableDraft Generalize(ExecutableDraft draft, Context& context) {
       continue;
     }
     scratch[i] = DriverScratch(draft.kernels[i], context);
-    const std::vector<int64_t> words =
-        WriteDriver(std::move(draft.kernels[i]), scratch[i], routines, context);
+    const std::vector<int64_t> words = WriteDriver(draft.kernels[i], scratch[i], routines, context);
     kernel.mutable_driver()->Assign(words.begin(), words.end());
   }
   for (auto* steps : {executable.mutable_prologue(), executable.mutable_steps()}) {

@@ -28,8 +28,11 @@ Context::Context(const prim::Program& program, CodegenOptions options,
 
 int64_t Context::Estimate(const Dim& dim) const {
   if (dim.is_constant()) return std::abs(dim.constant());
-  const Dim value = dim.Substitute(
-      [&](int id) { return Dim(id < iteration_symbol() ? typical_[id] : kTypicalExtent); });
+  const Dim value = dim.Substitute([&](int id) {
+    return Dim(id < iteration_symbol()    ? typical_[id]
+               : shortfalls_.contains(id) ? 0
+                                          : kTypicalExtent);
+  });
   return value == 0 ? kTypicalExtent / 2 : std::abs(value.constant());
 }
 
@@ -51,6 +54,11 @@ Dim Context::InFirstTile(const Dim& extent) const {
 bool Context::IsCancelled() {
   is_cancelled_ = is_cancelled_ || (cancelled_ && cancelled_());
   return is_cancelled_;
+}
+
+Dim Context::NewShortfall() {
+  shortfalls_.insert(next_symbol_);
+  return Dim::Symbol(next_symbol_++);
 }
 
 BufferId Context::AddBuffer(Buffer buffer) {

@@ -5,6 +5,7 @@
 #include <deque>
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -42,6 +43,9 @@ class Context {
   int first_variable() const { return iteration_symbol() + 1; }
   Var NewVar(const Dim& extent) { return {next_symbol_++, extent}; }
 
+  // One that is 0 but in the last tile, as estimates then assume.
+  Dim NewShortfall();
+
   BufferId AddBuffer(Buffer buffer);
   Buffer& buffer(BufferId id) { return buffers_[id]; }
   const Buffer& buffer(BufferId id) const { return buffers_[id]; }
@@ -63,6 +67,7 @@ class Context {
   bool is_cancelled_ = false;
   std::vector<int64_t> typical_;
   int next_symbol_;
+  std::set<int> shortfalls_;
   std::deque<Buffer> buffers_;  // References stay valid as it grows.
   std::vector<NodeRemark> declined_;
   std::vector<NodeRemark> remarks_;

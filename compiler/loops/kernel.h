@@ -1,8 +1,10 @@
 #ifndef CLUSTERJIT_COMPILER_LOOPS_KERNEL_H_
 #define CLUSTERJIT_COMPILER_LOOPS_KERNEL_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <set>
+#include <span>
 #include <vector>
 
 #include "compiler/loops/loop_ir.h"
@@ -15,6 +17,9 @@ namespace clusterjit::compiler {
 struct Kernel {
   std::vector<Stage> stages;
   std::vector<Var> shared;
+
+  // Whether its stages came as a group, already cut into tiles.
+  bool is_group() const { return !stages.empty() && stages[0].group >= 0; }
 };
 
 // All that the emitter is given of a kernel: each task is one point of `tiles`, and runs every
@@ -31,6 +36,22 @@ struct KernelCode {
   int end_variable = 0;
 };
 
+// Calls `run` for each of `stages` in turn, but `loop` for a tile loop: with its variable and its
+// stages.
+template <typename Run, typename Loop>
+void WalkStages(std::span<const Stage> stages, const Run& run, const Loop& loop) {
+  for (auto stage = stages.begin(); stage != stages.end(); ++stage) {
+    if (stage->kind != Stage::Kind::kTileLoopBegin) {
+      run(*stage);
+      continue;
+    }
+    const auto end =
+        std::ranges::find(stage, stages.end(), Stage::Kind::kTileLoopEnd, &Stage::kind);
+    loop(stage->reduced[0], std::span(stage + 1, end));
+    stage = end;
+  }
+}
+
 // Rough figures for all of a kernel's tasks.
 struct KernelCost {
   Dim cycles, flops, bytes_moved;
@@ -43,6 +64,7 @@ struct TiledKernel {
   std::set<BufferId> written;
   std::vector<int32_t> checks;  // The origin of each.
   std::set<int32_t> origins;
+  bool copies_alias = false;  // See Buffer::alias.
   Dim scratch_bytes;
   KernelCost cost;
 };

@@ -43,7 +43,10 @@ struct Buffer {
   Tensor fill;
   Tensor literal;
   bool is_constant = false;  // Depends only on weights and literals.
-  bool is_local = false;     // One kernel alone uses it, and keeps a tile of it in scratch.
+  // For a result, the parameter whose memory it may have, or -1. Its first writes are then left
+  // out: they are those of the stages with `copies_alias`.
+  int alias = -1;
+  bool is_local = false;  // One kernel alone uses it, and keeps a tile of it in scratch.
 
   bool has_halo() const { return !halo_before.empty(); }
   bool IsRowMajor() const;
@@ -139,6 +142,12 @@ struct Stage {
     kSort,  // Sorts `reduced_value` along the one reduced variable; `inner_stores` get the order.
     kLoopBegin,  // Markers around the stages of a counted loop.
     kLoopEnd,
+    // Its lookups, each of an index or a load, give their symbols to the rest of its kernel.
+    kDefine,
+    // Markers within a kernel, around a sequential tile loop: the stages between them run for each
+    // step of the first one's reduced variable, and carry state in the kernel's local buffers.
+    kTileLoopBegin,
+    kTileLoopEnd,
   };
   Kind kind = Kind::kLoops;
   std::vector<Var> parallel;
@@ -150,10 +159,16 @@ struct Stage {
   std::vector<Store> stores;
   std::optional<Contraction> contraction;
   std::vector<Requirement> requirements;
-  Dim trips;                 // Of kLoopBegin. For kSort, how many of the first places it fills.
-  bool is_ordered = false;   // `reduced` must be run in order.
-  bool is_constant = false;  // Belongs to the prologue.
-  bool is_isolated = false;  // Shares its kernel with no other stage.
+  // Of kLoopBegin, and the most of kTileLoopBegin. For kSort, how many of the first places it
+  // fills.
+  Dim trips;
+  bool is_ordered = false;    // `reduced` must be run in order.
+  bool is_constant = false;   // Belongs to the prologue.
+  bool is_isolated = false;   // Shares its kernel with no other stage.
+  bool copies_alias = false;  // See Buffer::alias.
+  // Unless it is -1, the stage shares a kernel with just those that have the same number. Its tasks
+  // are the points of the parallel variables that they all have.
+  int group = -1;
   std::set<int32_t> origins;
 
   // The schedule, chosen last.
@@ -165,6 +180,9 @@ struct Stage {
   Dim workspace;  // The byte offset of the stage's own part of the scratch.
 
   bool is_loop_marker() const { return kind == Kind::kLoopBegin || kind == Kind::kLoopEnd; }
+  bool steers_kernel() const {
+    return kind == Kind::kDefine || kind == Kind::kTileLoopBegin || kind == Kind::kTileLoopEnd;
+  }
   // The first of the nodes that it computes, or -1.
   int32_t origin() const { return origins.empty() ? -1 : *origins.begin(); }
   ExprId Add(Expr expr);

@@ -29,10 +29,15 @@ class StagePrinter {
   std::string Show(const Stage& stage, bool is_scheduled) const {
     if (stage.kind == Stage::Kind::kLoopBegin) return "  repeat " + Show(stage.trips) + "\n";
     if (stage.kind == Stage::Kind::kLoopEnd) return "  end repeat\n";
-    std::string text = Loops(stage);
+    if (stage.kind == Stage::Kind::kTileLoopBegin)
+      return "  for each tile (" + Show(stage.reduced) + ")\n";
+    if (stage.kind == Stage::Kind::kTileLoopEnd) return "  end tiles\n";
+    is_scheduled &= stage.kind != Stage::Kind::kDefine;
+    std::string text = stage.kind == Stage::Kind::kDefine ? "  define" : Loops(stage);
     if (is_scheduled) absl::StrAppend(&text, " workspace=", Show(stage.workspace));
     absl::StrAppend(&text, stage.is_constant ? " constant" : "",
-                    stage.is_isolated ? " isolated" : "", PrintNodes(stage.origins), "\n");
+                    stage.is_isolated ? " isolated" : "",
+                    stage.copies_alias ? " unless in place" : "", PrintNodes(stage.origins), "\n");
     if (stage.contraction) {
       absl::StrAppend(&text, "    ", Show(*stage.contraction), "\n");
     } else if (is_scheduled) {
@@ -174,6 +179,8 @@ std::string Print(const Buffer& buffer) {
     absl::StrAppend(&text, " halo=", ToString(buffer.halo_before), ToString(buffer.halo_after),
                     " fill=", buffer.fill.DoubleAt(0));
   }
+  if (buffer.kind == Buffer::Kind::kResult && buffer.alias >= 0)
+    absl::StrAppend(&text, " may be parameter ", buffer.alias);
   return buffer.is_constant ? text + " constant" : text;
 }
 

@@ -222,13 +222,14 @@ class ProgramVerifier {
                          "there is no b", id);
       return id < code.num_arguments ? &context_.buffer(kernel.arguments[id]) : nullptr;
     };
+    defined_.clear();
     for (const Stage& stage : code.stages)
       ABSL_RETURN_IF_ERROR(Add(stage, code.tiles, /*is_linear=*/true, in_prologue, find));
     return absl::OkStatus();
   }
 
   absl::Status Finish() const {
-    CLUSTERJIT_REQUIRE(!in_loop_, "a loop does not end");
+    CLUSTERJIT_REQUIRE(!in_loop_ && !before_tile_loop_, "a loop does not end");
     return absl::OkStatus();
   }
 
@@ -245,8 +246,12 @@ class ProgramVerifier {
       CLUSTERJIT_REQUIRE(std::exchange(in_loop_, begins) != begins,
                          "the markers of loops do not pair up");
     }
-    absl::Status status = StageVerifier(stage, tiles, is_linear, find, context_).Run();
+    if (std::exchange(group_, stage.group) != stage.group) defined_.clear();
+    std::vector<Var> around = tiles;
+    around.insert(around.end(), defined_.begin(), defined_.end());
+    absl::Status status = StageVerifier(stage, around, is_linear, find, context_).Run();
     ABSL_RETURN_IF_ERROR(Showing(stage, status));
+    ABSL_RETURN_IF_ERROR(Showing(stage, FollowSteering(stage)));
     // Loads come first.
     stage.ForEachAccess([&](const Access& access, bool is_store) {
       const Buffer* buffer = *find(access.buffer);
@@ -255,6 +260,26 @@ class ProgramVerifier {
           WithContext(absl::StrCat("b", access.buffer), CheckUse(*buffer, is_store, in_prologue)));
     });
     return Showing(stage, status);
+  }
+
+  absl::Status FollowSteering(const Stage& stage) {
+    if (stage.kind == Stage::Kind::kDefine) {
+      for (const Expr& expr : stage.exprs) {
+        if (expr.kind == Expr::Kind::kLookup) defined_.push_back({expr.number, 0});
+      }
+    } else if (stage.steers_kernel()) {
+      const bool begins = stage.kind == Stage::Kind::kTileLoopBegin;
+      CLUSTERJIT_REQUIRE(
+          before_tile_loop_.has_value() != begins && stage.reduced.size() == (begins ? 1 : 0),
+          "the markers of tile loops do not pair up");
+      if (begins) {
+        before_tile_loop_ = defined_;
+        defined_.push_back(stage.reduced[0]);
+      } else {
+        defined_ = std::exchange(before_tile_loop_, std::nullopt).value_or(defined_);
+      }
+    }
+    return absl::OkStatus();
   }
 
   absl::Status CheckUse(const Buffer& buffer, bool is_store, bool in_prologue) {
@@ -290,6 +315,9 @@ class ProgramVerifier {
   std::set<const Buffer*> written_;
   std::map<BufferId, const Kernel*> owners_;
   bool in_loop_ = false;
+  int group_ = -1;
+  std::vector<Var> defined_;  // By the kernel's stages so far.
+  std::optional<std::vector<Var>> before_tile_loop_;
 };
 
 template <typename Step>

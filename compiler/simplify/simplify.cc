@@ -11,6 +11,7 @@
 #include "compiler/simplify/program_writer.h"
 #include "compiler/simplify/quantized_values.h"
 #include "compiler/simplify/rounding_to_bytes.h"
+#include "compiler/simplify/sliced_products.h"
 #include "compiler/simplify/softmax_products.h"
 
 namespace clusterjit::compiler {
@@ -201,8 +202,9 @@ class Simplifier {
 }  // namespace
 
 prim::Program Simplify(const prim::Program& program, Context& context) {
-  // The first looks for quantisations as they were written.
-  return ShortenRoundingToBytes(Simplifier(program, context).Run());
+  const prim::Program sliced = SliceBeforeProducts(program);
+  // The simplifier looks for quantisations as they were written.
+  return ShortenRoundingToBytes(Simplifier(sliced, context).Run());
 }
 
 }  // namespace clusterjit::compiler

@@ -28,11 +28,24 @@ bool IsSoftmaxScale(const ProgramWriter& out, Id scale, Id powers) {
                  difference.operands[0]);
 }
 
+// `x`, if `id` is x != x ? 0 : x.
+std::optional<Id> WithoutNanGuard(const ProgramWriter& out, Id id) {
+  if (out[id].op != Op::kSelect) return std::nullopt;
+  const Instruction& test = out[out[id].operands[0]];
+  const Id x = out[id].operands[2];
+  const bool matches = test.op == Op::kNe && test.operands == std::vector{x, x} &&
+                       out.UniformValue(out[id].operands[1]) == 0;
+  return matches ? std::optional(x) : std::nullopt;
+}
+
 }  // namespace
 
 std::optional<Id> NormalizeAfterwards(Instruction contraction, ProgramWriter& out,
                                       Context& context) {
-  const Instruction weights = out[contraction.operands[0]];
+  // PyTorch's exporter replaces the NaN of a row whose keys are all hidden by zeros.
+  const std::optional<Id> guarded = WithoutNanGuard(out, contraction.operands[0]);
+  if (guarded && !out.HasOneUse(contraction.operands[0])) return std::nullopt;
+  const Instruction weights = out[guarded.value_or(contraction.operands[0])];
   if (weights.op != Op::kMul || out[weights.operands[0]].op != Op::kExp ||
       !context.Enabled(Optimization::kRowReciprocal)) {
     return std::nullopt;
@@ -58,7 +71,13 @@ std::optional<Id> NormalizeAfterwards(Instruction contraction, ProgramWriter& ou
   }
   contraction.operands[0] = weights.operands[0];
   scale = out.SpreadAlong(scale, kept->labels, contraction.type.shape);
-  return out.Binary(Op::kMul, out.Add(std::move(contraction)), scale);
+  const prim::Type type = contraction.type;
+  const Id product = out.Binary(Op::kMul, out.Add(std::move(contraction)), scale);
+  if (!guarded) return product;
+  const Id is_nan =
+      out.Add({.op = Op::kNe, .type = {DType::kBool, type.shape}, .operands = {scale, scale}});
+  return out.Add(
+      {.op = Op::kSelect, .type = type, .operands = {is_nan, out.Filled(type, 0), product}});
 }
 
 }  // namespace clusterjit::compiler

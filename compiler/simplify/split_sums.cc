@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <set>
 #include <utility>
 #include <vector>
 
+#include "compiler/loops/attention_pattern.h"
 #include "compiler/simplify/program_writer.h"
 
 namespace clusterjit::compiler {
@@ -49,12 +51,18 @@ class Splitter {
   }
 
   prim::Program Run() {
+    // Attention takes long sums in parts by itself.
+    std::set<Id> whole;
+    for (const Attention& a : FindAttentions(in_, context_))
+      whole.insert({a.products, a.maximum, a.total, a.output});
     std::vector<Id> moved;
     for (const Instruction& original : in_.instructions) {
       Instruction instruction = original;
       for (Id& operand : instruction.operands) operand = moved[operand];
       out_.SetOrigin(instruction.origin);
-      const std::optional<Id> split = Split(original, instruction);
+      const std::optional<Id> split = whole.contains(static_cast<Id>(moved.size()))
+                                          ? std::nullopt
+                                          : Split(original, instruction);
       moved.push_back(split ? *split : out_.Add(std::move(instruction)));
     }
     return out_.Finish(moved);

@@ -24,6 +24,8 @@ constexpr int64_t kMinDecodedElements = 4096;
 constexpr int kMaxDecodingCost = 12;
 constexpr double kMaxPackedShare = 0.6;
 constexpr int64_t kMostCodesInAByte = 4;
+// Of an attention's mask, so many cheap ops are computed again for each score.
+constexpr int kMaxMaskOps = 16;
 // How many cheap ops in a row several stages may each compute for themselves.
 constexpr int kMaxRepeatedOps = 2;
 
@@ -75,17 +77,21 @@ class Materializer {
         placement_(size_),
         loop_(size_, -1),
         is_positional_(size_),
+        is_recomputed_(size_),
         demand_(size_) {}
 
   Materialization Run() {
     Classify();
+    for (Attention& attention : FindAttentions(program_, context_))
+      Place(std::make_shared<Attention>(std::move(attention)));
     for (Id id = 0; id < size_; ++id) {
-      if (IsReduction(program_[id].op)) ClaimEpilogue(id);
+      if (IsReduction(program_[id].op) && !placement_[id].attention) ClaimEpilogue(id);
     }
     for (Id result : program_.results)
       demand_[result].Merge({.context = contexts_++, .at_run_time = true, .decodes = false});
     for (Id id = size_ - 1; id >= 0; --id) {
-      placement_[id].is_stored = placement_[id].is_stored || (!InEpilogue(id) && ShouldStore(id));
+      placement_[id].is_stored = placement_[id].is_stored ||
+                                 (!InEpilogue(id) && !placement_[id].attention && ShouldStore(id));
       placement_[id].may_fuse = MayFuse(id);
       PassDemandOn(id);
     }
@@ -122,6 +128,38 @@ class Materializer {
     for (Id result : program_.results) placement_[result].is_result = true;
   }
 
+  void Place(const std::shared_ptr<const Attention>& attention) {
+    for (Id id : attention->inner) placement_[id].attention = attention;
+    for (Id id : {attention->maximum, attention->total, attention->output}) {
+      placement_[id].attention = attention;
+      placement_[id].is_stored = id != attention->maximum || attention->shows_maximum;
+    }
+    for (Id product : {attention->products, attention->output}) {
+      for (Id id : program_[product].operands) {
+        while (IsView(program_[id].op)) id = program_[id].operands[0];
+        if (program_[id].op == Op::kConvert &&
+            IsHalf(program_[program_[id].operands[0]].type.dtype))
+          is_recomputed_[id] = true;
+      }
+    }
+    const Dim& keys = program_[attention->scores].type.shape[program_[attention->maximum].axes[0]];
+    std::set<Id> pending(attention->chain.begin(), attention->chain.end() - 1);
+    for (int ops = 0; !pending.empty() && ops < kMaxMaskOps;) {
+      const Id id = pending.extract(std::prev(pending.end())).value();
+      const Instruction& instruction = program_[id];
+      const bool is_cheap = IsElementwise(instruction.op) && TraitsOf(instruction.op).cost == 1 &&
+                            std::ranges::count(instruction.type.shape, keys) > 0;
+      const bool is_link = placement_[id].attention == attention && id != attention->products;
+      if (!is_link && (placement_[id].attention || (!is_cheap && !IsView(instruction.op))))
+        continue;
+      if (!is_link && is_cheap) {
+        is_recomputed_[id] = true;
+        ++ops;
+      }
+      pending.insert(instruction.operands.begin(), instruction.operands.end());
+    }
+  }
+
   // A view in an epilogue must leave the reduction's stores regular.
   bool ViewFitsEpilogue(Id view, Id reduction) const {
     if (program_[view].op == Op::kTranspose) return true;
@@ -152,6 +190,7 @@ class Materializer {
     } else if (!IsElementwise(program_[next].op)) {
       return "it is not elementwise";
     }
+    if (placement_[next].attention || is_recomputed_[next]) return "it is a part of attention";
     if (InEpilogue(next)) return "it is in another epilogue";
     if (loop_[next] != loop_[reduction]) return "the edge of a loop lies between them";
     if (placement_[next].is_constant != placement_[reduction].is_constant)
@@ -218,6 +257,13 @@ class Materializer {
     return obstacle != nullptr;
   }
 
+  bool IsScatteredLater(Id value, Id reader) const {
+    return std::ranges::any_of(placement_[value].users, [&](Id user) {
+      return user > reader && program_[user].op == Op::kScatter &&
+             program_[user].operands[0] == value;
+    });
+  }
+
   // Null if each of a pointwise op's users can compute it for itself.
   const char* WhyNotInlined(Id id) const {
     const Instruction& instruction = program_[id];
@@ -226,7 +272,10 @@ class Materializer {
     if (demand.depth > kMaxDepth) return "its user's expression is too deep";
     if (SizeOf(demand.index) > kMaxIndexSize) return "its user's index is too large";
     if (IsView(op) || is_positional_[id]) return nullptr;
+    if (op == Op::kGather && IsScatteredLater(instruction.operands[0], id))
+      return "what it reads is overwritten later";
     if (placement_[id].is_result) return "it is a result";
+    if (is_recomputed_[id]) return nullptr;
     if (demand.rereads) return "each element is read many times, or out of order";
     if (placement_[id].is_constant && demand.at_run_time) return "the prologue computes it once";
     if (!context_.Enabled(Optimization::kInlining)) return "inlining is disabled";
@@ -248,7 +297,8 @@ class Materializer {
 
   // Whether `id` is signed bytes times scales, both of which a product can take as they are.
   bool IsScaledBytes(Id id) const {
-    while (program_[id].op == Op::kReshape) id = program_[id].operands[0];
+    while (program_[id].op == Op::kReshape || program_[id].op == Op::kSlice)
+      id = program_[id].operands[0];
     if (program_[id].op != Op::kMul || placement_[id].is_constant) return false;
     const Instruction& widened = program_[program_[id].operands[0]];
     return widened.op == Op::kConvert && program_[widened.operands[0]].type.dtype == DType::kI8;
@@ -315,10 +365,11 @@ class Materializer {
       const Id operand = instruction.operands[position];
       Demand passed = demand;
       if (std::ssize(passed.index) != program_[operand].type.rank()) passed.index.clear();
-      if (op == Op::kContraction && position == 1 && DecodesWeight(id)) {
+      const bool may_decode = op == Op::kContraction && !placement_[id].attention;
+      if (may_decode && position == 1 && DecodesWeight(id)) {
         placement_[id].decodes_weight = passed.decodes = true;
         passed.at_run_time = false;
-      } else if (op == Op::kContraction && IsScaledBytes(operand) && DecodesWeight(id)) {
+      } else if (may_decode && IsScaledBytes(operand) && DecodesWeight(id)) {
         passed.decodes = true;
       } else {
         passed.rereads |= demand.decodes && program_[operand].type.dtype == DType::kI8 &&
@@ -339,6 +390,8 @@ class Materializer {
   std::vector<Id> loop_;
   // An index computed from positions and extents alone, which folds into an address.
   std::vector<bool> is_positional_;
+  // A cheap mask of attention's, or its widened keys or values.
+  std::vector<bool> is_recomputed_;
   std::vector<Demand> demand_;
   int contexts_ = 0;
 };
@@ -357,7 +410,9 @@ std::string Print(const prim::Program& program, const Materialization& placement
     absl::StrAppend(&text, "%", id, " = ", OpName(instruction.op));
     for (Id operand : instruction.operands) absl::StrAppend(&text, " %", operand);
     absl::StrAppend(&text, " : ", instruction.type.ToString());
-    if (value.epilogue_of >= 0 && value.epilogue_of != id) {
+    if (value.attention) {
+      absl::StrAppend(&text, " attention=%", value.attention->output);
+    } else if (value.epilogue_of >= 0 && value.epilogue_of != id) {
       absl::StrAppend(&text, " epilogue=%", value.epilogue_of);
     } else if (!value.is_stored && IsPointwise(instruction.op)) {
       text += " inlined";

@@ -1,9 +1,11 @@
 #ifndef CLUSTERJIT_COMPILER_STAGES_MATERIALIZATION_H_
 #define CLUSTERJIT_COMPILER_STAGES_MATERIALIZATION_H_
 
+#include <memory>
 #include <string>
 #include <vector>
 
+#include "compiler/loops/attention_pattern.h"
 #include "compiler/loops/context.h"
 #include "ir/prim.h"
 
@@ -22,6 +24,8 @@ struct ValuePlacement {
   // transposes and reshapes on the way from it.
   prim::Id reduction = -1;
   std::vector<prim::Id> epilogue_views;
+  // Set for each of its values. Those that are stored are made together.
+  std::shared_ptr<const Attention> attention;
   prim::Id epilogue_of = -1;  // The reduction in whose stage it is computed; itself, for one.
 };
 

@@ -102,6 +102,10 @@ std::optional<BufferId> StageBuilder::Find(Id value) {
 }
 
 BufferId StageBuilder::Store(Id value) {
+  if (placement_[value].attention) {
+    StoreAttention(*placement_[value].attention);
+    return buffers_[value].value();
+  }
   const Op op = program_[value].op;
   const BufferId buffer = placement_[value].reduction >= 0        ? StoreReduction(value)
                           : op == Op::kScatter                    ? StoreScatter(value)
@@ -252,33 +256,6 @@ BufferId StageBuilder::StoreMap(Id value) {
   return buffer;
 }
 
-BufferId StageBuilder::StoreScatter(Id value) {
-  const Instruction& scatter = program_[value];
-  std::vector<Stage> initial =
-      CopyStages(Whole(scatter.operands[0]), placement_[value].is_constant);
-  const BufferId buffer = NewBuffer(value, {}, std::nullopt);
-  WriteTo(buffer, std::move(initial));
-
-  // Updates that differ along an axis that passes straight through cannot collide.
-  const Shape& updates = program_[scatter.operands[1]].type.shape;
-  if (Product(updates) == 0) return buffer;
-  Stage stage = NewStage(value);
-  stage.is_ordered = stage.is_isolated = true;
-  Shape index;
-  for (size_t axis = 0; axis < updates.size(); ++axis) {
-    const bool passes = std::ranges::count(scatter.axes, static_cast<int64_t>(axis)) > 0;
-    index.push_back(AddVars(passes ? stage.parallel : stage.reduced, {updates[axis]})[0]);
-  }
-  if (stage.reduced.empty()) stage.reduced.push_back(context_.NewVar(1));
-  Inliner inliner(program_, placement_, context_, *this, stage);
-  const Access destination{buffer, inliner.IndirectIndex(scatter, index)};
-  stage.inner_stores.push_back(
-      {destination, inliner.Element(scatter.operands[1], index), scatter.reducer});
-  SplitDividedVars(stage, context_);
-  Append(std::move(stage));
-  return buffer;
-}
-
 BufferId StageBuilder::StoreAlongAxis(Id value) {
   const Instruction& instruction = program_[value];
   const Shape& shape = instruction.type.shape;
@@ -321,6 +298,7 @@ void StageBuilder::BeginLoop(Id begin) {
   stages_.push_back(
       {.kind = Stage::Kind::kLoopBegin, .trips = program_[begin].dims[0], .is_isolated = true});
   in_loop_ = true;
+  loop_begin_ = begin;
 }
 
 void StageBuilder::EndLoop(Id end) {
@@ -349,6 +327,7 @@ void StageBuilder::EndLoop(Id end) {
   }
   for (size_t i = 0; i < next.size(); ++i) {
     const Id state = begin + 1 + static_cast<Id>(i);
+    if (next[i] == buffers_[state]) continue;  // A scatter has changed it in place.
     Stage stage = NewStage(state);
     const Shape index = AddVars(stage.parallel, program_[state].type.shape);
     stage.stores.push_back(

@@ -46,7 +46,6 @@ class StageBuilder : private ValueBuffers {
   BufferId NewBuffer(prim::Id value, std::vector<int64_t> order, const std::optional<Halo>& halo);
   BufferId NewBufferFor(prim::Id value, std::vector<int64_t> order);
   BufferId StoreMap(prim::Id value);
-  BufferId StoreScatter(prim::Id value);
   BufferId StoreAlongAxis(prim::Id value);
   void BeginLoop(prim::Id begin);
   void EndLoop(prim::Id end);
@@ -63,6 +62,17 @@ class StageBuilder : private ValueBuffers {
   std::optional<Halo> HaloForUsers(prim::Id value) const;
   BufferId WindowInput(const prim::Instruction& window);
 
+  // scatter_stages.cc.
+  BufferId StoreScatter(prim::Id value);
+  bool MayOverwriteOperand(prim::Id scatter) const;
+  void AllowAlias(prim::Id scatter, BufferId buffer);
+
+  // attention_point.cc.
+  void StoreAttention(const Attention& attention);
+  // Stores now what `value` needs of the values from `after` on, itself included.
+  void StoreOperandsOf(prim::Id value, prim::Id after);
+  ExprId LoadBeforeWidening(Inliner& inliner, Stage& stage, prim::Id value, const Shape& index);
+
   // winograd.cc. A tile of 0 means that the reduction is better computed directly.
   int64_t WinogradTile(prim::Id exit);
   BufferId StoreWinograd(prim::Id exit, int64_t tile);
@@ -73,6 +83,7 @@ class StageBuilder : private ValueBuffers {
   std::vector<std::optional<BufferId>> buffers_;
   std::vector<Stage> stages_;
   bool in_loop_ = false;
+  prim::Id loop_begin_ = -1;  // Of the latest loop.
 };
 
 // The order of [N, C, spatial...] with the channels innermost.

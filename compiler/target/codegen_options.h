@@ -26,6 +26,8 @@ enum class Optimization : uint8_t {
   kSplitSums,
   kPackedWeights,
   kIntegerProducts,
+  kTiledAttention,
+  kInPlace,
 };
 
 // As the `disable` option spells them.
@@ -43,6 +45,8 @@ inline constexpr std::pair<Optimization, std::string_view> kOptimizationNames[] 
     {Optimization::kSplitSums, "split_sums"},
     {Optimization::kPackedWeights, "packed_weights"},
     {Optimization::kIntegerProducts, "integer_products"},
+    {Optimization::kTiledAttention, "tiled_attention"},
+    {Optimization::kInPlace, "in_place"},
 };
 
 // All that the compiler's steps know besides the program, and so all that decides the code.

@@ -31,6 +31,7 @@ enum class Op : uint8_t {
   kRequire,   // a, check: fails that check if a is negative.
   // routine, its first check, n, m, then the registers of n buffers and m parameters.
   kCall,
+  kLoad,  // r, a: the int64 at the address a.
 };
 
 }  // namespace clusterjit::driver

@@ -125,7 +125,18 @@ class Fuser {
   void Add(Stage stage) {
     Usages usages;
     AddUsages(stage, usages);
-    if (context_.Enabled(Optimization::kKernelFusion) && JoinRecentGroup(stage, usages)) return;
+    if (stage.group >= 0 && !groups_.empty() &&
+        groups_.back().kernel.stages[0].group == stage.group) {
+      Group& group = groups_.back();
+      AddUsages(stage, group.usages);
+      std::erase_if(group.kernel.shared,
+                    [&](const Var& var) { return !HasVar(stage.parallel, var.id); });
+      group.kernel.stages.push_back(std::move(stage));
+      return;
+    }
+    if (stage.group < 0 && context_.Enabled(Optimization::kKernelFusion) &&
+        JoinRecentGroup(stage, usages))
+      return;
     std::vector<Var> shared = stage.parallel;
     groups_.push_back({{{std::move(stage)}, std::move(shared)}, std::move(usages)});
   }
@@ -188,6 +199,7 @@ class Fuser {
     };
     if (stage.is_isolated || group.kernel.stages[0].is_isolated)
       return decline("a packing, halo, scan, sort or scatter runs alone");
+    if (group.kernel.is_group()) return decline("that has tiles of its own");
     if (group.kernel.stages.size() >= kMaxStages) return decline("that is full");
     if (!CanMoveToEnd(position)) return decline("a kernel between them depends on it");
 

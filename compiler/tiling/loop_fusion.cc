@@ -83,6 +83,7 @@ std::optional<Stage> MergeLoops(const Stage& first, const Stage& next,
 }
 
 void FuseLoopsOf(Kernel& kernel, Context& context) {
+  if (kernel.is_group()) return;
   std::vector<Stage> stages;
   for (Stage& stage : kernel.stages) {
     while (!stages.empty()) {

@@ -173,8 +173,10 @@ int ChooseUnroll(const Stage& stage, int64_t cost, const Context& context) {
 }  // namespace
 
 void CollapseVars(Kernel& kernel, Context& context) {
-  kernel.shared = CollapseAll(absl::MakeSpan(kernel.stages), kernel.shared, context);
+  if (!kernel.is_group())
+    kernel.shared = CollapseAll(absl::MakeSpan(kernel.stages), kernel.shared, context);
   for (Stage& stage : kernel.stages) {
+    if (stage.steers_kernel()) continue;
     std::vector<Var> own = stage.parallel;
     std::erase_if(own, [&](const Var& var) { return HasVar(kernel.shared, var.id); });
     CollapseAll({&stage, 1}, own, context);

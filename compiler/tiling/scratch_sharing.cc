@@ -30,6 +30,10 @@ std::map<BufferId, BufferId> ShareScratch(const std::vector<Stage>& stages,
     stages[position].ForEachAccess(
         [&](const Access& access, bool) { last_use[access.buffer] = position; });
   }
+  // What a tile loop uses may be state for its next pass.
+  if (std::ranges::any_of(stages, &Stage::steers_kernel)) {
+    for (auto& [buffer, position] : last_use) position = stages.size();
+  }
   std::map<BufferId, BufferId> first_user;
   std::vector<BufferId> occupants;
   for (size_t position = 0; position < stages.size(); ++position) {

@@ -84,6 +84,7 @@ std::vector<int64_t> ForContraction(Kernel& kernel, const Context& context) {
 }  // namespace
 
 std::vector<int64_t> ChooseTileSizes(Kernel& kernel, const Context& context) {
+  if (kernel.is_group()) return std::vector<int64_t>(kernel.shared.size(), 1);
   if (kernel.stages.size() == 1 && kernel.stages[0].contraction)
     return ForContraction(kernel, context);
 

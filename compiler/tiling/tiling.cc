@@ -34,7 +34,7 @@ class Tiler {
     OrderSharedVars();
     AddressScratch();
     for (Stage& stage : kernel_.stages) {
-      if (!stage.contraction) ScheduleLoops(stage, context_);
+      if (!stage.contraction && !stage.steers_kernel()) Schedule(stage);
     }
     // A tile is a whole number of the schedule's steps.
     const std::vector<int64_t> sizes = ChooseTileSizes(kernel_, context_);
@@ -49,6 +49,14 @@ class Tiler {
 
  private:
   bool IsLocal(const Access& access) const { return context_.buffer(access.buffer).is_local; }
+
+  // A group's tasks are single points of its shared variables, which therefore cannot hold vectors.
+  void Schedule(Stage& stage) {
+    if (!kernel_.is_group()) return ScheduleLoops(stage, context_);
+    std::erase_if(stage.parallel, [&](const Var& var) { return HasVar(kernel_.shared, var.id); });
+    ScheduleLoops(stage, context_);
+    stage.parallel.insert(stage.parallel.begin(), kernel_.shared.begin(), kernel_.shared.end());
+  }
 
   // Dead store elimination, for what loop fusion now passes in registers.
   void DropUnreadStores() {
@@ -66,7 +74,7 @@ class Tiler {
       std::erase_if(stage.inner_stores, is_unread);
     }
     std::erase_if(kernel_.stages, [](const Stage& stage) {
-      return stage.stores.empty() && stage.inner_stores.empty();
+      return stage.stores.empty() && stage.inner_stores.empty() && !stage.steers_kernel();
     });
     if (kernel_.stages.empty()) kernel_.shared = {context_.NewVar(0)};
   }
@@ -129,7 +137,7 @@ class Tiler {
   }
 
   void OrderSharedVars() {
-    if (kernel_.stages.empty()) return;
+    if (kernel_.stages.empty() || kernel_.is_group()) return;
     Stage& last = kernel_.stages.back();
     if (kernel_.stages.size() > 1 || !last.contraction) {
       SortByStride(kernel_.shared,
@@ -284,7 +292,9 @@ class Tiler {
     for (Stage& stage : kernel_.stages) {
       stage.ForEachAccess([&](Access& access, bool) { access.buffer = numbers.at(access.buffer); });
       tiled_.origins.merge(std::exchange(stage.origins, {}));
+      tiled_.copies_alias = std::exchange(stage.copies_alias, false);
       stage.is_constant = stage.is_isolated = false;
+      stage.group = -1;
       for (Requirement& requirement : stage.requirements) number_check(requirement.origin);
       for (std::vector<Var>* vars : {&stage.parallel, &stage.reduced}) {
         for (Var& var : *vars) {

@@ -98,7 +98,7 @@ Value Gather(Value x, const Shape& shape, const Axes& axes, const std::vector<Va
 }
 
 Value Scatter(Value x, Value updates, const Axes& axes, const std::vector<Value>& indices,
-              prim::Reducer reducer) {
+              prim::Reducer reducer, bool is_cleared_cache) {
   const DType dtype = x.dtype();
   const bool replaces = reducer == prim::Reducer::kReplace;
   if (!replaces && IsHalf(dtype) && updates.dtype() == dtype) {
@@ -107,6 +107,7 @@ Value Scatter(Value x, Value updates, const Axes& axes, const std::vector<Value>
   prim::Instruction scatter{.op = Op::kScatter,
                             .type = x.type(),
                             .operands = {x.id(), updates.id()},
+                            .number = is_cleared_cache ? 1 : 0,
                             .reducer = build::ReducerFor(reducer, dtype),
                             .axes = axes};
   // An empty result would be folded away, and the check of its indices with it.

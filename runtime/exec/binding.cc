@@ -121,7 +121,8 @@ absl::StatusOr<Binding> Bind(const ExecutableProto& executable, Arguments argume
     if (calculator.overflowed()) break;
     ABSL_ASSIGN_OR_RETURN(const int64_t elements, CountElements(shape));
     const auto dtype = static_cast<DType>(result.dtype());
-    binding.results.push_back({dtype, std::move(shape), elements * ByteSize(dtype)});
+    binding.results.push_back({dtype, std::move(shape), elements * ByteSize(dtype),
+                               result.has_alias() ? result.alias() : -1});
   }
   if (calculator.overflowed()) return TooLarge();
   return binding;

@@ -26,6 +26,7 @@ struct Binding {
     DType dtype = DType::kUnknown;
     Extents shape;
     int64_t bytes = 0;
+    int alias = -1;  // The argument whose memory it may have.
   };
 
   std::vector<int64_t> symbols;  // With one more for a loop's iteration.

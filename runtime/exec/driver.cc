@@ -54,6 +54,10 @@ class Interpreter {
           r[w[0]] = std::max(r[w[1]], r[w[2]]);
           next = w + 3;
           break;
+        case driver::Op::kLoad:
+          r[w[0]] = *std::bit_cast<const int64_t*>(r[w[1]]);
+          next = w + 2;
+          break;
         case driver::Op::kLoop:
           next = w + 4 + w[3];
           for (r[w[0]] = r[w[1]]; r[w[0]] < r[w[2]]; ++r[w[0]]) {

@@ -104,13 +104,22 @@ absl::Status Executable::RunGuarded(const Binding& binding, Arguments arguments,
   for (const auto [b, i] : parameters_) {
     buffers[b] = const_cast<void*>(copies.arguments()[i].tensor->data());
   }
-  for (const auto [b, i] : results_) buffers[b] = outputs[i].get();
+  std::vector<void*> places;
+  for (int i = 0; i < std::ssize(outputs); ++i) {
+    const ExecutableProto::Result& result = proto_->results(i);
+    const bool is_in_place = result.has_alias() && std::get<Tensor>(results[i]).data() ==
+                                                       arguments[result.alias()].tensor->data();
+    places.push_back(is_in_place
+                         ? const_cast<void*>(copies.arguments()[result.alias()].tensor->data())
+                         : outputs[i].get());
+  }
+  for (const auto [b, i] : results_) buffers[b] = places[i];
   for (const auto [b, i] : slots_) buffers[b] = parts[i + 1].get();
   ABSL_RETURN_IF_ERROR(step_runner_.Run(
       {cluster_, binding, buffers, parts[0].get(), machine.pool, observer ? &observer : nullptr}, 0,
       static_cast<int>(binding.steps.size())));
   for (size_t i = 0; i < outputs.size(); ++i) {
-    std::copy_n(static_cast<const std::byte*>(outputs[i].get()), binding.results[i].bytes,
+    std::copy_n(static_cast<const std::byte*>(places[i]), binding.results[i].bytes,
                 std::get<Tensor>(results[i]).mutable_data<std::byte>());
   }
   return absl::OkStatus();

@@ -35,8 +35,8 @@ class Executable {
   // Runs the prologue. Reads only the weights among `arguments`.
   absl::Status Prepare(Arguments arguments, PreparedWeights& weights);
 
-  // Writes into those of `results` that are tensors already, and allocates the others. `observer`
-  // may be empty.
+  // Writes into those of `results` that are tensors already, and allocates the others. One may have
+  // the memory of the argument that is its alias. `observer` may be empty.
   absl::Status Run(const Binding& binding, Arguments arguments, Machine& machine,
                    absl::Span<Datum> results, const StepObserver& observer) const;
 

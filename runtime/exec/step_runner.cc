@@ -63,6 +63,7 @@ StepRunner::StepRunner(const ExecutableProto& executable, Part part,
       steps_.back().driver = {executable.kernels(step.kernel()).driver(),
                               kernels.subspan(executable.kernels_size())};
     }
+    if (step.has_copies_from()) steps_.back().copied = {step.copies_from(), step.written(0)};
     if (step.kind() == ExecutableProto::Step::LOOP_BEGIN) loop = position;
     if (step.kind() == ExecutableProto::Step::LOOP_END) steps_[loop].next = position + 1;
   }
@@ -79,6 +80,9 @@ absl::Status StepRunner::Run(const Operands& operands, const int64_t* symbols, i
     const Step& step = steps_[i];
     const Binding::Step& sizes = operands.binding.steps[i];
     if (sizes.tasks == 0) continue;
+    if (step.copied &&
+        operands.buffers[step.copied->first] == operands.buffers[step.copied->second])
+      continue;
     if (step.kernel == nullptr) {
       absl::InlinedVector<int64_t, 16> in_loop(symbols, symbols + operands.binding.symbols.size());
       for (in_loop.back() = 0; in_loop.back() < sizes.tasks; ++in_loop.back()) {

@@ -4,6 +4,8 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
+#include <optional>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -30,6 +32,8 @@ class StepRunner {
     std::vector<int32_t> buffers;
     std::vector<int32_t> checks;
     Driver driver;  // Of a general kernel.
+    // If set, the step is left out when these two buffers are one.
+    std::optional<std::pair<int32_t, int32_t>> copied;
   };
 
   // What the steps work on.

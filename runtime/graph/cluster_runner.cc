@@ -52,6 +52,7 @@ ClusterRunner::ClusterRunner(const NodeSite& site, Environment& environment)
     : graph_(site.graph),
       node_(site.node),
       constants_(site.constants),
+      uses_(site.uses),
       environment_(environment),
       policy_(site.node, SignaturesOf(site, environment.table), environment, [this] {
         const std::scoped_lock lock(race_mutex_);
@@ -87,9 +88,7 @@ absl::Status ClusterRunner::Run(Inputs inputs, absl::Span<Datum> outputs,
   }
   if (route && route->code) {
     const Code& code = *route->code;
-    if (control.placement != nullptr) {
-      ABSL_RETURN_IF_ERROR(PlaceOutputs(route->binding, *control.placement, outputs));
-    }
+    ABSL_RETURN_IF_ERROR(PlaceOutputs(*route, inputs, outputs, control));
     ABSL_RETURN_IF_ERROR(code.executable->Run(
         route->binding, arguments, environment_.machine, outputs,
         control.profiled_run > 0 ? Profiler(*route, control.profiled_run) : nullptr));
@@ -174,13 +173,28 @@ std::shared_ptr<ClusterRunner::Race> ClusterRunner::StartRace(Arguments argument
   return started ? race : nullptr;
 }
 
-absl::Status ClusterRunner::PlaceOutputs(const Binding& binding, OutputPlacement& placement,
-                                         absl::Span<Datum> outputs) const {
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    const Binding::Result& result = binding.results[i];
-    ABSL_ASSIGN_OR_RETURN(Tensor place,
-                          placement.Place(graph_, node_.outputs[i], result.dtype, result.shape));
-    if (place.present()) outputs[i] = std::move(place);
+absl::Status ClusterRunner::PlaceOutputs(const Route& route, Inputs inputs,
+                                         absl::Span<Datum> outputs,
+                                         const RunControl& control) const {
+  for (int i = 0; i < std::ssize(outputs); ++i) {
+    const Binding::Result& result = route.binding.results[i];
+    // Finding a NaN's source takes the inputs as they were.
+    const NodeSite::Use use =
+        result.alias < 0 || control.check_numerics ? NodeSite::Use::kShared : uses_[result.alias];
+    if (control.placement != nullptr) {
+      const Datum* expendable = use == NodeSite::Use::kOnlyOfInput ? inputs[result.alias] : nullptr;
+      ABSL_ASSIGN_OR_RETURN(Tensor place,
+                            control.placement->Place(graph_, node_.outputs[i], result.dtype,
+                                                     result.shape, expendable));
+      if (place.present()) {
+        outputs[i] = std::move(place);
+        continue;
+      }
+    }
+    if (use != NodeSite::Use::kLast) continue;
+    const auto& input = std::get<Tensor>(*inputs[result.alias]);
+    if (input.owner().use_count() == 1 && input.bytes() == result.bytes)
+      outputs[i] = input.Reshaped(result.shape);
   }
   return absl::OkStatus();
 }

@@ -45,14 +45,15 @@ class ClusterRunner final : public NodeRunner {
   // Ends early, and sets `route`, if the background compile gets there first.
   Results EvaluateUntilCompiled(Inputs inputs, Arguments arguments, std::shared_ptr<Route>& route);
   std::shared_ptr<Race> StartRace(Arguments arguments);
-  absl::Status PlaceOutputs(const Binding& binding, OutputPlacement& placement,
-                            absl::Span<Datum> outputs) const;
+  absl::Status PlaceOutputs(const Route& route, Inputs inputs, absl::Span<Datum> outputs,
+                            const RunControl& control) const;
   StepObserver Profiler(const Route& route, int64_t run);
   absl::Status CheckOutputs(Inputs inputs, absl::Span<const Datum> outputs);
 
   const Graph& graph_;
   const Node& node_;
   std::vector<const Datum*> constants_;
+  std::vector<NodeSite::Use> uses_;
   Environment& environment_;
   CompilePolicy policy_;
   Counters counters_;

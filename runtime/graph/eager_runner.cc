@@ -65,8 +65,10 @@ absl::StatusOr<std::unique_ptr<EagerRunner>> EagerRunner::Create(
     const GraphRunner::RunnerFactory& make_runner) {
   auto runner = absl::WrapUnique(new EagerRunner(node, definition));
   for (const Body& body : node.bodies) {
-    ABSL_ASSIGN_OR_RETURN(runner->bodies_[body.attribute],
-                          GraphRunner::Create(*body.graph, make_runner));
+    ABSL_ASSIGN_OR_RETURN(
+        runner->bodies_[body.attribute],
+        GraphRunner::Create(*body.graph, make_runner,
+                            static_cast<int>(body.graph->inputs.size() - node.captures.size())));
   }
   return runner;
 }

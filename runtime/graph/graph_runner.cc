@@ -1,5 +1,6 @@
 #include "runtime/graph/graph_runner.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/container/fixed_array.h"
@@ -10,13 +11,56 @@
 #include "runtime/graph/numerics.h"
 
 namespace clusterjit {
+namespace {
+
+// Who reads the elements of each of a graph's values.
+class Readers {
+ public:
+  Readers(const Graph& graph, int owned_inputs)
+      : graph_(graph),
+        counts_(graph.values.size()),
+        last_(graph.values.size()),
+        is_borrowed_(graph.values.size()) {
+    for (const Node& node : graph.nodes) {
+      if (node.domain.empty() && (node.op == "Shape" || node.op == "Size")) continue;
+      for (const ValueId id : node.inputs) Add(id, &node);
+      for (const ValueId id : node.captures) Add(id, nullptr);
+    }
+    for (const ValueId id : graph.outputs) Add(id, nullptr);
+    for (int i = owned_inputs; i < std::ssize(graph.inputs); ++i)
+      is_borrowed_[graph.inputs[i]] = true;
+  }
+
+  NodeSite::Use UseOf(ValueId id, const Node& node) const {
+    if (id == kNoValue || last_[id] != &node || graph_.values[id].constant.present())
+      return NodeSite::Use::kShared;
+    if (!is_borrowed_[id]) return NodeSite::Use::kLast;
+    return counts_[id] == 1 ? NodeSite::Use::kOnlyOfInput : NodeSite::Use::kShared;
+  }
+
+ private:
+  void Add(ValueId id, const Node* node) {
+    if (id == kNoValue) return;
+    ++counts_[id];
+    last_[id] = node != nullptr && std::ranges::count(node->inputs, id) == 1 ? node : nullptr;
+  }
+
+  const Graph& graph_;
+  std::vector<int> counts_;
+  std::vector<const Node*> last_;  // Null unless that node reads it once, as an input.
+  std::vector<bool> is_borrowed_;
+};
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<GraphRunner>> GraphRunner::Create(const Graph& graph,
-                                                                 const RunnerFactory& make_runner) {
+                                                                 const RunnerFactory& make_runner,
+                                                                 int owned_inputs) {
   auto graph_runner = absl::WrapUnique(new GraphRunner(graph));
   ABSL_RETURN_IF_ERROR(graph_runner->AddConstants());
   const int omitted = static_cast<int>(graph.values.size());
   std::vector<int> slot_of(omitted + 1, -1);
+  const Readers readers(graph, owned_inputs);
   for (const Node& node : graph.nodes) {
     Step step{.node = &node, .first_slot = graph_runner->slots_};
     NodeSite site{graph, node};
@@ -25,6 +69,7 @@ absl::StatusOr<std::unique_ptr<GraphRunner>> GraphRunner::Create(const Graph& gr
         step.inputs.push_back(id == kNoValue ? omitted : id);
         const bool is_constant = id != kNoValue && graph.values[id].constant.present();
         site.constants.push_back(is_constant ? &graph_runner->constants_[id] : nullptr);
+        site.uses.push_back(readers.UseOf(id, node));
       }
     }
     for (const ValueId id : node.outputs) {

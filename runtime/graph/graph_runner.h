@@ -44,6 +44,13 @@ struct NodeSite {
   // For each input, the address that a run passes if it is a constant, or a default that the run
   // does not override. Otherwise null.
   std::vector<const Datum*> constants;
+
+  enum class Use : uint8_t {
+    kShared,
+    kLast,         // The run owns the value, and no later node needs it.
+    kOnlyOfInput,  // No other node reads the elements of this input of the graph.
+  };
+  std::vector<Use> uses;  // Of each input.
 };
 
 // Runs a graph's nodes in order, and frees each value after its last use. Thread-safe.
@@ -51,9 +58,10 @@ class GraphRunner {
  public:
   using RunnerFactory = std::function<absl::StatusOr<std::unique_ptr<NodeRunner>>(NodeSite)>;
 
-  // `graph` must outlive the runner.
+  // `graph` must outlive the runner. Its first `owned_inputs` inputs are given up to each run.
   static absl::StatusOr<std::unique_ptr<GraphRunner>> Create(const Graph& graph,
-                                                             const RunnerFactory& make_runner);
+                                                             const RunnerFactory& make_runner,
+                                                             int owned_inputs = 0);
 
   const Graph& graph() const { return graph_; }
 

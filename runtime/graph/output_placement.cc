@@ -31,7 +31,7 @@ bool OverlapsPartOf(const Tensor& tensor, const Datum& value) {
 }  // namespace
 
 absl::StatusOr<Tensor> OutputPlacement::Place(const Graph& graph, ValueId value, DType dtype,
-                                              const Extents& shape) {
+                                              const Extents& shape, const Datum* expendable) {
   if (&graph != &graph_) return Tensor();
   const auto output = std::ranges::find(graph_.outputs, value);
   if (output == graph_.outputs.end()) return Tensor();
@@ -39,7 +39,11 @@ absl::StatusOr<Tensor> OutputPlacement::Place(const Graph& graph, ValueId value,
       Tensor destination,
       Destination(static_cast<int>(output - graph_.outputs.begin()), dtype, shape));
   // Later nodes may read both the input and this value.
-  if (OverlapsAnInput(destination) || !IsAligned(destination)) return Tensor();
+  const Tensor* input = expendable != nullptr ? std::get_if<Tensor>(expendable) : nullptr;
+  const bool takes_over = input != nullptr && input->data() == destination.data() &&
+                          input->bytes() == destination.bytes();
+  if (OverlapsAnInput(destination, takes_over ? expendable : nullptr) || !IsAligned(destination))
+    return Tensor();
   return destination;
 }
 
@@ -102,9 +106,9 @@ absl::StatusOr<Tensor> OutputPlacement::Destination(int position, DType dtype,
   return destination;
 }
 
-bool OutputPlacement::OverlapsAnInput(const Tensor& tensor) const {
+bool OutputPlacement::OverlapsAnInput(const Tensor& tensor, const Datum* except) const {
   return std::ranges::any_of(inputs_, [&](const Datum* input) {
-    return input != nullptr && OverlapsPartOf(tensor, *input);
+    return input != nullptr && input != except && OverlapsPartOf(tensor, *input);
   });
 }
 

@@ -21,9 +21,9 @@ class OutputPlacement {
       : graph_(graph), inputs_(inputs), config_(config), destinations_(graph.outputs.size()) {}
 
   // Where to compute `value` of `graph`. Absent unless it is an output that can go straight to the
-  // caller's memory.
-  absl::StatusOr<Tensor> Place(const Graph& graph, ValueId value, DType dtype,
-                               const Extents& shape);
+  // caller's memory. That may be just the memory of `expendable`, an input that is needed no more.
+  absl::StatusOr<Tensor> Place(const Graph& graph, ValueId value, DType dtype, const Extents& shape,
+                               const Datum* expendable);
 
   // Copies the outputs that are not in place yet, and unshares those that the caller does not own.
   absl::Status Finish(absl::Span<Datum> outputs);
@@ -31,7 +31,7 @@ class OutputPlacement {
  private:
   // Absent if the caller leaves it to us.
   absl::StatusOr<Tensor> Destination(int position, DType dtype, const Extents& shape);
-  bool OverlapsAnInput(const Tensor& tensor) const;
+  bool OverlapsAnInput(const Tensor& tensor, const Datum* except = nullptr) const;
   absl::Status Refuse(int position, std::string_view why) const;
 
   const Graph& graph_;

@@ -53,14 +53,15 @@ absl::StatusOr<CacheEncoding> ReadCacheEncoding(const OpContext& c, const CacheO
   return CacheEncoding{bits, Convert(Reshape(operands.scale, shape), x.dtype())};
 }
 
-// `capacity` rows: the first `kept` of `past`, then `fresh` if there is one, then zeros.
+// `capacity` rows: the first `kept` of `past`, then `fresh` if there is one, then zeros. In the
+// memory of `past`, as in ONNX Runtime, the rest stay as they were.
 Value AppendRows(Value past, Value kept, Value fresh, const Dim& capacity) {
   Builder& builder = past.builder();
-  const Value cache =
-      Select(Lt(Positions(builder, capacity, 2, 4), kept), ResizeAxis(past, 2, capacity), 0);
+  const Value cleared = Select(Lt(Positions(builder, past.dim(2), 2, 4), kept), past, 0);
+  const Value cache = ResizeAxis(cleared, 2, capacity);
   if (!fresh) return cache;
   return Scatter(cache, fresh, {0, 1, -1, 3}, {kept + Positions(builder, fresh.dim(2), 2, 4)},
-                 prim::Reducer::kReplace);
+                 prim::Reducer::kReplace, /*is_cleared_cache=*/cleared.id() != past.id());
 }
 
 absl::StatusOr<UpdatedCache> UpdateWholeCache(Value past, Value fresh, const TokenSpan& span) {
