@@ -48,6 +48,7 @@ _ROOMS = {
     "runtime/analysis": ["runtime/graph"],
     "runtime": ["runtime/analysis"],
     "runtime/deploy": ["runtime"],
+    "runtime/generate": ["runtime"],
     "runtime/einsum": ["runtime", "frontend/export"],
     "runtime/optimize": ["runtime/base", "frontend/export", "passes/rewrite"],
 }

@@ -26,9 +26,8 @@ from benchmarks import (
     page,
     report,
     roofline,
-    workloads,
 )
-from benchmarks.cases import CASES, MODEL_SUITES, Case
+from benchmarks.cases import CASES, MODEL_SUITES, QUANTIZED_SUITES, Case
 
 
 def measure(kind: str, **arguments: Any) -> report.Row:
@@ -68,7 +67,11 @@ def measure_case(
     work = roofline.count_work(model, inputs)
     is_model = case.suite in MODEL_SUITES
     wants_start = options.start == "all" or (options.start == "models" and is_model)
-    names = [name for name in options.engines if name != "xla" or case.suite in workloads.SUITES]
+    names = [
+        name
+        for name in options.engines
+        if name != "xla" or case.suite not in (*MODEL_SUITES, *QUANTIZED_SUITES)
+    ]
     rows = []
     too_slow: dict[str, str] = {}
     for threads in options.threads:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 import onnx
+import onnx.parser
 
 from benchmarks import mobilenet, quantized, workloads
 from benchmarks.workloads import Feeds
@@ -84,6 +85,13 @@ def _speech() -> Feeds:
     }
 
 
+def _causal_attention(length: int) -> tuple[onnx.ModelProto, Feeds]:
+    heads = f"float[1,4,{length},64]"
+    model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["" : 23]>
+        attention ({heads} q, {heads} k, {heads} v) => ({heads} y) {{ y = Attention<is_causal = 1>(q, k, v) }}""")
+    return model, dict(zip("qkv", _normal(3, 1, 4, length, 64), strict=True))
+
+
 def _model(
     name: str, file: str, feeds: Callable[[], Feeds], suite: str = "models", tolerance: float = 1e-4
 ) -> Case:
@@ -96,6 +104,7 @@ CASES = [
         for suite, suite_text in workloads.SUITES.items()
         for name, text in workloads.graphs(suite_text).items()
     ),
+    Case("causal_attention_4096", "long", functools.partial(_causal_attention, 4096)),
     _model("minilm_1x16", "minilm", lambda: sentences(1, 16)),
     _model("minilm_1x128", "minilm", lambda: sentences(1, 128)),
     _model("minilm_8x128", "minilm", lambda: sentences(8, 128)),

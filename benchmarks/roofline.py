@@ -48,6 +48,8 @@ def _flops(node: Row, equations: dict[str, str]) -> int:
             return 2 * math.prod(outputs[0]) * math.prod(inputs[3][1:])
         case "Conv" | "ConvInteger":
             return 2 * math.prod(outputs[0]) * math.prod(inputs[1][1:])
+        case "Attention":  # As if no key were hidden.
+            return 2 * (math.prod(inputs[0]) + math.prod(outputs[0])) * inputs[1][-2]
         case "Einsum":
             return einsum_flops(equations[node["name"]], inputs)
     return 0

@@ -22,12 +22,17 @@ def _conv(
     return y if b is None else y + b[:, None, None]
 
 
+def _attention(*operands: Any, is_causal: int = 0) -> Any:
+    by_position = (x.swapaxes(1, 2) for x in operands)
+    return jax.nn.dot_product_attention(*by_position, is_causal=bool(is_causal)).swapaxes(1, 2)
+
+
 OPS: dict[str, Callable[..., Any]] = {
     "Add": jnp.add, "Sub": jnp.subtract, "Mul": jnp.multiply, "Div": jnp.divide, "Neg": jnp.negative,
     "Sqrt": jnp.sqrt, "Exp": jnp.exp, "Log": jnp.log, "Sin": jnp.sin, "Cos": jnp.cos, "Tanh": jnp.tanh,
     "Abs": jnp.abs, "Max": jnp.maximum, "Min": jnp.minimum, "Greater": jnp.greater, "Where": jnp.where,
     "Erf": jax.lax.erf, "Sigmoid": jax.nn.sigmoid, "Relu": jax.nn.relu, "HardSwish": jax.nn.hard_swish,
-    "Softplus": jax.nn.softplus, "MatMul": jnp.matmul, "Conv": _conv,
+    "Softplus": jax.nn.softplus, "MatMul": jnp.matmul, "Conv": _conv, "Attention": _attention,
     "ReduceMean": _reduce(jnp.mean), "ReduceSum": _reduce(jnp.sum),
     "ReduceMin": _reduce(jnp.min), "ReduceMax": _reduce(jnp.max),
     "Gelu": lambda x: jax.nn.gelu(x, approximate=False),

@@ -69,6 +69,7 @@ struct Options {
   GeneralCode general_code = GeneralCode::kAuto;
   bool flush_denormals = false;
   std::string model_name;
+  std::vector<std::string> last_position;
 };
 
 struct OptionInfo {

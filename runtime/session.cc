@@ -29,6 +29,7 @@
 #include "runtime/graph/op_set.h"
 #include "runtime/graph/reports.h"
 #include "runtime/graph/run.h"
+#include "runtime/graph_edits.h"
 #include "runtime/jit/environment.h"
 #include "runtime/jit/run_purpose.h"
 #include "runtime/library.h"
@@ -38,26 +39,6 @@
 
 namespace clusterjit {
 namespace {
-
-absl::Status BindConstants(Graph& graph, const std::map<std::string, Tensor>& constants) {
-  if (constants.empty()) return absl::OkStatus();
-  std::map<std::string, Tensor> unbound = constants;
-  std::vector<ValueId> inputs;
-  for (const ValueId id : graph.inputs) {
-    ValueInfo& input = graph.values[id];
-    const auto constant = unbound.extract(input.name);
-    if (constant.empty()) {
-      inputs.push_back(id);
-      continue;
-    }
-    ABSL_RETURN_IF_ERROR(CheckInput({input.name, input.type}, constant.mapped()));
-    ABSL_ASSIGN_OR_RETURN(input.constant, constant.mapped().Aligned());
-    input.type = ValueTypeOf(input.constant);
-  }
-  CLUSTERJIT_REQUIRE(unbound.empty(), "constant '", unbound.begin()->first, "' is not an input");
-  graph.inputs = std::move(inputs);
-  return absl::OkStatus();
-}
 
 // Names and their positions.
 class NameIndex {
@@ -77,17 +58,6 @@ class NameIndex {
   std::vector<std::string> names_;
   absl::flat_hash_map<std::string, int> positions_;
 };
-
-absl::Status AddOutputs(Graph& graph, const std::vector<std::string>& names) {
-  if (names.empty()) return absl::OkStatus();
-  NameIndex values;
-  for (const ValueInfo& value : graph.values) values.Add(value.name);
-  for (const std::string& name : names) {
-    ABSL_ASSIGN_OR_RETURN(const ValueId id, values.Find("value", name));
-    if (std::ranges::count(graph.outputs, id) == 0) graph.outputs.push_back(id);
-  }
-  return absl::OkStatus();
-}
 
 }  // namespace
 
@@ -142,6 +112,9 @@ class Session::Impl {
     ABSL_RETURN_IF_ERROR(BindConstants(model.graph, config.constants));
     ABSL_RETURN_IF_ERROR(AddOutputs(model.graph, config.extra_outputs));
     const Options& options = environment_->options;
+    const auto opset = model.opsets.find("");
+    ABSL_RETURN_IF_ERROR(KeepLastPositions(model.graph, options.last_position,
+                                           opset == model.opsets.end() ? 0 : opset->second));
     ABSL_ASSIGN_OR_RETURN(PipelineResult result,
                           RunPipeline(model.graph, table, ToClusteringOptions(options)));
     graph_ = std::move(result.graph);

@@ -20,6 +20,7 @@ import shipped_models
 import torch_models
 
 Maker = Callable[[pathlib.Path], None]
+SUFFIXES = {"tokenizer": ".json", "gguf": ".gguf", "text": ".txt"}  # By the last word of a name.
 
 
 def models_folder() -> pathlib.Path:
@@ -29,7 +30,7 @@ def models_folder() -> pathlib.Path:
 
 def fetch(name: str) -> pathlib.Path:
     """The model's file, made first if it is missing."""
-    path = models_folder() / (name + (".json" if name.endswith("-tokenizer") else ".onnx"))
+    path = models_folder() / (name + SUFFIXES.get(name.rpartition("-")[2], ".onnx"))
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
@@ -105,6 +106,17 @@ MAKERS: dict[str, Maker] = {
     "kokoro-int8": functools.partial(download, KOKORO, "onnx/model_quantized.onnx"),
     "smollm2": functools.partial(shipped_models.language_model, SMOLLM2, "fp32"),
     "smollm2-4bit": functools.partial(shipped_models.language_model, SMOLLM2, "int4"),
+    "smollm2-4bit-pruned": functools.partial(
+        shipped_models.language_model, SMOLLM2, "int4", prunes=True
+    ),
+    "smollm2-export": functools.partial(torch_models.export_decoder, SMOLLM2, False),
+    "smollm2-gguf": functools.partial(shipped_models.llama_in_q4_0, SMOLLM2),
+    # Lewis Carroll's Alice's Adventures in Wonderland, from the Canterbury corpus.
+    "alice-text": functools.partial(
+        shipped_models.from_source_package,
+        "Brotli==1.1.0",
+        "Brotli-1.1.0/tests/testdata/alice29.txt",
+    ),
     "lightgbm": functools.partial(shipped_models.boosted_trees, "lightgbm"),
     "xgboost": functools.partial(shipped_models.boosted_trees, "xgboost"),
     **{

@@ -2,6 +2,7 @@
 
 import dataclasses
 import pathlib
+import shutil
 from collections.abc import Callable
 from typing import Any
 
@@ -47,7 +48,7 @@ def _distilbert() -> Recipe:
     )
 
 
-def _distilgpt2() -> Recipe:
+def _decoder(repository: str, past_name: str) -> Recipe:
     import torch
     import transformers
 
@@ -55,21 +56,27 @@ def _distilgpt2() -> Recipe:
         cache = transformers.DynamicCache()
         for layer in range(len(past) // 2):
             cache.update(past[2 * layer], past[2 * layer + 1], layer)
-        logits = module(ids, cache, attention_mask=mask, position_ids=positions).logits
+        logits = module(
+            ids, past_key_values=cache, attention_mask=mask, position_ids=positions
+        ).logits
         return logits, *(part for layer in cache.layers for part in (layer.keys, layer.values))
 
     axes = {0: "batch", 1: "length"}
-    parts = [f"{layer}.{part}" for layer in range(6) for part in ("key", "value")]
+    model = _pretrained("AutoModelForCausalLM", repository).float()
+    config = model.config
+    heads = getattr(config, "num_key_value_heads", config.num_attention_heads)
+    past = (2, heads, 5, config.hidden_size // config.num_attention_heads)
+    parts = [f"{i}.{part}" for i in range(config.num_hidden_layers) for part in ("key", "value")]
     mask = torch.ones(2, 8, dtype=torch.int64)
     mask[1, 0] = 0
     return Recipe(
-        _pretrained("AutoModelForCausalLM", "distilbert/distilgpt2"),
+        model,
         forward,
         {
             "input_ids": (torch.randint(999, (2, 3)), axes),
             "attention_mask": (mask, {0: "batch", 1: "total"}),
             "position_ids": (torch.arange(5, 8).repeat(2, 1), axes),
-            **{f"past.{p}": (torch.randn(2, 12, 5, 64), {0: "batch", 2: "past"}) for p in parts},
+            **{f"{past_name}.{p}": (torch.randn(past), {0: "batch", 2: "past"}) for p in parts},
         },
         ["logits", *(f"present.{part}" for part in parts)],
     )
@@ -120,7 +127,7 @@ MODELS: dict[str, Callable[[], Recipe]] = {
     "resnet50": lambda: _image_classifier("microsoft/resnet-50"),
     "vit": lambda: _image_classifier("google/vit-base-patch16-224"),
     "distilbert": _distilbert,
-    "distilgpt2": _distilgpt2,
+    "distilgpt2": lambda: _decoder("distilbert/distilgpt2", "past"),
     "whisper-encoder": _whisper_encoder,
     "whisper-decoder": _whisper_decoder,
     "lstm": _lstm,
@@ -131,7 +138,23 @@ def export(name: str, dynamo: bool, path: pathlib.Path) -> None:
     import torch
 
     torch.manual_seed(0)
-    recipe = MODELS[name]()
+    _export(MODELS[name](), dynamo, path)
+
+
+def export_decoder(repository: str, dynamo: bool, path: pathlib.Path) -> None:
+    """`path` links into a folder that also has the configuration and the tokenizer."""
+    import huggingface_hub
+
+    (folder := path.with_suffix("")).mkdir()
+    _export(_decoder(repository, "past_key_values"), dynamo, folder / "model.onnx")
+    for file in ("config.json", "tokenizer.json", "tokenizer_config.json"):
+        shutil.copyfile(huggingface_hub.hf_hub_download(repository, file), folder / file)
+    path.symlink_to(f"{folder.name}/model.onnx")
+
+
+def _export(recipe: Recipe, dynamo: bool, path: pathlib.Path) -> None:
+    import torch
+
     wrapper: Any = torch.nn.Module()
     wrapper.model = recipe.module
     wrapper.forward = lambda *inputs: recipe.forward(wrapper.model, *inputs)

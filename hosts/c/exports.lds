@@ -6,3 +6,11 @@ CLUSTERJIT_1 {
   local:
     *;
 };
+
+CLUSTERJIT_2 {
+  global:
+    clusterjit_generator_free;
+    clusterjit_generator_next;
+    clusterjit_generator_open;
+    clusterjit_generator_start;
+} CLUSTERJIT_1;

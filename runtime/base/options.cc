@@ -198,6 +198,9 @@ std::vector<Definition> Define() {
       {"Compiling", "flush_denormals", Flag(&Options::flush_denormals),
        "Runs take denormal operands and results as zero, on every thread, which is faster where "
        "they are common. The caller's own floating-point mode never matters."},
+      {"Compiling", "last_position", List(&Options::last_position),
+       "Outputs of which only the last position along axis 1 is computed, such as a prompt's "
+       "logits."},
       {"Compiling", "max_hot_shapes", Integer(&Options::max_hot_shapes, 0),
        "How many frequent shapes of each cluster auto and async specialise in the background."},
       {"Compiling", "max_executables", Integer(&Options::max_executables, 1),

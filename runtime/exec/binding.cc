@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <set>
 #include <utility>
 
 #include "absl/status/status_macros.h"
@@ -69,9 +70,19 @@ std::vector<int64_t> ReadSymbols(const ExecutableProto& executable, Arguments ar
 }
 
 void BindSteps(const google::protobuf::RepeatedPtrField<ExecutableProto::Step>& steps,
-               const ThreadPool& pool, Calculator& calculator, Binding& binding) {
+               const ThreadPool& pool, Calculator& calculator, Binding& binding,
+               const EarlierBinding* earlier = nullptr) {
   binding.steps.reserve(steps.size());
+  const auto is_unchanged = [&](int symbol) {
+    return binding.symbols[symbol] == earlier->binding.symbols[symbol];
+  };
   for (const ExecutableProto::Step& step : steps) {
+    const size_t position = binding.steps.size();
+    if (earlier != nullptr &&
+        std::ranges::all_of(earlier->symbols_of_steps[position], is_unchanged)) {
+      binding.steps.push_back(earlier->binding.steps[position]);
+      continue;
+    }
     const int64_t tasks = calculator.Size(step.tasks());
     const int64_t scratch = AlignUp(calculator.Size(step.scratch_bytes()));
     const auto estimate = [&](const DimProto& dim) {
@@ -81,7 +92,18 @@ void BindSteps(const google::protobuf::RepeatedPtrField<ExecutableProto::Step>& 
     };
     binding.steps.push_back({tasks, scratch, pool.ThreadsFor(tasks, estimate(step.cycles())),
                              estimate(step.flops()), estimate(step.bytes_moved())});
-    binding.workspace_bytes = std::max(binding.workspace_bytes, scratch);
+  }
+  for (const Binding::Step& step : binding.steps)
+    binding.workspace_bytes = std::max(binding.workspace_bytes, step.scratch_bytes);
+}
+
+void CollectSymbols(const DimProto& dim, std::set<int>& symbols) {
+  for (const DimProto::Term& term : dim.terms()) {
+    for (const DimProto::Atom& atom : term.atoms()) {
+      if (atom.kind() == DimProto::Atom::SYMBOL) symbols.insert(atom.symbol());
+      CollectSymbols(atom.left(), symbols);
+      CollectSymbols(atom.right(), symbols);
+    }
   }
 }
 
@@ -104,11 +126,23 @@ bool GuardsHold(const ExecutableProto& executable, Arguments arguments) {
   return true;
 }
 
+SymbolsOfSteps FindSymbolsOfSteps(const ExecutableProto& executable) {
+  SymbolsOfSteps all;
+  for (const ExecutableProto::Step& step : executable.steps()) {
+    std::set<int> symbols;
+    for (const DimProto* dim :
+         {&step.tasks(), &step.scratch_bytes(), &step.cycles(), &step.flops(), &step.bytes_moved()})
+      CollectSymbols(*dim, symbols);
+    all.emplace_back(symbols.begin(), symbols.end());
+  }
+  return all;
+}
+
 absl::StatusOr<Binding> Bind(const ExecutableProto& executable, Arguments arguments,
-                             const ThreadPool& pool) {
+                             const ThreadPool& pool, const EarlierBinding* earlier) {
   Binding binding{.symbols = ReadSymbols(executable, arguments)};
   Calculator calculator(binding.symbols);
-  BindSteps(executable.steps(), pool, calculator, binding);
+  BindSteps(executable.steps(), pool, calculator, binding, earlier);
   for (const ExecutableProto::Slot& slot : executable.slots()) {
     int64_t bytes = 0;
     for (const DimProto& size : slot.bytes()) bytes = std::max(bytes, calculator.Size(size));

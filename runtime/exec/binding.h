@@ -41,9 +41,20 @@ struct Binding {
 // overflows does not hold.
 bool GuardsHold(const ExecutableProto& executable, Arguments arguments);
 
+// For each step, the symbols that its sizes depend on.
+using SymbolsOfSteps = std::vector<std::vector<int>>;
+SymbolsOfSteps FindSymbolsOfSteps(const ExecutableProto& executable);
+
+// An earlier binding of the same executable, from which steps whose symbols are unchanged are
+// copied.
+struct EarlierBinding {
+  const Binding& binding;
+  const SymbolsOfSteps& symbols_of_steps;
+};
+
 // The guards must hold. Fails if a size overflows.
 absl::StatusOr<Binding> Bind(const ExecutableProto& executable, Arguments arguments,
-                             const ThreadPool& pool);
+                             const ThreadPool& pool, const EarlierBinding* earlier = nullptr);
 // The same for the prologue, which has only steps and scratch.
 absl::StatusOr<Binding> BindPrologue(const ExecutableProto& executable, const ThreadPool& pool);
 

@@ -33,7 +33,8 @@ Executable::Executable(std::unique_ptr<ExecutableProto> proto, LoadedObjects cod
     : proto_(std::move(proto)),
       code_(std::move(code)),
       cluster_(cluster),
-      step_runner_(*proto_, StepRunner::Part::kMain, code_.kernels) {
+      step_runner_(*proto_, StepRunner::Part::kMain, code_.kernels),
+      symbols_of_steps_(FindSymbolsOfSteps(*proto_)) {
   using Buffer = ExecutableProto::Buffer;
   for (int b = 0; b < proto_->buffers_size(); ++b) {
     const Buffer& buffer = proto_->buffers(b);

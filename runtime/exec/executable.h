@@ -32,6 +32,8 @@ class Executable {
   // Without its objects.
   const ExecutableProto& proto() const { return *proto_; }
 
+  const SymbolsOfSteps& symbols_of_steps() const { return symbols_of_steps_; }
+
   // Runs the prologue. Reads only the weights among `arguments`.
   absl::Status Prepare(Arguments arguments, PreparedWeights& weights);
 
@@ -55,6 +57,7 @@ class Executable {
   LoadedObjects code_;
   const Graph& cluster_;
   StepRunner step_runner_;
+  SymbolsOfSteps symbols_of_steps_;
   std::vector<std::shared_ptr<void>> memories_;
   std::vector<void*> pointers_;  // To `memories_`.
   std::vector<Patch> parameters_, results_, slots_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <optional>
 #include <utility>
 
 #include "absl/status/status_macros.h"
@@ -18,15 +19,12 @@ void MemoryCache::Touch(Route& route) {
 
 absl::StatusOr<std::shared_ptr<Route>> MemoryCache::Find(Arguments arguments) {
   const SignatureKey key = signatures_.Key(arguments, Form::kSpecialized);
-  {
-    const std::shared_lock lock(mutex_);
-    if (const auto found = routes_.find(key.view()); found != routes_.end()) {
-      Touch(*found->second);
-      return found->second;
-    }
+  std::shared_lock reading(mutex_);
+  if (const auto found = routes_.find(key.view()); found != routes_.end()) {
+    Touch(*found->second);
+    return found->second;
   }
   const SignatureKey symbolic = signatures_.Key(arguments, Form::kSymbolic);
-  const std::scoped_lock lock(mutex_);
   auto found = std::ranges::find(codes_, key.view(), &Code::key);
   if (found == codes_.end()) {
     found = std::ranges::find_if(codes_, [&](const std::shared_ptr<Code>& code) {
@@ -34,7 +32,16 @@ absl::StatusOr<std::shared_ptr<Route>> MemoryCache::Find(Arguments arguments) {
     });
   }
   if (found == codes_.end()) return nullptr;
-  return AddRouteLocked(key.view(), arguments, *found, (*found)->form == Form::kSymbolic);
+  ABSL_ASSIGN_OR_RETURN(std::shared_ptr<Route> route,
+                        MakeRoute(arguments, *found, (*found)->form == Form::kSymbolic));
+  reading.unlock();
+  // Remembering it only saves time, so it is not worth waiting for.
+  if (const std::unique_lock writing(mutex_, std::try_to_lock); writing) {
+    if (route->code->form == Form::kSpecialized ||
+        std::ranges::count(codes_, key.view(), &Code::key) == 0)
+      Remember(key.view(), route);
+  }
+  return route;
 }
 
 std::vector<std::string> MemoryCache::Add(const std::shared_ptr<Code>& code) {
@@ -58,27 +65,38 @@ absl::StatusOr<std::shared_ptr<Route>> MemoryCache::AddRoute(Arguments arguments
                                                              bool may_get_hot) {
   const SignatureKey key = signatures_.Key(arguments, Form::kSpecialized);
   const std::scoped_lock lock(mutex_);
-  return AddRouteLocked(key.view(), arguments, std::move(code), may_get_hot);
+  ABSL_ASSIGN_OR_RETURN(std::shared_ptr<Route> route,
+                        MakeRoute(arguments, std::move(code), may_get_hot));
+  Remember(key.view(), route);
+  return route;
 }
 
-absl::StatusOr<std::shared_ptr<Route>> MemoryCache::AddRouteLocked(std::string_view key,
-                                                                   Arguments arguments,
-                                                                   std::shared_ptr<Code> code,
-                                                                   bool may_get_hot) {
+absl::StatusOr<std::shared_ptr<Route>> MemoryCache::MakeRoute(Arguments arguments,
+                                                              std::shared_ptr<Code> code,
+                                                              bool may_get_hot) {
   auto route = std::make_shared<Route>();
   if (code) {
-    ABSL_ASSIGN_OR_RETURN(route->binding, Bind(code->executable->proto(), arguments, pool_));
+    const std::shared_ptr<Route> latest = latest_.lock();
+    std::optional<EarlierBinding> earlier;
+    if (latest && latest->code == code)
+      earlier.emplace(latest->binding, code->executable->symbols_of_steps());
+    ABSL_ASSIGN_OR_RETURN(route->binding, Bind(code->executable->proto(), arguments, pool_,
+                                               earlier ? &*earlier : nullptr));
   }
   route->code = std::move(code);
   route->may_get_hot = may_get_hot;
   Touch(*route);
-  if (route->code && std::ranges::count(codes_, route->code) == 0) return route;
+  return route;
+}
+
+void MemoryCache::Remember(std::string_view key, const std::shared_ptr<Route>& route) {
+  if (route->code && std::ranges::count(codes_, route->code) == 0) return;
   if (routes_.size() >= kMaxRoutes) {
     routes_.erase(std::ranges::min_element(
         routes_, {}, [](const auto& entry) { return entry.second->last_used.load(); }));
   }
   routes_.insert_or_assign(key, route);
-  return route;
+  latest_ = route;
 }
 
 bool MemoryCache::HasVariant(std::string_view key, int variant) {

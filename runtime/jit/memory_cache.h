@@ -39,7 +39,8 @@ struct Route {
 };
 
 // One cluster's executables and routes, each bounded by dropping the least recently used. What is
-// dropped lives until its runs end. Thread-safe; warm runs do not exclude one another.
+// dropped lives until its runs end. Thread-safe; runs that have code, on old shapes or new, do not
+// wait for one another.
 class MemoryCache {
  public:
   static constexpr size_t kMaxRoutes = 256;
@@ -61,9 +62,11 @@ class MemoryCache {
   int64_t executables();
 
  private:
-  absl::StatusOr<std::shared_ptr<Route>> AddRouteLocked(std::string_view key, Arguments arguments,
-                                                        std::shared_ptr<Code> code,
-                                                        bool may_get_hot);
+  // Needs a shared lock.
+  absl::StatusOr<std::shared_ptr<Route>> MakeRoute(Arguments arguments, std::shared_ptr<Code> code,
+                                                   bool may_get_hot);
+  // Needs an exclusive one.
+  void Remember(std::string_view key, const std::shared_ptr<Route>& route);
   void Touch(Route& route);
 
   const Signatures& signatures_;
@@ -74,6 +77,7 @@ class MemoryCache {
   std::shared_mutex mutex_;
   std::vector<std::shared_ptr<Code>> codes_;  // Oldest first.
   absl::flat_hash_map<std::string, std::shared_ptr<Route>> routes_;
+  std::weak_ptr<Route> latest_;  // The next new shapes are likely to be near its.
 };
 
 }  // namespace clusterjit

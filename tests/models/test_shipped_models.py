@@ -58,33 +58,26 @@ def test_four_bit_smollm2_matches_the_product_without_quantised_activations():
         assert_close(session.run(None, feeds), peer.run(None, feeds), 1e-3)
 
 
-def test_smollm2_gives_the_greedy_tokens_of_onnxruntime_genai():
+@pytest.mark.parametrize("name", ["smollm2", "smollm2-export"])
+def test_smollm2_gives_the_greedy_tokens_of_onnxruntime_genai(name):
     import onnxruntime_genai as genai
 
     model = genai.Model(str(fetch("smollm2").parent))
-    text = genai.Tokenizer(model).encode("The history of computing began with").tolist()
-    length = len(text) + 32
+    prompt = genai.Tokenizer(model).encode("The history of computing began with").tolist()
+    length = len(prompt) + 64
     parameters = genai.GeneratorParams(model)
     parameters.set_search_options(max_length=length, do_sample=False)
-    generator = genai.Generator(model, parameters)
-    generator.append_tokens(text)
-    while not generator.is_done():
-        generator.generate_next_token()
+    peer = genai.Generator(model, parameters)
+    peer.append_tokens(prompt)
+    while not peer.is_done():
+        peer.generate_next_token()
 
-    session = clusterjit.InferenceSession(fetch("smollm2"))
-    names = [value.name.replace("present", "past_key_values") for value in session.get_outputs()]
-    feeds = inputs.smollm2(len(text), 0) | {"input_ids": np.array([text])}
-    while len(text) < length:
-        logits, *caches = session.run(None, feeds)
-        text.append(int(logits[0, -1].argmax()))
-        feeds = {
-            "input_ids": np.array([text[-1:]]),
-            "attention_mask": np.ones((1, len(text)), np.int64),
-            **dict(zip(names[1:], caches, strict=True)),
-        }
-    assert text == generator.get_sequence(0).tolist()
-    assert max(cluster.waited_compiles for cluster in session.stats().clusters) <= 3
-    assert_mostly_compiled(session)
+    generator = clusterjit.Generator(fetch(name).parent)
+    assert prompt + list(generator.tokens(prompt, 64, stop=[])) == peer.get_sequence(0).tolist()
+    assert max(cluster.waited_compiles for cluster in generator.session.stats().clusters) <= 3
+    assert_mostly_compiled(generator.session)
+    answer = generator.text([{"role": "user", "content": "What is the capital of France?"}], 30)
+    assert "Paris" in "".join(answer)
 
 
 def cut_at_the_stft(model):

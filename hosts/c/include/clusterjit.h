@@ -27,7 +27,7 @@ extern "C" {
 
 /* ---- The library ---- */
 
-#define CLUSTERJIT_API_VERSION 1
+#define CLUSTERJIT_API_VERSION 2
 
 /* The library's CLUSTERJIT_API_VERSION. A program that uses dlopen() checks that it is no lower
  * than its own. */
@@ -330,6 +330,43 @@ clusterjit_error* clusterjit_session_wait_for_compiles(const clusterjit_session*
 /* The serialized CLUSTERJIT_CLUSTERING_REPORT or CLUSTERJIT_STATISTICS. */
 clusterjit_error* clusterjit_session_message(const clusterjit_session* session, int32_t kind,
                                              clusterjit_string** message);
+
+/* ---- Language models ---- */
+
+/* Has one sequence's key-value cache, and so serves one thread at a time. */
+typedef struct clusterjit_generator clusterjit_generator;
+
+/* Every field but the first may be 0, which gives the likeliest tokens until one of the model's own
+ * ends the reply, or its context is full. */
+typedef struct clusterjit_generation {
+  size_t struct_size;
+  int64_t max_new_tokens;
+  /* If not null, the tokens that end the reply, in place of the model's own. They are not given. */
+  const int64_t* stop;
+  size_t stop_count;
+  /* Above 0, tokens are drawn at random: from the `top_k` likeliest, and of those from the fewest
+   * whose probabilities total `top_p`. */
+  double temperature;
+  int64_t top_k;
+  double top_p;
+  uint64_t seed;
+} clusterjit_generation;
+
+/* `folder` is from onnxruntime-genai's builder, or has a config.json and a decoder with
+ * past_key_values inputs. `options` may be null. */
+clusterjit_error* clusterjit_generator_open(const char* folder, const clusterjit_options* options,
+                                            clusterjit_generator** generator);
+void clusterjit_generator_free(clusterjit_generator* generator);
+/* Begins a reply. What its prompt shares with the start of the last prompt and reply is not
+ * computed again. `generation` may be null. */
+clusterjit_error* clusterjit_generator_start(clusterjit_generator* generator, const int64_t* prompt,
+                                             size_t prompt_count,
+                                             const clusterjit_generation* generation);
+/* Gives the reply's next token, or -1 at its end. After an error it may be called again.
+ * `cancellation` may be null. */
+clusterjit_error* clusterjit_generator_next(clusterjit_generator* generator,
+                                            const clusterjit_cancellation* cancellation,
+                                            int64_t* token);
 
 /* ---- Clustering and compiling for a host with its own executor ---- */
 

@@ -63,6 +63,7 @@ from clusterjit.session import CompileProgress, InferenceSession
 if TYPE_CHECKING:
     from clusterjit._drawing.picture import Picture as Picture
     from clusterjit._drawing.picture import draw as draw
+    from clusterjit._generation.generator import Generator as Generator
     from clusterjit._launch.replacement import Replacement as Replacement
     from clusterjit._launch.replacement import replace_onnxruntime as replace_onnxruntime
     from clusterjit._reports.comparison import diff as diff
@@ -148,6 +149,7 @@ _SUBMODULES = (
     "torch",
 )
 _DEFERRED = {
+    "Generator": "_generation.generator",
     "Picture": "_drawing.picture",
     "Replacement": "_launch.replacement",
     "Report": "_reports.report",

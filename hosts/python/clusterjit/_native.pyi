@@ -185,3 +185,26 @@ def check_deployment(
     logged: list[bytes] | None,
     /,
 ) -> tuple[int, _Problems, _Problems]: ...
+
+class DecoderFolder:
+    model: str
+    logits: str
+    context_length: int
+    def __init__(self, path: str, /) -> None: ...
+
+class Generator:
+    reused_tokens: int
+    @staticmethod
+    def create(session: Session, folder: DecoderFolder, /) -> Generator: ...
+    def start(
+        self,
+        prompt: list[int],
+        max_new_tokens: int | None,
+        stop: list[int] | None,
+        temperature: float,
+        top_k: int,
+        top_p: float,
+        seed: int,
+        /,
+    ) -> None: ...
+    def next(self) -> int | None: ...

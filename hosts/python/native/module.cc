@@ -7,6 +7,7 @@
 #include "hosts/python/native/cache.h"
 #include "hosts/python/native/einsum.h"
 #include "hosts/python/native/frameworks.h"
+#include "hosts/python/native/generator.h"
 #include "hosts/python/native/interpreter.h"
 #include "hosts/python/native/listener.h"
 #include "hosts/python/native/optimize.h"
@@ -85,6 +86,7 @@ NB_MODULE(_native, module) {
   BindListeners(module);
   BindRemarks(module);
   BindSession(module);
+  BindGenerator(module);
   BindEinsum(module);
   BindCache(module);
   BindLibrary(module);

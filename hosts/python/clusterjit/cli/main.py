@@ -17,6 +17,7 @@ from clusterjit.cli import (
     draw,
     einsum,
     explain,
+    generate,
     launch,
     log,
     optimize,
@@ -29,6 +30,7 @@ from clusterjit.cli import (
 COMMANDS = {
     "launch": launch,
     "run": run,
+    "generate": generate,
     "check": check,
     "bench": bench,
     "explain": explain,
