@@ -29,11 +29,13 @@ bool LiesUnder(const fs::path& path, const fs::path& folder) {
   return std::ranges::mismatch(folder, path).in1 == folder.end();
 }
 
-// Rounds outwards, which is safe because the pages are read-only copies of a file.
-void DropPages(const void* data, size_t size) {
-  const size_t into_page = reinterpret_cast<uintptr_t>(data) % getpagesize();
-  madvise(const_cast<char*>(static_cast<const char*>(data)) - into_page, size + into_page,
-          MADV_DONTNEED);
+// Reading a page maps the rest of its folio too, so whole folios are dropped. That is safe because
+// the pages are read-only copies of a file.
+void DropPages(std::string_view mapping, size_t begin, size_t end) {
+  constexpr size_t kLargestFolio = size_t{2} << 20;
+  begin -= begin % kLargestFolio;
+  end = std::min((end + kLargestFolio - 1) / kLargestFolio * kLargestFolio, mapping.size());
+  madvise(const_cast<char*>(mapping.data()) + begin, end - begin, MADV_DONTNEED);
 }
 
 // The Hugging Face cache links CACHE/models--OWNER--NAME/snapshots/REVISION/... to that
@@ -180,12 +182,14 @@ absl::Status ModelFiles::CheckUnchanged() const {
 
 void ModelFiles::ReleasePages(const Tensor& weight) const {
   for (const auto& [path, bytes] : mappings_) {
-    if (weight.owner() == bytes.owner) DropPages(weight.data(), weight.bytes());
+    if (weight.owner() != bytes.owner) continue;
+    const size_t begin = static_cast<const char*>(weight.data()) - bytes.view.data();
+    DropPages(bytes.view, begin, begin + weight.bytes());
   }
 }
 
 void ModelFiles::ReleaseAllPages() const {
-  for (const auto& [path, bytes] : mappings_) DropPages(bytes.view.data(), bytes.view.size());
+  for (const auto& [path, bytes] : mappings_) DropPages(bytes.view, 0, bytes.view.size());
 }
 
 }  // namespace clusterjit
