@@ -4,9 +4,11 @@
 #include <atomic>
 #include <chrono>
 #include <cmath>
+#include <fstream>
 #include <map>
 #include <mutex>
 #include <numeric>
+#include <optional>
 #include <set>
 #include <string>
 #include <thread>
@@ -114,6 +116,48 @@ TEST(Session, TakesAndGivesStringsSequencesAndMaps) {
   const Value map = results[2].element(0);
   EXPECT_EQ(map.element(0).data<int64_t>()[1], 8);
   EXPECT_THAT(Read(map.element(1)), ElementsAre(1, 2));
+}
+
+// A model whose next token is the sum of all before it, modulo 7.
+std::string WriteDecoderFolder() {
+  const std::string folder = testing::TempDir();
+  std::ofstream(folder + "/genai_config.json") << R"({"model": {
+    "context_length": 20, "eos_token_id": 5, "decoder": {"filename": "model.onnxtxt"}}})";
+  std::ofstream(folder + "/model.onnxtxt") << Model(R"((int64[1,s] input_ids,
+      float[1,1,p,1] "past_key_values.0.key", float[1,1,p,1] "past_key_values.0.value")
+      => (float[1,1,7] logits, "present.0.key", "present.0.value")
+      <int64[2] axes = {1, 3}, float seven = {7}, float[1,1,7] words = {0, 1, 2, 3, 4, 5, 6}> {
+    ids = Cast <to = 1> (input_ids)
+    added = Unsqueeze(ids, axes)
+    "present.0.key" = Concat <axis = 2> ("past_key_values.0.key", added)
+    "present.0.value" = Concat <axis = 2> ("past_key_values.0.value", added)
+    total = ReduceSum <keepdims = 0> ("present.0.value")
+    next = Mod <fmod = 1> (total, seven)
+    is_next = Equal(words, next)
+    logits = Cast <to = 1> (is_next) })");
+  return folder;
+}
+
+TEST(Generator, GivesTokensUntilAStop) {
+  Generator generator(WriteDecoderFolder(), Uncached());
+  const auto reply = [&](const std::vector<int64_t>& prompt, const Generation& how) {
+    generator.Start(prompt, how);
+    std::vector<int64_t> tokens;
+    while (const std::optional<int64_t> token = generator.Next()) tokens.push_back(*token);
+    return tokens;
+  };
+  EXPECT_THAT(reply({1, 2}, {}), ElementsAre(3, 6));
+  EXPECT_THAT(reply({1, 2}, {.stop = {{6}}}), ElementsAre(3));
+  EXPECT_THAT(reply({1, 2}, {.max_new_tokens = 4, .stop = std::vector<int64_t>()}),
+              ElementsAre(3, 6, 5, 3));
+  EXPECT_THAT(Outcome([&] { generator.Start(std::vector<int64_t>(21)); }), HasSubstr("context"));
+
+  Cancellation cancellation;
+  cancellation.Cancel();
+  generator.Start({4});
+  EXPECT_THAT(Outcome([&] { generator.Next(&cancellation); }), HasSubstr("cancelled"));
+  EXPECT_EQ(generator.Next(), 4);
+  EXPECT_THAT(Outcome([] { const Generator absent("absent"); }), HasSubstr("absent is no folder"));
 }
 
 TEST(Errors, NameTheirCause) {

@@ -473,6 +473,53 @@ class Session {
   detail::Owned<clusterjit_session, clusterjit_session_free> session_;
 };
 
+// ---- Language models ----
+
+struct Generation {
+  int64_t max_new_tokens = 0;  // 0 sets no limit.
+  std::optional<std::vector<int64_t>> stop;
+  double temperature = 0;
+  int64_t top_k = 0;
+  double top_p = 1;
+  uint64_t seed = 0;
+};
+
+class Generator {
+ public:
+  explicit Generator(const std::string& folder, const Options& options = Options())
+      : generator_(detail::Make<clusterjit_generator>(clusterjit_generator_open, folder.c_str(),
+                                                      options.get())) {}
+
+  void Start(const std::vector<int64_t>& prompt, const Generation& how = {}) {
+    const int64_t nothing = 0;  // An empty vector's data may be null, which means something else.
+    const auto data = [&](const std::vector<int64_t>& tokens) {
+      return tokens.empty() ? &nothing : tokens.data();
+    };
+    const clusterjit_generation generation = {sizeof(generation),
+                                              how.max_new_tokens,
+                                              how.stop ? data(*how.stop) : nullptr,
+                                              how.stop ? how.stop->size() : 0,
+                                              how.temperature,
+                                              how.top_k,
+                                              how.top_p,
+                                              how.seed};
+    detail::Check(clusterjit_generator_start(get(), data(prompt), prompt.size(), &generation));
+  }
+
+  // Nothing at the end of the reply.
+  std::optional<int64_t> Next(const Cancellation* cancellation = nullptr) {
+    int64_t token = -1;
+    detail::Check(clusterjit_generator_next(
+        get(), cancellation != nullptr ? cancellation->get() : nullptr, &token));
+    return token < 0 ? std::nullopt : std::optional(token);
+  }
+
+  clusterjit_generator* get() const { return generator_.get(); }
+
+ private:
+  detail::Owned<clusterjit_generator, clusterjit_generator_free> generator_;
+};
+
 // ---- Clustering and compiling for a host with its own executor ----
 
 using Step = clusterjit_step;
