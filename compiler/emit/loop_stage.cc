@@ -280,6 +280,8 @@ class LoopEmitter {
 
   // With every parallel variable placed: reduces, then stores.
   void Finish(Points points) {
+    for (const ExprId id : stage_.prefetches)
+      e_.Prefetch(points[0].Address(stage_.exprs[id].access, stage_.exprs[id].dtype), 2);
     if (!stage_.reduced.empty()) {
       const Vals sums = Reduce(points, 0, Identities(points));
       if (reduces_lanes_) {

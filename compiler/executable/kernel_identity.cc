@@ -107,10 +107,10 @@ class IdentityWriter {
 
   void Add(const Stage& stage) {
     const auto& [kind, parallel, reduced, exprs, reducer, reduced_value, inner_stores, stores,
-                 contraction, requirements, trips, is_ordered, is_constant, is_isolated,
+                 prefetches, contraction, requirements, trips, is_ordered, is_constant, is_isolated,
                  copies_alias, group, origins, vector_var, lanes, unroll, jam_var, jam, workspace] =
         stage;
-    AddAll(kind, parallel, reduced, exprs, reducer, reduced_value, inner_stores, stores,
+    AddAll(kind, parallel, reduced, exprs, reducer, reduced_value, inner_stores, stores, prefetches,
            contraction, requirements, trips, is_ordered, is_constant, is_isolated, copies_alias,
            group, origins, SymbolId{vector_var}, lanes, unroll, SymbolId{jam_var}, jam, workspace);
   }

@@ -15,7 +15,7 @@ void AliasResults(ExecutableProto& executable, const std::vector<BufferId>& buff
       parameters[executable.buffers(b).index()] = b;
   }
   for (int result = 0; result < executable.buffers_size(); ++result) {
-    const Buffer& buffer = context.buffer(buffers[result]);
+    Buffer& buffer = context.buffer(buffers[result]);
     const auto parameter = parameters.find(buffer.alias);
     if (buffer.kind != Buffer::Kind::kResult || parameter == parameters.end()) continue;
     std::vector<int> copies;
@@ -34,6 +34,7 @@ void AliasResults(ExecutableProto& executable, const std::vector<BufferId>& buff
     if (is_read_later) {
       context.Decline(-1, absl::StrCat("result ", buffer.number, " is never in place: parameter ",
                                        buffer.alias, " is read after it is changed"));
+      buffer.alias = -1;
       continue;
     }
     executable.mutable_results(buffer.number)->set_alias(buffer.alias);

@@ -13,6 +13,8 @@ using prim::Id;
 using prim::Instruction;
 using prim::Op;
 
+// With fewer, whole rows of scores stay in cache and are quicker, unless a mask saves work.
+constexpr int64_t kMinKeysUnlessHidden = 513;
 constexpr int64_t kMinKeys = 32;
 // A tile of queries or of results must fit in cache.
 constexpr int64_t kMaxHeadSize = 1024;
@@ -156,7 +158,10 @@ class AttentionFinder {
     if (!varies_[attention.products] && IsStatic(scores)) return "its queries and keys are weights";
     if (program_[products.operands[0]].type.dtype != DType::kF32)
       return "its first product is not of float32";
-    if (ProvablyAtMost(scores[key_axis], kMinKeys - 1) || Product(scores) == 0)
+    const auto selects = [&](Id id) { return program_[id].op == Op::kSelect; };
+    const int64_t fewest =
+        std::ranges::any_of(attention.chain, selects) ? kMinKeys : kMinKeysUnlessHidden;
+    if (ProvablyAtMost(scores[key_axis], fewest - 1) || Product(scores) == 0)
       return "it has few keys";
     const std::vector<int64_t> depth = SummedAxes(products);
     Shape width;

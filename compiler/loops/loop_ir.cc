@@ -131,6 +131,7 @@ std::vector<bool> Stage::NeededInside() const {
 void Stage::RemoveDeadExprs() {
   std::vector<ExprId*> references;
   if (reduced_value >= 0) references.push_back(&reduced_value);
+  for (ExprId& load : prefetches) references.push_back(&load);
   if (contraction) references.insert(references.end(), {&contraction->lhs, &contraction->rhs});
   if (contraction && contraction->decoded >= 0) references.push_back(&contraction->decoded);
   if (contraction && contraction->saturates >= 0) references.push_back(&contraction->saturates);

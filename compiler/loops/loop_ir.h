@@ -157,6 +157,9 @@ struct Stage {
   ExprId reduced_value = -1;
   std::vector<Store> inner_stores;
   std::vector<Store> stores;
+  // Loads that are not made. At each point of a stage that reduces, their cache lines are fetched
+  // instead.
+  std::vector<ExprId> prefetches;
   std::optional<Contraction> contraction;
   std::vector<Requirement> requirements;
   // Of kLoopBegin, and the most of kTileLoopBegin. For kSort, how many of the first places it

@@ -50,6 +50,7 @@ class StagePrinter {
     for (size_t id = 0; id < stage.exprs.size(); ++id) {
       absl::StrAppend(&text, "    %", id, " = ", Show(stage.exprs[id]), "\n");
     }
+    for (const ExprId load : stage.prefetches) absl::StrAppend(&text, "    prefetch %", load, "\n");
     for (const Store& store : stage.inner_stores)
       absl::StrAppend(&text, "    inside: ", Show(store));
     for (const Store& store : stage.stores) absl::StrAppend(&text, "    ", Show(store));

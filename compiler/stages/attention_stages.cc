@@ -224,13 +224,43 @@ class AttentionWriter {
     ChooseRegisterTile(contraction, column.extent, DType::kF32, context_);
   }
 
+  // Fetches the row that `load` reads so many keys later. The heads take turns at its cache lines,
+  // which keeps memory busy while they all compute.
+  void Prefetch(Stage& stage, ExprId load, const Var& along, int64_t keys) const {
+    constexpr int64_t kLineBytes = 64;
+    constexpr int64_t kMaxLines = 16;
+    const Expr row = stage.exprs[load];
+    if (context_.Offset(row.access).StrideOf(along.id) != 1) return;
+    const int64_t line = kLineBytes / ByteSize(row.dtype);
+    Dim head = 0;
+    int64_t heads = 1;
+    for (const Var& var : Join(heads_, {query_})) {
+      if (!var.extent.is_constant()) continue;
+      head = head * var.extent + var.dim();
+      heads *= var.extent.constant();
+    }
+    const int64_t lines = std::min(CeilDiv(along.extent, line).constant(), kMaxLines);
+    for (int64_t first = 0; first < lines && heads <= 2 * lines; first += heads) {
+      Expr later = row;
+      for (Dim& index : later.access.index)
+        index = index.Substitute(along.id, (head + first) * line)
+                    .Substitute(a_.key.id, a_.key.dim() + keys);
+      stage.prefetches.push_back(stage.Add(std::move(later)));
+    }
+  }
+
   void MultiplyKeys() {
     Stage stage = NewStage(Join(heads_, {lane_, key_}), {a_.depth});
     ExprWriter write(stage, context_);
     const ExprId q = write.Load(At(q_, {a_.depth}));
     stage.reduced_value = write.Term(write.Convert(a_.k, DType::kF32), q);
     stage.stores = {{At(products_, {key_}), write.Reduced()}};
-    if (!has_few_) UseRegisterTiles(stage, a_.k, q, lane_);
+    if (has_few_) {
+      Prefetch(stage, a_.v, a_.width, 0);
+      Prefetch(stage, a_.k, a_.depth, kKeysPerBlockOfFew);
+    } else {
+      UseRegisterTiles(stage, a_.k, q, lane_);
+    }
     Append(std::move(stage));
   }
 

@@ -24,6 +24,14 @@ def test_general_code_matches_the_oracle(seed):
     trial.run(trial.random_trial(seed, "general"))
 
 
+def test_the_sample_has_tiled_attention_and_results_in_place_under_guard_pages():
+    cases = (trial.random_trial(seed) for seed in SEEDS)
+    guarded = [case for case in cases if case.in_place and case.options["guard_pages"] != "off"]
+    ops = {"Attention", "TensorScatter"}
+    cached = [case for case in guarded if ops <= {node.op_type for node in case.model.graph.node}]
+    assert sum(trial.run(case)["kernel attention"] for case in cached) > 0
+
+
 def test_few_graphs_are_discarded():
     discarded = sum(trial.random_trial(seed).is_discarded for seed in SEEDS)
     assert discarded <= trial.MOST_DISCARDED * len(SEEDS)

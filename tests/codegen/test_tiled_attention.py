@@ -16,6 +16,8 @@ TYPES = {"float32": "float", "float16": "float16", "bool": "bool", "int64": "int
 LOWEST = np.finfo(np.float32).min
 # Queries and keys: one and a few against several parts, ragged tiles, and whole ones.
 LENGTHS = [(1, 700), (5, 300), (13, 33), (77, 231), (128, 128)]
+# Where no mask hides a key, specialised code uses tiles only past 512 of them.
+LONG = [(1, 700), (5, 1100), (77, 531), (128, 640)]
 
 
 def attend(q, k, v, added=0, scale=None, cap=0):
@@ -111,7 +113,13 @@ def test_a_mask_that_is_fed(selects, fill, tier):
         return feeds | {"m": visible if selects else hiding(visible, fill)}, want
 
     masking = "s = Where(m, p, fill)" if selects else "s = Add(p, m)"
-    check(BY_HAND.format(masking=masking), make_case, tier, weights={"fill": np.float32(fill)})
+    check(
+        BY_HAND.format(masking=masking),
+        make_case,
+        tier,
+        LENGTHS if selects else LONG,
+        weights={"fill": np.float32(fill)},
+    )
 
 
 @in_each_tier
@@ -138,7 +146,7 @@ def test_float16(tier):
         feeds = {name: x.astype(np.float16) for name, x in heads(queries, keys, 4, 1).items()}
         return feeds, attend(*feeds.values())
 
-    check("y = Attention(q, k, v)", make_case, tier, tolerance=1e-3)
+    check("y = Attention(q, k, v)", make_case, tier, LONG, tolerance=1e-3)
 
 
 @in_each_tier
@@ -149,7 +157,7 @@ def test_scores_that_keep_growing_and_a_nan(tier):
         feeds["q"][1, 2, 0, 3] = np.nan
         return feeds, attend(*feeds.values())
 
-    check("y = Attention(q, k, v)", make_case, tier)
+    check("y = Attention(q, k, v)", make_case, tier, LONG)
 
 
 def test_no_queries_or_no_keys():

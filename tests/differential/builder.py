@@ -122,6 +122,7 @@ class Builder:
         self.style = self.pick(data.STYLES)
         self.serial = itertools.count()
         self.nodes, self.inputs, self.results, self.weights = [], [], [], {}
+        self.kept = set()  # Names of values that are outputs even if they are used.
 
     def chance(self, probability):
         return self.random.random() < probability
@@ -253,7 +254,7 @@ class Builder:
         outputs = [
             declare(y.name, y.dtype, [None] * y.rank)
             for y in self.results
-            if y.name not in used or self.chance(0.1)
+            if y.name not in used or y.name in self.kept or self.chance(0.1)
         ]
         model = make_model(
             self.nodes, inputs, outputs, [self.weights[n] for n in self.weights if n in used]

@@ -3,7 +3,7 @@
 import numpy as np
 from onnx import helper
 
-from differential.builder import EXTENTS, count, is_static, require, sample
+from differential.builder import EXTENTS, SYMBOLS, count, is_static, require, sample
 from differential.contraction_steps import MAX_PRODUCTS
 from differential.data import BOOL
 from differential.elementwise_steps import BYTES, scale_and_zero
@@ -135,6 +135,32 @@ def attend(g, x):
     g.add("MatMul", g.add("Softmax", scores), value)
 
 
+def attend_in_tiles(g, x):
+    """Over enough keys for several blocks, in a cache that may first take a new position."""
+    require(x.is_float)
+    if not (x.rank == 4 and is_static(x.shape[1], x.shape[3]) and 0 < count(x.shape) < 20_000):
+        queries = g.pick([1, 1, 3, 17, 65, *SYMBOLS])
+        x = g.input(x.dtype, (g.pick([1, 2]), g.pick([1, 2, 6]), queries, g.pick([7, 16, 33])))
+    batch, heads, queries, depth = x.shape
+    keys = g.pick([33, 65, 129, 257, 513, 700, *SYMBOLS])
+    require(count((*x.shape, keys)) <= 4 * MAX_PRODUCTS)
+    shared = (batch, g.pick([n for n in (1, 2, heads) if heads % n == 0]), keys)
+    cache = [g.input(x.dtype, (*shared, n)) for n in (depth, g.pick([depth, 1, 9, 32]))]
+    if is_static(batch, keys) and g.chance(0.4):
+        at = g.constant(g.numbers.integers(0, keys, batch))
+        added = [g.source(x.dtype, (*y.shape[:2], 1, y.shape[3])) for y in cache]
+        cache = [g.add("TensorScatter", *pair, at) for pair in zip(cache, added, strict=True)]
+        g.kept.update(y.name for y in cache)
+    mask = g.source(g.pick([x.dtype, BOOL]), (queries, keys)) if g.chance(0.3) else None
+    lengths = None
+    if is_static(batch, keys) and g.chance(0.3):
+        lengths = g.constant(g.numbers.integers(keys // 2, keys + 1, batch))
+    attributes = {"is_causal": g.pick([0, 1, 1]), "softcap": g.pick([0.0, 0.0, 2.0])}
+    if g.chance(0.25):
+        attributes["left_window_size"] = g.pick([5, 40])
+    g.add("Attention", x, *cache, mask, None, None, lengths, **attributes)
+
+
 def rotate(g, x):
     require(x.rank == 4 and x.is_float and is_static(x.shape[3]) and x.shape[3] % 2 == 0)
     tables = [g.source(x.dtype, (x.shape[0], x.shape[2], x.shape[3] // 2)) for _ in range(2)]
@@ -248,6 +274,7 @@ STEPS = {
     pool: 7,
     normalize: 7,
     attend: 7,
+    attend_in_tiles: 2,
     **dict.fromkeys([convolve_transposed, rotate, recur, resample], 3),
     **dict.fromkeys([transform, fold_columns, deform, loss, carry_state], 2),
     **dict.fromkeys([unpool, align_regions], 1),

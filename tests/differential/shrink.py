@@ -59,6 +59,8 @@ def _simpler(old, fails):
     outputs = [y.name for y in graph.output]
     if old.nesting:
         yield dataclasses.replace(old, nesting="")
+    if old.in_place:
+        yield dataclasses.replace(old, in_place=False)
     if len(old.runs) > 1:
         # A later run may fail only because those before it led to symbolic code.
         for options in (old.options, old.options | {"compile_mode": "dynamic"}):
@@ -98,7 +100,7 @@ def save(failing, stem):
     model, control = nesting.nest(failing.model, failing.nesting)
     onnx.save(model, stem.with_suffix(".onnx"))
     np.savez(stem.with_suffix(".npz"), **failing.runs[-1], **control)
-    lines = [str(failing.options)]
+    lines = [str(failing.options) + " with outputs in place" * failing.in_place]
     for feeds in failing.runs:
         lines.append(", ".join(f"{k}: {v.dtype}{list(v.shape)}" for k, v in feeds.items()))
     lines += [line[:300] for line in onnx.printer.to_text(model.graph).splitlines()]

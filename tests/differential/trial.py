@@ -44,6 +44,7 @@ class Trial:
     options: dict
     runs: list  # The feeds of each run, which all use one session.
     nesting: str = ""  # One of nesting.KINDS. The oracle sees the flat model.
+    in_place: bool = False  # Whether outputs are bound to the memory of inputs.
 
     @functools.cached_property
     def values(self):
@@ -142,7 +143,10 @@ def random_trial(seed, tier=None):
     nested = choose.choice(nesting.KINDS) if choose.random() < 0.12 else ""
     if varies and (symbols := long_symbols(choose, model)):
         runs.append(random_feeds(rng, style, model, symbols))
-    return Trial(model, options, runs, nested)
+    scatters = any(
+        "Scatter" in node.op_type or "Query" in node.op_type for node in model.graph.node
+    )
+    return Trial(model, options, runs, nested, choose.random() < (0.7 if scatters else 0.05))
 
 
 def compare(name, got, want):
@@ -155,6 +159,28 @@ def compare(name, got, want):
             f"{name}{list(at)} is {got[at]}, not {want.center[at]} ± {want.radius[at]:.3g}; "
             f"{wrong.sum()} of {got.size} elements are wrong"
         )
+
+
+def run_in_place(session, feeds, wanted):
+    """Gives each output the memory of an input of its type and shape, while there is one."""
+    arrays = {name: x.copy() for name, x in feeds.items()}
+    free = {name: x for name, x in arrays.items() if x.dtype.isbuiltin == 1}
+    values = {name: clusterjit.OrtValue.ortvalue_from_numpy(x) for name, x in arrays.items()}
+    binding = session.io_binding()
+    for name, value in values.items():
+        binding.bind_ortvalue_input(name, value)
+    for output, want in zip(session.get_outputs(), wanted, strict=True):
+        fits = (n for n, x in free.items() if (x.dtype, x.shape) == (want.dtype, want.center.shape))
+        if (name := next(fits, None)) is None:
+            binding.bind_output(output.name)
+        else:
+            binding.bind_ortvalue_output(output.name, values[name])
+            del free[name]
+    session.run_with_iobinding(binding)
+    for name, x in free.items():
+        if x.tobytes() != feeds[name].tobytes():
+            raise Mismatch(f"{name} was not given up, but has changed")
+    return binding.copy_outputs_to_cpu()
 
 
 def run(trial):
@@ -171,8 +197,12 @@ def run(trial):
         counts["runs"] += 1
         if trial.options.get("compile_mode") == "async":
             session.warmup(feeds)  # Or only the evaluator would be tested.
-        for output, got in zip(trial.model.graph.output, session.run(None, feeds), strict=True):
-            want = values[output.name]
+        outputs = trial.model.graph.output
+        wanted = [values[output.name] for output in outputs]
+        results = (
+            run_in_place(session, feeds, wanted) if trial.in_place else session.run(None, feeds)
+        )
+        for output, got, want in zip(outputs, results, wanted, strict=True):
             compare(output.name, got, want)
             counts["elements"] += got.size
             counts["elements checked"] += int(want.known.sum())
@@ -186,6 +216,7 @@ def run(trial):
     counts.update({kind for kernel in kernels for kind in kernel_kinds(kernel)})
     counts["threaded"] = int(any(call.threads > 1 for call in statistics.kernel_calls))
     counts["graphs"] = 1
+    counts["graphs run in place"] = int(trial.in_place)
     if trial.nesting:
         counts[f"nested in {trial.nesting}"] = 1
     unbounded = counts["elements"] and not counts["elements checked"]
