@@ -46,6 +46,17 @@ def test_times_both_engines_and_saves_what_it_prints(bench, tmp_path):
     assert f"takes {theirs['median_seconds'] / ours['median_seconds']:.2f} times" in printed
 
 
+def test_a_lower_precision_shows_its_gain_and_its_cost(bench, tmp_path):
+    weights = {"w": random(256, 256)}
+    onnx.save(parse("(float[N,256] x) => (y) { y = MatMul(x, w) }", weights=weights), tmp_path / "model.onnx")
+    printed = bench("--no-start --precision int8 --save run.json").stdout
+    run = json.loads((tmp_path / "run.json").read_text())
+    assert 1e-3 < run["declared"]["errors"]["y"] < 5e-2
+    ratio = run["declared"]["median_seconds"] / run["engines"]["clusterjit"]["median_seconds"]
+    assert f"declared precision the model takes {ratio:.2f} times" in printed
+    assert "declared precision" not in bench("--no-start").stdout
+
+
 def test_profiles_compiled_and_evaluated_nodes(bench, tmp_path):
     flags = "--no-start --profile --exclude-nodes flip"
     run = json.loads(bench(f"{flags} --trace trace.json --json").stdout)

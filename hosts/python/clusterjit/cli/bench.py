@@ -101,6 +101,18 @@ def _open_peer(
     return peer, {"version": version, "mismatches": mismatches}
 
 
+def _open_declared(
+    model: str, feeds: dict[str, Any], options: dict[str, Any], ours: dict[str, Any]
+) -> tuple[clusterjit.InferenceSession, Run]:
+    """A session at the declared precision, warmed up, and how far `ours` are from its outputs."""
+    from clusterjit import check
+
+    declared = {"precision": "declared", "compile_mode": "strict"}
+    session = clusterjit.InferenceSession(model, **(options | declared))
+    compared = map(check.compare, ours, ours.values(), session.run(list(ours), feeds))
+    return session, {"errors": {output.name: output.error for output in compared}}
+
+
 def _time_calls(
     arguments: argparse.Namespace, options: dict[str, Any], old: Run | None
 ) -> tuple[Run, dict[str, Any]]:
@@ -132,8 +144,11 @@ def _time_calls(
                 ENGINES[name], arguments.model, feeds, options, outputs
             )
             calls[name] = peer.run
+        if run["options"]["precision"] in ("bf16", "int8"):
+            declared, run["declared"] = _open_declared(arguments.model, feeds, options, outputs)
+            calls["declared"] = declared.run
         for name, latency in timing.latencies(calls, feeds, arguments.seconds).items():
-            engines[name] |= latency
+            (run if name == "declared" else engines)[name] |= latency
     return run, feeds
 
 
@@ -165,6 +180,12 @@ def _print_run(run: Run) -> None:
         ratio = engines[name]["median_seconds"] / engines["clusterjit"]["median_seconds"]
         text = f"{ENGINES[name].title} takes {ratio:.2f} times as long as clusterjit."
         display.print_line(text if position else "\n" + text)
+    if declared := run.get("declared"):
+        ratio = declared["median_seconds"] / engines["clusterjit"]["median_seconds"]
+        display.print_line(
+            f"\nAt its declared precision the model takes {ratio:.2f} times as long. Outputs differ "
+            f"by up to {max(declared['errors'].values(), default=0):.2g} of their largest value."
+        )
     kernel_profile.print_kernels(run.get("kernels", []))
     baseline.print_changes(run.get("changes", []))
 
