@@ -74,8 +74,9 @@ class Generator:
         self._folder = pathlib.Path(folder)
         decoder = _native.DecoderFolder(os.fspath(folder))
         self.context_length = decoder.context_length
-        defaults = {"last_position": [decoder.logits], "model_name": self._folder.resolve().name}
-        self.session = InferenceSession(decoder.model, **defaults | options)
+        options.setdefault("last_position", [decoder.logits])
+        options.setdefault("model_name", self._folder.resolve().name)
+        self.session = InferenceSession(decoder.model, **options)
         self._generator: _native.Generator | None = _native.Generator.create(self.session, decoder)
         self._tokenizer: Tokenizer | None = None
         self._lock = threading.RLock()
