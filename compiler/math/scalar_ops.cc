@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "compiler/math/elementary.h"
+#include "compiler/math/elementary_support.h"
 
 namespace clusterjit::emit {
 namespace {
@@ -26,6 +27,21 @@ Val DivideIntegers(Op op, Val a, Val b) {
   const Val special = by_zero | Eq(b, -1);
   const Val result = e.Binary(op, a, e.Select(special, 1, b));
   return op == Op::kRem ? result : e.Select(special, a * b, result);
+}
+
+// In float64, the remainder of float32 numbers is exact while their quotient is small.
+Val FloatRemainder(Val a, Val b) {
+  Emitter& e = *a.emitter;
+  if (a.dtype != DType::kF32) return e.CallLibm("fmod", {a, b});
+  const Val x = e.Cast(Abs(a), DType::kF64);
+  const Val y = e.Cast(Abs(b), DType::kF64);
+  const Val quotient = e.Unary(Op::kFloor, x / y);
+  const Val is_exact = (quotient < 0x1p26) & (y < 0x1p200);
+  const auto by_libm = [&] { return Vals{e.CallLibm("fmod", {a, b})}; };
+  const auto by_vectors = [&] {
+    return Vals{f32::WithSignOf(a, e.Cast(x - quotient * y, DType::kF32))};
+  };
+  return e.If(e.Any(~is_exact), by_libm, by_vectors)[0];
 }
 
 Val Shift(Op op, Val a, Val count) {
@@ -121,7 +137,7 @@ Val Elementwise(Op op, DType dtype, const Vals& operands) {
     case Op::kDiv:
       return IsFloat(dtype) ? a / b : DivideIntegers(op, a, b);
     case Op::kRem:
-      return IsFloat(dtype) ? e.CallLibm("fmod", operands) : DivideIntegers(op, a, b);
+      return IsFloat(dtype) ? FloatRemainder(a, b) : DivideIntegers(op, a, b);
     case Op::kPow:
       return IsFloat(dtype) ? Power(a, b) : IntegerPower(a, b);
     default:

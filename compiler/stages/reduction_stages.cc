@@ -220,7 +220,10 @@ void StageBuilder::DescribeWindow(Reduction& reduction) {
   const Dim batch = AddVars(stage.parallel, {shape[0]})[0];
   const Shape spatial = AddVars(stage.parallel, {shape.begin() + 2, shape.end()});
   const Shape channel = AddVars(stage.parallel, {groups, outputs_per_group});
-  const Shape taps = AddVars(stage.reduced, WindowSize(program_, instruction));
+  const std::optional<BufferId> columns = PoolColumns(instruction);
+  Shape size = WindowSize(program_, instruction);
+  if (columns) size[0] = 1;
+  const Shape taps = AddVars(stage.reduced, size);
   const Dim input_channel = AddVars(stage.reduced, {inputs_per_group})[0];
 
   reduction.index = {batch, channel[0] * outputs_per_group + channel[1]};
@@ -232,7 +235,8 @@ void StageBuilder::DescribeWindow(Reduction& reduction) {
                     taps[axis] * instruction.dilations[axis] - instruction.dims[axis]);
     filter.push_back(taps[axis]);
   }
-  const BufferId image = WindowInput(instruction);
+  if (columns) input[2] = spatial[0];
+  const BufferId image = columns ? *columns : WindowInput(instruction);
   reduction.is_channels_last = !PoolsAlongRows(instruction, context_.buffer(image), context_);
   const ExprId element = reduction.inliner.Load(image, input);
   if (convolves) {
@@ -273,6 +277,41 @@ std::optional<StageBuilder::Halo> StageBuilder::HaloForUsers(Id value) const {
     }
   }
   return all;
+}
+
+// A padded pool of planar rows would have to copy them into a halo. If it takes the maximum, that
+// pass can also pool down the columns, with the nearest row standing in for the padding.
+std::optional<BufferId> StageBuilder::PoolColumns(const Instruction& window) {
+  const Id value = window.operands[0];
+  const std::optional<BufferId> image = Find(value);
+  std::optional<Halo> halo = HaloFor(window);
+  if (!image || !halo || window.type.rank() != 4 ||
+      !PoolsAlongRows(window, context_.buffer(*image), context_) ||
+      window.reducer != prim::Reducer::kMax || context_.buffer(*image).has_halo() ||
+      placement_[value].is_constant) {
+    return std::nullopt;
+  }
+  Shape shape = program_[value].type.shape;
+  const Dim height = std::exchange(shape[2], window.type.shape[2]);
+  const int64_t taps = window.window[0];
+  const bool reads_a_row = window.dilations[0] == 1 && ProvablyAtMost(1, height) &&
+                           ProvablyAtMost(halo->before[2], taps - 1) &&
+                           ProvablyAtMost(halo->after[2], taps - 1);
+  if (taps == 1 || !reads_a_row || Product(shape) == 0) return std::nullopt;
+  halo->before[2] = halo->after[2] = 0;
+  const BufferId pooled = NewBuffer(value, shape, {}, halo);
+  Stage stage = NewStage(value);
+  stage.origins = {window.origin};
+  stage.reducer = window.reducer;
+  const Shape index = AddVars(stage.parallel, shape);
+  Shape from = index;
+  const Dim row = index[2] * window.strides[0] + AddVars(stage.reduced, {taps})[0] - window.dims[0];
+  from[2] = Min(Max(row, 0), height - 1);
+  stage.reduced_value = Inliner(program_, placement_, context_, *this, stage).Load(*image, from);
+  stage.stores.push_back(
+      {{pooled, index}, stage.Add({.kind = Expr::Kind::kReduced, .dtype = window.type.dtype})});
+  Append(std::move(stage));
+  return pooled;
 }
 
 // The window's input, in the layout and with the halo that it needs; a copy if it lacks either.

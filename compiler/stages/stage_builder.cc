@@ -182,9 +182,13 @@ void StageBuilder::WriteTo(BufferId buffer, std::vector<Stage> stages) {
 
 BufferId StageBuilder::NewBuffer(Id value, std::vector<int64_t> order,
                                  const std::optional<Halo>& halo) {
-  const prim::Type& type = program_[value].type;
-  Buffer buffer{.dtype = type.dtype,
-                .shape = type.shape,
+  return NewBuffer(value, program_[value].type.shape, std::move(order), halo);
+}
+
+BufferId StageBuilder::NewBuffer(Id value, const Shape& shape, std::vector<int64_t> order,
+                                 const std::optional<Halo>& halo) {
+  Buffer buffer{.dtype = program_[value].type.dtype,
+                .shape = shape,
                 .order = std::move(order),
                 .is_constant = placement_[value].is_constant};
   if (!halo) return context_.AddBuffer(std::move(buffer));
@@ -192,7 +196,7 @@ BufferId StageBuilder::NewBuffer(Id value, std::vector<int64_t> order,
   buffer.halo_after = halo->after;
   buffer.fill = halo->fill;
   const BufferId id = context_.AddBuffer(std::move(buffer));
-  for (const Box& box : Border(type.shape, halo->before, halo->after)) {
+  for (const Box& box : Border(shape, halo->before, halo->after)) {
     Stage stage = NewStage(value);
     stage.is_isolated = true;
     const Shape index = Plus(AddVars(stage.parallel, box.size), box.begin);

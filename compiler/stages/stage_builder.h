@@ -44,6 +44,8 @@ class StageBuilder : private ValueBuffers {
   std::vector<Stage> CopyStages(const Copy& copy, bool is_constant);
   void WriteTo(BufferId buffer, std::vector<Stage> stages);
   BufferId NewBuffer(prim::Id value, std::vector<int64_t> order, const std::optional<Halo>& halo);
+  BufferId NewBuffer(prim::Id value, const Shape& shape, std::vector<int64_t> order,
+                     const std::optional<Halo>& halo);
   BufferId NewBufferFor(prim::Id value, std::vector<int64_t> order);
   BufferId StoreMap(prim::Id value);
   BufferId StoreAlongAxis(prim::Id value);
@@ -60,6 +62,7 @@ class StageBuilder : private ValueBuffers {
   ExprId LoadOf(Reduction& reduction, prim::Id value, const Shape& index);
   std::optional<Halo> HaloFor(const prim::Instruction& window) const;
   std::optional<Halo> HaloForUsers(prim::Id value) const;
+  std::optional<BufferId> PoolColumns(const prim::Instruction& window);
   BufferId WindowInput(const prim::Instruction& window);
 
   // scatter_stages.cc.

@@ -236,3 +236,16 @@ X = random(2, 3)
 )
 def test_bad_nodes_are_explained(op, message):
     op.fails(message)
+
+
+def test_a_float_remainder_is_exact():
+    a, b = random(4099) * 2 ** np.linspace(-30, 40, 4099, dtype=np.float32), random(4099, seed=1)
+    a[:64:8], b[:64:8] = (
+        [-0.0, 1, np.inf, np.nan, 5, -6, 1e-45, 3],
+        [1, 0, 1, 1, np.inf, 3, 1, 1e-45],
+    )
+    with np.errstate(invalid="ignore"):
+        want = np.fmod(a, b)
+    (got,) = Op("Mod", a, b, fmod=1).run(compile_mode="strict")
+    np.testing.assert_array_equal(got, want)
+    np.testing.assert_array_equal(np.signbit(got[want == 0]), np.signbit(want[want == 0]))

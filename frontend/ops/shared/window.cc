@@ -1,5 +1,7 @@
 #include "frontend/ops/shared/window.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_join.h"
 #include "frontend/ops/shared/numeric.h"
 
@@ -33,6 +35,27 @@ absl::StatusOr<Axes> ReadSize(const OpContext& c, int rank, Value filter) {
                      absl::StrJoin(declared, ","), "], but the filter has shape ",
                      ToString(filter.shape()));
   return size;
+}
+
+// Drops the outer taps that read only padding, as those of a widely dilated filter may.
+Value DropPaddingTaps(Value x, Value filter, Window& window) {
+  Shape starts(filter.rank(), 0);
+  Shape sizes = filter.shape();
+  for (int i = 0; i < std::ssize(window.size); ++i) {
+    if (!IsStatic(Shape{x.dim(2 + i), window.output[i], window.padding_before[i]})) continue;
+    const int64_t before = window.padding_before[i].constant();
+    const int64_t dilation = window.dilations[i];
+    const int64_t last_window = (window.output[i].constant() - 1) * window.strides[i];
+    const int64_t first = std::max<int64_t>(before - last_window + dilation - 1, 0) / dilation;
+    const int64_t end =
+        std::min(window.size[i], (before + x.dim(2 + i).constant() + dilation - 1) / dilation);
+    if (first >= end || first * dilation > before) continue;
+    starts[2 + i] = first;
+    sizes[2 + i] = window.size[i] = end - first;
+    window.padding_before[i] = before - first * dilation;
+    if (window.size[i] == 1) window.dilations[i] = 1;
+  }
+  return sizes == filter.shape() ? filter : Slice(filter, starts, sizes, Axes(filter.rank(), 1));
 }
 
 }  // namespace
@@ -121,8 +144,9 @@ absl::StatusOr<int64_t> ReadGroups(const OpContext& c, Value x, Value filter) {
 }
 
 absl::StatusOr<Value> ConvolveNode(const OpContext& c, Value x, Value filter, Value bias) {
-  ABSL_ASSIGN_OR_RETURN(const PlacedWindow window, PlaceWindow(c, x, filter));
+  ABSL_ASSIGN_OR_RETURN(PlacedWindow window, PlaceWindow(c, x, filter));
   ABSL_ASSIGN_OR_RETURN(const int64_t groups, ReadGroups(c, x, filter));
+  filter = DropPaddingTaps(x, filter, window);
   return AddChannelBias(Convolve(x, filter, window, groups), bias);
 }
 
