@@ -1,9 +1,8 @@
 #include "compiler/target/target.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <bit>
+#include <fstream>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -49,9 +48,13 @@ bool CpuHas(std::string_view feature) {
   return feature == kEmulatedVnni || features->lookup(feature);
 }
 
-// Rounded down to its two highest bits, so that similar machines share cache entries.
-int64_t CacheBytes(int name, int64_t fallback) {
-  const int64_t bytes = sysconf(name);
+// Of the first CPU, since those of a hybrid processor differ. It is rounded down to its two highest
+// bits, so that similar machines share cache entries.
+int64_t CacheBytes(int index, int64_t fallback) {
+  int64_t kibibytes = 0;
+  std::ifstream(absl::StrCat("/sys/devices/system/cpu/cpu0/cache/index", index, "/size")) >>
+      kibibytes;
+  const int64_t bytes = kibibytes << 10;
   if (bytes < (16 << 10)) return fallback;
   const auto highest = static_cast<int64_t>(std::bit_floor<uint64_t>(bytes));
   return bytes & (highest + highest / 2);
@@ -119,8 +122,11 @@ absl::StatusOr<Target> ResolveTarget(std::string_view name) {
     if (IsUseful(feature, target) && CpuHas(feature)) target.features.emplace_back(feature);
   }
   if (name == kEmulatedVnni) target.features = {std::string(kEmulatedVnni)};
-  target.geometry.l1_bytes = CacheBytes(_SC_LEVEL1_DCACHE_SIZE, target.geometry.l1_bytes);
-  target.geometry.l2_bytes = CacheBytes(_SC_LEVEL2_CACHE_SIZE, target.geometry.l2_bytes);
+  // Cache 1 is for instructions.
+  static const int64_t l1_bytes = CacheBytes(0, target.geometry.l1_bytes);
+  static const int64_t l2_bytes = CacheBytes(2, target.geometry.l2_bytes);
+  target.geometry.l1_bytes = l1_bytes;
+  target.geometry.l2_bytes = l2_bytes;
   return target;
 }
 

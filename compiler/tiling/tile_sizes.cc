@@ -12,7 +12,13 @@ namespace {
 
 // The instructions of one task, as if unvectorised: enough to dwarf the cost of starting it.
 constexpr double kTaskCost = 65536;
-constexpr int64_t kMinTasks = 8;
+// A contraction aims at a task for so many multiply-adds, within these bounds.
+constexpr double kProductsPerTask = 1 << 20;
+constexpr double kMinTasks = 8;
+constexpr double kMaxTasks = 128;
+// Tiles with fewer rows read the rhs more often, so rows are cut only until there are this many.
+constexpr int64_t kMaxTasksFromRows = 48;
+constexpr int64_t kMaxTasksFromDecodingRows = 6;
 // The rows of a contraction's tile, where its rhs is in cache and where it is streamed.
 constexpr int64_t kRows = 48;
 constexpr int64_t kMinStreamedRows = 128;
@@ -43,6 +49,9 @@ std::vector<int64_t> ForContraction(Kernel& kernel, const Context& context) {
   const Dim& columns = stage.FindVar(contraction.column)->extent;
   const int64_t panels = context.Estimate(CeilDiv(columns, contraction.panel()));
 
+  const auto tasks = static_cast<int64_t>(
+      std::clamp(context.Estimate(stage.AllVars()) / kProductsPerTask, kMinTasks, kMaxTasks));
+
   int64_t rows = 1;
   int64_t row_tiles = 1;
   if (const Var* row = stage.FindVar(contraction.row)) {
@@ -55,8 +64,10 @@ std::vector<int64_t> ForContraction(Kernel& kernel, const Context& context) {
     rows = Balance(row->extent, wanted, contraction.rows);
     // A narrow product has too few panels to keep threads evenly busy.
     const bool is_batched = kernel.shared.size() > 2;
+    const int64_t fewest = std::min(
+        tasks * 3 / 4, contraction.decoded < 0 ? kMaxTasksFromRows : kMaxTasksFromDecodingRows);
     while (!is_batched && rows >= kRows &&
-           panels * Context::LowEstimate(CeilDiv(row->extent, rows)) < kMinTasks * 3 / 4) {
+           panels * Context::LowEstimate(CeilDiv(row->extent, rows)) < fewest) {
       rows = RoundUp(rows / 2, contraction.rows);
     }
     row_tiles = Context::LowEstimate(CeilDiv(row->extent, rows));
@@ -65,12 +76,12 @@ std::vector<int64_t> ForContraction(Kernel& kernel, const Context& context) {
   int64_t tile_panels = 1;
   if (contraction.block != 0 && rows * row_bytes > l2 * 5 / 8) {
     const int64_t room = l2 / 4 / (rows * contraction.panel() * element);
-    tile_panels = std::max<int64_t>(std::min(room, panels * row_tiles / kMinTasks), 1);
+    tile_panels = std::max<int64_t>(std::min(room, panels * row_tiles / tasks), 1);
   }
   // With few rows, one panel is too little work for a task.
   const auto enough =
       static_cast<int64_t>(kTaskCost) * element / (rows * row_bytes * contraction.panel());
-  tile_panels = std::max(tile_panels, std::min(enough, panels * row_tiles / kMinTasks));
+  tile_panels = std::max(tile_panels, std::min(enough, panels * row_tiles / tasks));
   std::vector<int64_t> sizes;
   for (const Var& var : kernel.shared) {
     sizes.push_back(var.id == contraction.row ? rows
