@@ -3,6 +3,8 @@
 #include "compiler/target/target.h"
 #include "frontend/ops/op_table.h"
 #include "runtime/base/background.h"
+#include "runtime/base/cores.h"
+#include "runtime/exec/thread_pool.h"
 #include "runtime/listener.h"
 
 // The build generates CompilerIdentity(): see compiler_identity.bzl.
@@ -11,6 +13,12 @@ namespace clusterjit {
 std::string HostCpuLevel() {
   const std::vector<Target> levels = CpuLevels();
   return levels.empty() ? "x86-64" : levels.front().level;
+}
+
+int DefaultThreads() { return UsableCores(); }
+
+double MeasureThreadOverhead() {
+  return std::chrono::duration<double>(ThreadPool::MeasureOverhead()).count();
 }
 
 std::vector<SupportedOp> SupportedOps() {

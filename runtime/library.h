@@ -13,6 +13,10 @@ std::string_view Version();
 std::string_view CompilerIdentity();
 // The highest `cpu` level that this machine can run.
 std::string HostCpuLevel();
+// What `threads=0` stands for.
+int DefaultThreads();
+// Measures the seconds that a step on two threads takes beyond its work.
+double MeasureThreadOverhead();
 
 struct SupportedOp {
   std::string name;

@@ -64,6 +64,7 @@ struct Options {
   bool check_numerics = false;
   GuardPages guard_pages = GuardPages::kOff;
   bool profile = false;
+  bool profile_tasks = false;
   bool perf_map = false;
 
   GeneralCode general_code = GeneralCode::kAuto;

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status_macros.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
@@ -100,6 +101,16 @@ class EagerContext : public NodeView {
   // until it first succeeds. Concurrent runs share the result.
   virtual absl::StatusOr<std::shared_ptr<void>> State(
       const std::function<absl::StatusOr<std::shared_ptr<void>>()>& make) = 0;
+
+  // Calls `work`, perhaps on several threads, for runs of tasks that cover [0, tasks). `cycles` is
+  // a rough cost of them all.
+  virtual absl::Status ParallelFor(int64_t tasks, int64_t cycles,
+                                   absl::FunctionRef<void(int64_t begin, int64_t end)> work) {
+    work(0, tasks);
+    return absl::OkStatus();
+  }
+  // Whether nothing reads input `i` after this node, other than through copies of it.
+  virtual bool IsLastUse(int i) const { return false; }
 
   // Input `i`, or an error if it is not a tensor.
   absl::StatusOr<Tensor> TensorInput(int i) const;

@@ -7,9 +7,11 @@
 #include <algorithm>
 #include <cstdint>
 #include <fstream>
+#include <set>
 #include <thread>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 
 namespace clusterjit {
@@ -81,11 +83,24 @@ std::optional<int> CoreQuota(const std::string& groups, const std::string& root)
   return tightest;
 }
 
+int CountPhysicalCores(const cpu_set_t& cpus, const std::string& root) {
+  std::set<std::string> cores;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (!CPU_ISSET(cpu, &cpus)) continue;
+    std::string siblings = absl::StrCat(cpu);
+    std::ifstream(absl::StrCat(root, "/cpu", cpu, "/topology/thread_siblings_list")) >> siblings;
+    cores.insert(siblings);
+  }
+  return static_cast<int>(cores.size());
+}
+
 int UsableCores() {
   static const std::optional<int> quota = CoreQuota();
+  // The topology takes a file for each CPU, so it is read again only for another mask.
+  thread_local cpu_set_t counted{};
+  thread_local int cores = static_cast<int>(std::thread::hardware_concurrency());
   const std::optional<cpu_set_t> mask = CoresOfProcess();
-  const int cores =
-      mask ? CPU_COUNT(&*mask) : static_cast<int>(std::thread::hardware_concurrency());
+  if (mask && !CPU_EQUAL(&*mask, &counted)) cores = CountPhysicalCores(counted = *mask);
   return std::max(1, std::min(cores, quota.value_or(cores)));
 }
 

@@ -8,8 +8,8 @@
 
 namespace clusterjit {
 
-// The cores that this process may use, within its CPU quota. They are those of this thread, those
-// of the main thread, and the places among which an OpenMP runtime has pinned them.
+// The physical cores that this process may use, within its CPU quota. They are those of this
+// thread, those of the main thread, and the places among which an OpenMP runtime has pinned them.
 int UsableCores();
 
 // Lets this thread use all of those while it lives, and so the threads that it starts meanwhile.
@@ -23,6 +23,9 @@ class AllCoresScope {
  private:
   std::optional<cpu_set_t> pinned_;
 };
+
+// Hyperthreads that the kernel's folder `root` lists as siblings count once.
+int CountPhysicalCores(const cpu_set_t& cpus, const std::string& root = "/sys/devices/system/cpu");
 
 // The tightest CPU quota, in cores rounded up, of the control groups listed in the file `groups`
 // and of their parents under the mount point `root`. Reads both versions of the interface.

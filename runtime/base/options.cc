@@ -175,7 +175,8 @@ std::vector<Definition> Define() {
        "Whether code for all shapes is general code, which compiles many times faster and comes "
        "before any specialised code. auto says yes unless the model compiles in a moment."},
       {"Compiling", "threads", Integer(&Options::threads, 0, 1024),
-       "Threads for running and compiling. 0 means the cores that this process may use."},
+       "Threads for running and compiling. 0 means the physical cores that this process may use, "
+       "within its CPU quota."},
       {"Compiling", "allow_spinning", Flag(&Options::allow_spinning),
        "Idle workers spin for a millisecond before they sleep. False gives their cores to others "
        "at "
@@ -231,6 +232,8 @@ std::vector<Definition> Define() {
        "Slow; for finding faults in generated code."},
       {"Looking inside", "profile", Flag(&Options::profile),
        "Record each kernel call's time, FLOPs, bytes and nodes in the session's statistics."},
+      {"Looking inside", "profile_tasks", Flag(&Options::profile_tasks),
+       "With profile, run each kernel on one thread, and record the times of its tasks."},
       {"Looking inside", "perf_map", Flag(&Options::perf_map),
        "Append the names of generated functions to /tmp/perf-PID.map, where perf looks for them."},
   };

@@ -38,6 +38,9 @@ void Profile::Fill(SessionStatistics& statistics) {
     entry.set_flops(call.flops);
     entry.set_bytes(call.bytes);
     entry.set_threads(call.threads);
+    entry.set_tasks(call.tasks);
+    entry.set_most_threads(call.most_threads);
+    entry.mutable_task_ns()->Assign(call.task_ns.begin(), call.task_ns.end());
     entry.set_thread_id(call.thread_id);
   }
 }

@@ -34,6 +34,9 @@ class Profile {
     int64_t flops = 0;
     int64_t bytes = 0;
     int threads = 1;
+    int64_t tasks = 0;
+    int most_threads = 1;
+    std::vector<int64_t> task_ns;
     int64_t thread_id = 0;  // Set by Record().
   };
 

@@ -90,7 +90,8 @@ void BindSteps(const google::protobuf::RepeatedPtrField<ExecutableProto::Step>& 
       const int64_t value = own.Value(dim);
       return own.overflowed() ? std::numeric_limits<int64_t>::max() : value;
     };
-    binding.steps.push_back({tasks, scratch, pool.ThreadsFor(tasks, estimate(step.cycles())),
+    const int most_threads = ThreadPool::MostThreadsFor(tasks, estimate(step.cycles()));
+    binding.steps.push_back({tasks, scratch, std::min(most_threads, pool.threads()), most_threads,
                              estimate(step.flops()), estimate(step.bytes_moved())});
   }
   for (const Binding::Step& step : binding.steps)

@@ -19,6 +19,7 @@ struct Binding {
     int64_t tasks = 0;
     int64_t scratch_bytes = 0;
     int threads = 1;
+    int most_threads = 1;  // In a pool of any size.
     int64_t flops = 0;
     int64_t bytes_moved = 0;
   };

@@ -5,7 +5,10 @@
 #include <atomic>
 #include <chrono>
 #include <latch>
+#include <new>
+#include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "gtest/gtest.h"
@@ -72,6 +75,55 @@ TEST(ThreadPool, ServesConcurrentCallers) {
     }
   }
   EXPECT_EQ(wrong, 0);
+}
+
+TEST(ThreadPool, Has64ThreadsForSeveralCallers) {
+  for (const bool spins : {false, true}) {
+    ThreadPool& pool = ThreadPool::Shared(64, spins);
+    std::vector<std::jthread> callers(5);
+    for (std::jthread& caller : callers) {
+      caller = std::jthread([&] {
+        for (int i = 0; i < 300; ++i) EXPECT_TRUE(RunsEachTaskOnce(pool, 1 + i * 7, 64 - i % 64));
+      });
+    }
+  }
+}
+
+TEST(ThreadPool, WakesAll64Threads) {
+  std::latch meeting(64);
+  void* buffer = &meeting;
+  ThreadPool::Shared(64, false).Run({Meet, &buffer, nullptr, 64, 0}, 64, nullptr);
+  EXPECT_TRUE(meeting.try_wait());
+}
+
+TEST(ThreadPool, LendsWorkersToASecondCaller) {
+  // So large that there is one team. The first call lasts until the second has had two threads.
+  ThreadPool& pool = ThreadPool::Shared(UsableCores() + 2, false);
+  std::latch second_is_done(1), first_has_begun(1);
+  const std::jthread first([&] {
+    EXPECT_TRUE(pool.ParallelFor(2, 1'000'000,
+                                 [&](int64_t begin, int64_t /*end*/) {
+                                   if (begin > 0) return;
+                                   first_has_begun.count_down();
+                                   second_is_done.wait();
+                                 })
+                    .ok());
+  });
+  first_has_begun.wait();
+  std::latch meeting(2);
+  std::atomic<int> arrivals = 0;
+  EXPECT_TRUE(pool.ParallelFor(pool.threads(), INT32_MAX,
+                               [&](int64_t /*begin*/, int64_t /*end*/) {
+                                 if (arrivals++ < 2) meeting.arrive_and_wait();
+                               })
+                  .ok());
+  second_is_done.count_down();
+}
+
+TEST(ThreadPool, ReportsAWorkerThatRunsOutOfMemory) {
+  const absl::Status status = ThreadPool::Shared(3).ParallelFor(
+      100, INT32_MAX, [](int64_t /*begin*/, int64_t /*end*/) { throw std::bad_alloc(); });
+  EXPECT_TRUE(absl::IsResourceExhausted(status));
 }
 
 TEST(ThreadPool, ReturnsTheLeastFailure) {
@@ -144,6 +196,20 @@ TEST(Cores, TakesTheTightestQuotaOfEitherVersion) {
   write("/cpu/cpu.cfs_period_us", "100000\n");
   write("/version1", "5:memory:/a\n4:cpu,cpuacct:/not/mounted\n");
   EXPECT_EQ(CoreQuota(root + "/version1", root), 2);
+}
+
+TEST(Cores, CountsHyperthreadsOfOneCoreOnce) {
+  const std::string root = testing::TempDir() + "/cpu";
+  cpu_set_t cpus;
+  CPU_ZERO(&cpus);
+  for (const auto& [cpu, siblings] : {std::pair(0, "0,2"), {1, "1,3"}, {2, "0,2"}, {4, "4"}}) {
+    const std::string folder = root + "/cpu" + std::to_string(cpu) + "/topology";
+    ASSERT_TRUE(MakeFolders(folder).ok());
+    ASSERT_TRUE(WriteFileAtomically(folder + "/thread_siblings_list", siblings).ok());
+    CPU_SET(cpu, &cpus);
+  }
+  EXPECT_EQ(CountPhysicalCores(cpus, root), 3);
+  EXPECT_EQ(CountPhysicalCores(cpus, root + "/absent"), 4);
 }
 
 TEST(Allocation, IsAlignedOrRefused) {

@@ -39,6 +39,23 @@ absl::StatusOr<int64_t> RunInSlices(const StepRunner::Operands& operands, Kernel
   return least;
 }
 
+// Runs a step on this thread, in the units that 64 threads would take.
+int64_t RunTimed(const KernelCall& call, int most_threads, void* scratch,
+                 std::vector<int64_t>& task_ns) {
+  using Clock = std::chrono::steady_clock;
+  const int64_t units = ThreadPool::UnitsFor(call.tasks, std::min(most_threads, 64));
+  task_ns.reserve(units);
+  int64_t code = 0;
+  Clock::time_point last = Clock::now();
+  for (int64_t unit = 0; unit < units && code == 0; ++unit) {
+    code = call.Run(scratch, ThreadPool::FirstTask(call.tasks, units, unit),
+                    ThreadPool::FirstTask(call.tasks, units, unit + 1));
+    const Clock::time_point start = std::exchange(last, Clock::now());
+    task_ns.push_back(std::chrono::nanoseconds(last - start).count());
+  }
+  return code;
+}
+
 absl::Status IndexError(const Graph& cluster, int32_t origin) {
   const absl::Status error = absl::InvalidArgumentError("an index is out of range");
   if (origin < 0 || origin >= cluster.nodes.size()) return error;
@@ -101,12 +118,16 @@ absl::Status StepRunner::Run(const Operands& operands, const int64_t* symbols, i
     const KernelCall call{step.kernel, pointers.data(), symbols, sizes.tasks, sizes.scratch_bytes};
     const int64_t work = std::max(sizes.flops, sizes.bytes_moved);
     int64_t code = 0;
-    if (work < kWorkBetweenChecks) {
+    std::vector<int64_t> task_ns;
+    if (operands.observer != nullptr && operands.observer->times_tasks && sizes.most_threads > 1) {
+      ABSL_RETURN_IF_ERROR(CheckInterruption());
+      code = RunTimed(call, sizes.most_threads, operands.scratch, task_ns);
+    } else if (work < kWorkBetweenChecks) {
       code = operands.pool.Run(call, sizes.threads, operands.scratch);
     } else {
       ABSL_ASSIGN_OR_RETURN(code, RunInSlices(operands, call, sizes.threads, work));
     }
-    if (operands.observer != nullptr) (*operands.observer)(i, start);
+    if (operands.observer != nullptr) operands.observer->on_call(i, start, std::move(task_ns));
     if (code != 0) return IndexError(operands.cluster, step.checks.at(code - 1));
   }
   return absl::OkStatus();

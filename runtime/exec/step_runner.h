@@ -21,7 +21,15 @@ class ExecutableProto;
 class ThreadPool;
 
 // Hears of each kernel call as it returns.
-using StepObserver = std::function<void(int step, std::chrono::steady_clock::time_point start)>;
+struct StepObserver {
+  std::function<void(int step, std::chrono::steady_clock::time_point start,
+                     std::vector<int64_t> task_ns)>
+      on_call;
+  // Whether to run on one thread, and fill `task_ns` as SessionStatistics has it.
+  bool times_tasks = false;
+
+  explicit operator bool() const { return on_call != nullptr; }
+};
 
 // An executable's steps, or its prologue's, linked to their code.
 class StepRunner {

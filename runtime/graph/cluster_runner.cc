@@ -91,7 +91,7 @@ absl::Status ClusterRunner::Run(Inputs inputs, absl::Span<Datum> outputs,
     ABSL_RETURN_IF_ERROR(PlaceOutputs(*route, inputs, outputs, control));
     ABSL_RETURN_IF_ERROR(code.executable->Run(
         route->binding, arguments, environment_.machine, outputs,
-        control.profiled_run > 0 ? Profiler(*route, control.profiled_run) : nullptr));
+        control.profiled_run > 0 ? Profiler(*route, control.profiled_run) : StepObserver()));
     runs = code.form == Form::kSymbolic ? &counters_.symbolic_runs : &counters_.specialized_runs;
   }
   const std::chrono::nanoseconds elapsed = std::chrono::steady_clock::now() - start;
@@ -200,7 +200,8 @@ absl::Status ClusterRunner::PlaceOutputs(const Route& route, Inputs inputs,
 }
 
 StepObserver ClusterRunner::Profiler(const Route& route, int64_t run) {
-  return [this, &route, run](int position, Profile::Clock::time_point start) {
+  const auto record = [this, &route, run](int position, Profile::Clock::time_point start,
+                                          std::vector<int64_t> task_ns) {
     const Profile::Clock::time_point end = Profile::Clock::now();
     const ExecutableProto& executable = route.code->executable->proto();
     const ExecutableProto::Step& step = executable.steps(position);
@@ -213,13 +214,17 @@ StepObserver ClusterRunner::Profiler(const Route& route, int64_t run) {
                        .end = end,
                        .flops = sizes.flops,
                        .bytes = sizes.bytes_moved,
-                       .threads = sizes.threads};
+                       .threads = task_ns.empty() ? sizes.threads : 1,
+                       .tasks = sizes.tasks,
+                       .most_threads = sizes.most_threads,
+                       .task_ns = std::move(task_ns)};
     const std::vector<Node>& nodes = node_.bodies.front().graph->nodes;
     for (const int32_t origin : step.origins()) {
       if (origin >= 0 && origin < nodes.size()) call.nodes.push_back(&nodes[origin]);
     }
     environment_.profile.Record(std::move(call));
   };
+  return {record, environment_.options.profile_tasks};
 }
 
 absl::Status ClusterRunner::CheckOutputs(Inputs inputs, absl::Span<const Datum> outputs) {

@@ -9,6 +9,7 @@
 #include "absl/memory/memory.h"
 #include "frontend/ops/op_context.h"
 #include "runtime/base/names.h"
+#include "runtime/exec/thread_pool.h"
 
 namespace clusterjit {
 
@@ -53,6 +54,15 @@ class EagerRunner::Context final : public EagerContext {
     return runner_.state_;
   }
 
+  absl::Status ParallelFor(int64_t tasks, int64_t cycles,
+                           absl::FunctionRef<void(int64_t, int64_t)> work) override {
+    return runner_.pool_.ParallelFor(tasks, cycles, work);
+  }
+
+  bool IsLastUse(int i) const override {
+    return i < std::ssize(runner_.uses_) && runner_.uses_[i] == NodeSite::Use::kLast;
+  }
+
  private:
   EagerRunner& runner_;
   absl::Span<const Datum* const> inputs_;
@@ -61,9 +71,10 @@ class EagerRunner::Context final : public EagerContext {
 };
 
 absl::StatusOr<std::unique_ptr<EagerRunner>> EagerRunner::Create(
-    const Node& node, const OpDefinition& definition,
+    const NodeSite& site, const OpDefinition& definition, ThreadPool& pool,
     const GraphRunner::RunnerFactory& make_runner) {
-  auto runner = absl::WrapUnique(new EagerRunner(node, definition));
+  const Node& node = site.node;
+  auto runner = absl::WrapUnique(new EagerRunner(site, definition, pool));
   for (const Body& body : node.bodies) {
     ABSL_ASSIGN_OR_RETURN(
         runner->bodies_[body.attribute],

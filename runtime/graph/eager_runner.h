@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "frontend/ops/op_table.h"
@@ -12,11 +13,13 @@
 
 namespace clusterjit {
 
+class ThreadPool;
+
 // Runs a node's eager kernel, and for it the node's bodies.
 class EagerRunner final : public NodeRunner {
  public:
   static absl::StatusOr<std::unique_ptr<EagerRunner>> Create(
-      const Node& node, const OpDefinition& definition,
+      const NodeSite& site, const OpDefinition& definition, ThreadPool& pool,
       const GraphRunner::RunnerFactory& make_runner);
 
   absl::Status Run(absl::Span<const Datum* const> inputs, absl::Span<Datum> outputs,
@@ -25,11 +28,13 @@ class EagerRunner final : public NodeRunner {
  private:
   class Context;
 
-  EagerRunner(const Node& node, const OpDefinition& definition)
-      : node_(node), definition_(definition) {}
+  EagerRunner(const NodeSite& site, const OpDefinition& definition, ThreadPool& pool)
+      : node_(site.node), uses_(site.uses), definition_(definition), pool_(pool) {}
 
   const Node& node_;
+  const std::vector<NodeSite::Use> uses_;
   const OpDefinition& definition_;
+  ThreadPool& pool_;
   std::map<std::string, std::unique_ptr<GraphRunner>, std::less<>> bodies_;
   std::mutex state_mutex_;
   std::shared_ptr<void> state_;

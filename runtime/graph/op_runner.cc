@@ -215,7 +215,8 @@ absl::StatusOr<std::unique_ptr<NodeRunner>> MakeOpRunner(
   }
   std::unique_ptr<EagerRunner> eager;
   if (definition->eager) {
-    ABSL_ASSIGN_OR_RETURN(eager, EagerRunner::Create(site.node, *definition, make_runner));
+    ABSL_ASSIGN_OR_RETURN(
+        eager, EagerRunner::Create(site, *definition, environment.machine.pool, make_runner));
   }
   return std::make_unique<OpRunner>(site, *definition, std::move(eager), environment,
                                     std::move(cluster));

@@ -50,7 +50,7 @@ class Tilings : public ::testing::TestWithParam<const char*> {
     ASSERT_EQ(executable->Prepare(arguments, weights), absl::OkStatus());
     Datum result;
     const Binding binding = Bind(executable->proto(), arguments, machine.pool).value();
-    ASSERT_EQ(executable->Run(binding, arguments, machine, {&result, 1}, nullptr),
+    ASSERT_EQ(executable->Run(binding, arguments, machine, {&result, 1}, {}),
               absl::OkStatus());
 
     const Tensor want = Evaluate(program, inputs).value()[0];

@@ -48,7 +48,10 @@ def test_times_both_engines_and_saves_what_it_prints(bench, tmp_path):
 
 def test_a_lower_precision_shows_its_gain_and_its_cost(bench, tmp_path):
     weights = {"w": random(256, 256)}
-    onnx.save(parse("(float[N,256] x) => (y) { y = MatMul(x, w) }", weights=weights), tmp_path / "model.onnx")
+    onnx.save(
+        parse("(float[N,256] x) => (y) { y = MatMul(x, w) }", weights=weights),
+        tmp_path / "model.onnx",
+    )
     printed = bench("--no-start --precision int8 --save run.json").stdout
     run = json.loads((tmp_path / "run.json").read_text())
     assert 1e-3 < run["declared"]["errors"]["y"] < 5e-2
@@ -92,7 +95,8 @@ def test_the_profile_groups_repeated_kernels_and_keeps_names_whole(bench, tmp_pa
     onnx.save(model, tmp_path / "model.onnx")
     printed = bench("--no-start --profile --save run.json").stdout
     steps = json.loads((tmp_path / "run.json").read_text())["kernels"]
-    rows = [line.split() for line in printed.partition("GFLOP/s")[2].splitlines()[1:]]
+    table = printed.partition("GFLOP/s")[2].partition("\n\n")[0]
+    rows = [line.split() for line in table.splitlines()[1:]]
     assert len(rows) == len({step["kernel"] for step in steps}) < len(steps)
     assert sum(int(row[1]) for row in rows) == len(steps)
     assert all(any(cell.startswith(f"{scope}/") for cell in row) for row in rows)

@@ -65,6 +65,8 @@ void BindLibrary(nb::module_& module) {
   module.def("version", [] { return ToStr(Version()); });
   module.def("compiler_identity", [] { return ToStr(CompilerIdentity()); });
   module.def("host_cpu_level", [] { return ToStr(HostCpuLevel()); });
+  module.def("default_threads", &DefaultThreads);
+  module.def("measure_thread_overhead", &MeasureThreadOverhead, nb::call_guard<WithoutGil>());
   module.def("supported_ops", [] {
     nb::list list;
     for (const SupportedOp& op : SupportedOps()) {

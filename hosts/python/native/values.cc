@@ -116,6 +116,19 @@ nb::object ToArray(const Tensor& tensor) {
   return array;
 }
 
+nb::object ToItem(const Tensor& tensor, int64_t i) {
+  switch (tensor.dtype()) {
+    case DType::kString:
+      return ToStr(tensor.data<std::string>()[i]);
+    case DType::kI64:
+      return nb::int_(tensor.data<int64_t>()[i]);
+    case DType::kF32:
+      return nb::float_(tensor.data<float>()[i]);
+    default:
+      return ToArray(tensor).attr("item")(i);
+  }
+}
+
 }  // namespace
 
 void ImportNumpy() {
@@ -170,10 +183,9 @@ nb::object ToPython(const Datum& datum) {
     return list;
   }
   if (const auto* map = std::get_if<Map>(&datum)) {
-    const nb::object keys = ToArray(map->keys).attr("tolist")();
-    const nb::object values = ToArray(map->values).attr("tolist")();
     nb::dict dict;
-    for (int64_t i = 0; i < map->keys.size(); ++i) dict[nb::object(keys[i])] = values[i];
+    for (int64_t i = 0; i < map->keys.size(); ++i)
+      dict[ToItem(map->keys, i)] = ToItem(map->values, i);
     return dict;
   }
   return nb::none();

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 def _async_runner() -> ThreadPoolExecutor:
     from concurrent.futures import ThreadPoolExecutor
 
-    return ThreadPoolExecutor(len(os.sched_getaffinity(0)), "clusterjit-run")
+    return ThreadPoolExecutor(_native.default_threads(), "clusterjit-run")
 
 
 os.register_at_fork(after_in_child=_async_runner.cache_clear)

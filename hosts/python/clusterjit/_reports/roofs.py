@@ -1,9 +1,8 @@
 """Measures the roofs of a roofline plot, by timing kernels that do nothing else."""
 
-import os
-
 import numpy as np
 
+from clusterjit import _native
 from clusterjit._reports import profile as _profile
 from clusterjit.session import InferenceSession
 
@@ -59,7 +58,7 @@ def measure(threads: int, cpu: str) -> dict[str, float]:
         return rows * _ROW * 4 / seconds / 1e9
 
     product = _best_seconds("MatMul", "ab", (_MATRIX_ROWS,) * 2, threads, cpu)
-    cores = threads or len(os.sched_getaffinity(0))
+    cores = threads or _native.default_threads()
     return {
         "roof_gflops_per_second": 2 * _MATRIX_ROWS**3 / product / 1e9,
         "roof_cache_gb_per_second": read_rate(_CACHED_ROWS_PER_THREAD * cores),

@@ -11,7 +11,7 @@ from typing import Any
 import clusterjit
 from clusterjit import _native
 from clusterjit._reports import profile as _profile
-from clusterjit._reports import saved_runs
+from clusterjit._reports import saved_runs, scaling
 from clusterjit._reports.saved_runs import Run
 from clusterjit.cli import activity, baseline, display, kernel_profile, output_files, timing
 from clusterjit.cli import arguments as shared
@@ -107,7 +107,7 @@ def _open_declared(
     """A session at the declared precision, warmed up, and how far `ours` are from its outputs."""
     from clusterjit import check
 
-    declared = {"precision": "declared", "compile_mode": "strict"}
+    declared: dict[str, Any] = {"precision": "declared", "compile_mode": "strict"}
     session = clusterjit.InferenceSession(model, **(options | declared))
     compared = map(check.compare, ours, ours.values(), session.run(list(ours), feeds))
     return session, {"errors": {output.name: output.error for output in compared}}
@@ -187,6 +187,7 @@ def _print_run(run: Run) -> None:
             f"by up to {max(declared['errors'].values(), default=0):.2g} of their largest value."
         )
     kernel_profile.print_kernels(run.get("kernels", []))
+    kernel_profile.print_scaling(run.get("scaling", []))
     baseline.print_changes(run.get("changes", []))
 
 
@@ -206,6 +207,7 @@ def main(arguments: argparse.Namespace) -> int:
             calls = _profile.record(session, feeds, arguments.seconds)
         if wants_kernels:
             run["kernels"] = _profile.summarize(calls)
+            run["scaling"] = scaling.measure(arguments.model, feeds, options, arguments.seconds)
     if old:
         run["changes"] = baseline.compare(old, run, arguments.threshold, arguments.start_threshold)
     regressed = any(change["regressed"] for change in run.get("changes", []))

@@ -1,11 +1,11 @@
 """The engines that `clusterjit bench` times, each behind ONNX Runtime's `run`."""
 
-import os
 import sys
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import clusterjit
+from clusterjit import _native
 from clusterjit._base import optional
 from clusterjit.session import resolve_options
 
@@ -13,7 +13,7 @@ Values = Mapping[str, Any]
 
 
 def thread_count(options: Values) -> int:
-    return int(resolve_options(options).get("threads")) or len(os.sched_getaffinity(0))
+    return int(resolve_options(options).get("threads")) or _native.default_threads()
 
 
 def _open_clusterjit(model: str, feeds: Values, options: Values) -> Any:

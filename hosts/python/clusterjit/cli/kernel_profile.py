@@ -58,6 +58,23 @@ def print_kernels(kernels: list[dict[str, Any]]) -> None:
     display.print_table(headers, rows, wrap=False)
 
 
+def print_scaling(predictions: list[dict[str, Any]]) -> None:
+    rows = [
+        (
+            row["cores"],
+            f"{row['speedup']:.1f}×",
+            f"{row['speedup'] / row['cores']:.0%}",
+            ", ".join(
+                f"{limit['kernel'].removeprefix('clusterjit_')} {limit['lost_share']:.0%}"
+                for limit in row["limits"]
+            ),
+        )
+        for row in predictions
+    ]
+    headers = [">Cores", ">Predicted speed-up", ">Efficiency", "Time lost in (a simulation)"]
+    display.print_table(headers, rows, wrap=False)
+
+
 def chrome_trace(calls: Calls) -> dict[str, Any]:
     origin = min((call.start_ns for call in calls), default=0)
     events = [
