@@ -44,7 +44,7 @@ NOTES = """\
 | `RegexFullMatch` | Uses RE2, so matching takes linear time |
 | `LinearClassifier` | One score `s` for two classes gives `[-s, s]`, as in ONNX's reference. ONNX Runtime gives `[1 - s, s]` |
 | `MaxRoiPool` | Runs on the host, since each region's size decides how much it reads |
-| Classifiers and regressors | Score in float64 on one thread, and round the result |
+| Classifiers and regressors | Score in float64, with a thread for each 128 rows, and round the result. Trees of up to 256 leaves that only compare by order are walked with AVX2 vectors |
 """
 
 

@@ -169,10 +169,11 @@ absl::Status RunZipMap(EagerContext& c) {
   CLUSTERJIT_REQUIRE(
       labels.present() && (x.rank() == 1 || x.rank() == 2) && x.shape().back() == labels.size(),
       x.TypeString(), " does not have a column for each of the ", labels.size(), " labels");
-  const Tensor rows = x.Reshaped({x.size() / labels.size(), labels.size()});
   std::vector<Datum> maps;
-  for (int64_t row = 0; row < rows.shape()[0]; ++row) {
-    ABSL_ASSIGN_OR_RETURN(Tensor values, TensorAt(rows, 0, row));
+  maps.reserve(x.size() / labels.size());
+  for (int64_t first = 0; first < x.size(); first += labels.size()) {
+    ABSL_ASSIGN_OR_RETURN(Tensor values, Tensor::Allocate(x.dtype(), labels.shape()));
+    CopyElements(x, first, values, 0, labels.size());
     maps.emplace_back(Map{labels, std::move(values)});
   }
   c.SetOutput(0, MakeSequence(std::move(maps)));

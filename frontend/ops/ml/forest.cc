@@ -1,8 +1,10 @@
 #include "frontend/ops/ml/forest.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 namespace clusterjit::ml {
 namespace {
@@ -11,6 +13,9 @@ using TreeNode = ForestDescription::Node;
 
 // This many walks advance together, so that their loads overlap.
 constexpr int kLanes = 8;
+// Fewer would leave most lanes of a sweep empty.
+constexpr int64_t kMinSweptRows = 20;
+static_assert(kBlockRows <= BinnedTrees::kRows);
 
 bool IsBelow(int64_t position, int64_t limit) { return position >= 0 && position < limit; }
 
@@ -69,14 +74,12 @@ std::vector<double> TestedSet(const TreeNode& node) {
   return set;
 }
 
-}  // namespace
-
-Forest::Step Forest::MakeStep(const TreeNode& node) {
+TreeStep MakeStep(const TreeNode& node) {
   using enum Comparison;
   const Comparison comparison = node.comparison;
   const auto yes = static_cast<int32_t>(node.if_true);
   const auto no = static_cast<int32_t>(node.if_false);
-  Step step{node.threshold, static_cast<int32_t>(node.feature), {yes, no, no}};
+  TreeStep step{node.threshold, static_cast<int32_t>(node.feature), {yes, no, no}};
   if (node.missing_is_true || comparison == kNotEqual) step.next[2] = yes;
   if (comparison == kAtLeast || comparison == kGreater || comparison == kNotEqual) {
     std::swap(step.next[0], step.next[1]);
@@ -94,6 +97,8 @@ Forest::Step Forest::MakeStep(const TreeNode& node) {
   return step;
 }
 
+}  // namespace
+
 absl::StatusOr<Forest> Forest::Build(const ForestDescription& description) {
   ABSL_RETURN_IF_ERROR(CheckReferences(description));
   ABSL_RETURN_IF_ERROR(CheckAcyclic(description.nodes));
@@ -102,7 +107,7 @@ absl::StatusOr<Forest> Forest::Build(const ForestDescription& description) {
   forest.roots_.assign(description.roots.begin(), description.roots.end());
   for (const TreeNode& node : description.nodes) {
     const auto self = static_cast<int32_t>(forest.steps_.size());
-    forest.steps_.push_back(node.is_leaf ? Step{.next = {self, self, self}} : MakeStep(node));
+    forest.steps_.push_back(node.is_leaf ? TreeStep{.next = {self, self, self}} : MakeStep(node));
     if (!node.is_leaf) forest.num_features_ = std::max(forest.num_features_, node.feature + 1);
     if (std::vector<double> set = TestedSet(node); !set.empty()) {
       forest.sets_.resize(description.nodes.size());
@@ -121,7 +126,28 @@ absl::StatusOr<Forest> Forest::Build(const ForestDescription& description) {
   }
   std::partial_sum(forest.first_vote_.begin(), forest.first_vote_.end(),
                    forest.first_vote_.begin());
+  if (forest.sets_.empty()) forest.binned_ = BinnedTrees::Build(forest.steps_, forest.roots_);
+  if (forest.binned_ && forest.aggregate_ <= Aggregate::kSum) forest.TabulateVotes();
   return forest;
+}
+
+void Forest::TabulateVotes() {
+  const std::vector<int32_t>& leaves = binned_->leaves();
+  std::vector<int64_t> targets(roots_.size(), -1);
+  std::vector<double> weights(leaves.size());
+  int64_t tree = -1;
+  for (int64_t i = 0; i < std::ssize(leaves); ++i) {
+    if (tree + 1 < num_trees() && binned_->first_leaf(tree + 1) == i) ++tree;
+    const int32_t count = first_vote_[leaves[i] + 1] - first_vote_[leaves[i]];
+    if (count == 0) continue;
+    const Vote& vote = votes_[first_vote_[leaves[i]]];
+    if (count > 1 || (targets[tree] >= 0 && targets[tree] != vote.target)) return;
+    targets[tree] = vote.target;
+    weights[i] = vote.weight;
+  }
+  std::ranges::replace(targets, -1, 0);
+  tree_targets_ = std::move(targets);
+  leaf_weights_ = std::move(weights);
 }
 
 inline void Forest::CastVotes(int32_t leaf, double* scores) const {
@@ -139,7 +165,7 @@ inline void Forest::CastVotes(int32_t leaf, double* scores) const {
 template <bool kHasSets>
 void Forest::Walk(const Rows& features, const Rows& scores) const {
   static constexpr double kNoFeatures = 0;  // For a leaf to read, if there are none.
-  const Step* steps = steps_.data();
+  const TreeStep* steps = steps_.data();
   int64_t tree = 0;
   int64_t row = 0;
   while (tree < std::ssize(roots_)) {
@@ -160,7 +186,7 @@ void Forest::Walk(const Rows& features, const Rows& scores) const {
       moved = 0;
 #pragma clang loop unroll(full)
       for (int lane = 0; lane < kLanes; ++lane) {
-        const Step& step = steps[at[lane]];
+        const TreeStep& step = steps[at[lane]];
         const double x = inputs[lane][step.feature];
         int way = static_cast<int>(!(x <= step.threshold)) + static_cast<int>(std::isnan(x));
         if (kHasSets && way != 2 && !sets_[at[lane]].empty()) {
@@ -175,11 +201,44 @@ void Forest::Walk(const Rows& features, const Rows& scores) const {
   }
 }
 
+void Forest::WalkBinned(const Rows& features, const Rows& scores) const {
+  if (features.count >= kMinSweptRows) {
+    binned_->WalkRows(features, [&](int64_t tree, const uint8_t* leaves) {
+      const int64_t first = binned_->first_leaf(tree);
+      if (tree_targets_.empty()) {
+        for (int64_t row = 0; row < features.count; ++row)
+          CastVotes(binned_->leaves()[first + leaves[row]], scores[row].data());
+        return;
+      }
+      double* score = scores.values + tree_targets_[tree];
+      const double* weights = &leaf_weights_[first];
+      for (int64_t row = 0, width = scores.width; row < features.count; ++row)
+        score[row * width] += weights[leaves[row]];
+    });
+    return;
+  }
+  for (int64_t row = 0; row < features.count; ++row) {
+    const std::vector<uint8_t> leaves = binned_->WalkTrees(features[row]);
+    const auto leaf = [&](int64_t tree) { return binned_->first_leaf(tree) + leaves[tree]; };
+    const absl::Span<double> out = scores[row];
+    if (tree_targets_.empty() || out.size() > 1) {
+      for (int64_t tree = 0; tree < num_trees(); ++tree)
+        CastVotes(binned_->leaves()[leaf(tree)], out.data());
+      continue;
+    }
+    double sum = 0;
+    for (int64_t tree = 0; tree < num_trees(); ++tree) sum += leaf_weights_[leaf(tree)];
+    out[0] = sum;
+  }
+}
+
 void Forest::Score(const Rows& features, const Rows& scores) const {
   const absl::Span<double> all(scores.values, scores.count * scores.width);
   const bool takes_extreme = aggregate_ > Aggregate::kSum;
   if (takes_extreme) std::ranges::fill(all, NAN);
-  if (sets_.empty()) {
+  if (binned_ && (features.count >= kMinSweptRows || binned_->walks_trees())) {
+    WalkBinned(features, scores);
+  } else if (sets_.empty()) {
     Walk<false>(features, scores);
   } else {
     Walk<true>(features, scores);

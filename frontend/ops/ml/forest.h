@@ -1,10 +1,11 @@
 #ifndef CLUSTERJIT_FRONTEND_OPS_ML_FOREST_H_
 #define CLUSTERJIT_FRONTEND_OPS_ML_FOREST_H_
 
-#include <array>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
+#include "frontend/ops/ml/binned_trees.h"
 #include "frontend/ops/ml/model.h"
 
 namespace clusterjit::ml {
@@ -44,32 +45,34 @@ class Forest {
   static absl::StatusOr<Forest> Build(const ForestDescription& description);
 
   int64_t num_features() const { return num_features_; }
-  // Aggregates the votes for each row into `scores`, which starts as zeros.
+  int64_t num_trees() const { return std::ssize(roots_); }
+  // Aggregates the votes for each row into `scores`, which starts as zeros. They are taken in
+  // the order of the trees, so a row's scores do not depend on the other rows.
   void Score(const Rows& features, const Rows& scores) const;
 
  private:
-  // Every ordered comparison becomes `x <= threshold`. A leaf leads to itself.
-  struct Step {
-    double threshold = 0;
-    int32_t feature = 0;
-    std::array<int32_t, 3> next{};  // If it holds, if it does not, and if x is NaN.
-  };
   struct Vote {
     int64_t target;
     double weight;
   };
 
-  static Step MakeStep(const ForestDescription::Node& node);
+  void TabulateVotes();
+  void WalkBinned(const Rows& features, const Rows& scores) const;
   template <bool kHasSets>
   void Walk(const Rows& features, const Rows& scores) const;
   void CastVotes(int32_t leaf, double* scores) const;
 
-  std::vector<Step> steps_;
+  std::vector<TreeStep> steps_;
   // By step: the sorted values for which it holds, if it tests those. Empty if no step does.
   std::vector<std::vector<double>> sets_;
   std::vector<int32_t> roots_;
   std::vector<Vote> votes_;
   std::vector<int32_t> first_vote_;  // By step, with one more entry at the end.
+  std::optional<BinnedTrees> binned_;
+  // If votes are summed, and each tree has one target: that of each, and the binned leaves'
+  // weights.
+  std::vector<int64_t> tree_targets_;
+  std::vector<double> leaf_weights_;
   Aggregate aggregate_ = Aggregate::kSum;
   int64_t num_features_ = 0;
 };

@@ -25,7 +25,7 @@ double SumOver(const double* a, const double* b, int64_t count, Term term) {
     for (int lane = 0; lane < kLanes; ++lane) sums[lane] += term(a[i + lane], b[i + lane]);
   }
   for (; i < count; ++i) sums[0] += term(a[i], b[i]);
-  return std::accumulate(sums.begin(), sums.end(), 0.0);
+  return ((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7]));
 }
 
 double Dot(const double* a, const double* b, int64_t count) {
@@ -83,6 +83,7 @@ class SupportVectorModel : public Model {
     num_vectors_ = is_linear_ ? linear_rows : count;
     ABSL_ASSIGN_OR_RETURN(num_features_, RowWidth(vectors_, num_vectors_,
                                                   is_linear_ ? "coefficients" : "support_vectors"));
+    cycles_per_row_ = std::ssize(vectors_);
     ABSL_ASSIGN_OR_RETURN(const int kernel,
                           FindChoice("kernel_type", c.String("kernel_type", "LINEAR"),
                                      {"LINEAR", "POLY", "RBF", "SIGMOID"}));

@@ -10,9 +10,6 @@
 namespace clusterjit::ml {
 namespace {
 
-// Rows are scored in blocks, whose features stay in the cache.
-constexpr int64_t kBlockRows = 256;
-
 bool IsClassifier(const Node& node) { return node.op.ends_with("Classifier"); }
 
 // Only the newest op gives scores of its input's type.
@@ -104,20 +101,24 @@ absl::Status Model::Run(EagerContext& c) const {
                      "the model reads ", num_features_, " features, but the input is ",
                      x.TypeString());
   ABSL_ASSIGN_OR_RETURN(Tensor scores, ZeroTensor(DType::kF64, {count, num_scores_}));
-  ABSL_ASSIGN_OR_RETURN(Tensor block,
-                        Tensor::Allocate(DType::kF64, {std::min(count, kBlockRows), width}));
   const Rows all_scores{count, num_scores_, scores.mutable_data<double>()};
   Extents classes(count, -1);
-  for (int64_t first = 0; first < count; first += kBlockRows) {
-    const Rows features{std::min(kBlockRows, count - first), width, block.mutable_data<double>()};
-    ReadFeatures(x, first * width, features);
-    Predict(features, {features.count, num_scores_, all_scores[first].data()}, &classes[first]);
-  }
-  for (int64_t row = 0; row < count; ++row) {
-    const absl::Span<double> values = all_scores[row];
-    if (classes[row] < 0) classes[row] = std::ranges::max_element(values) - values.begin();
-    Apply(transform_, values);
-  }
+  const auto score_blocks = [&](int64_t begin, int64_t end) {
+    std::vector<double> block(std::min(count, kBlockRows) * width);
+    for (int64_t first = begin * kBlockRows; first < end * kBlockRows; first += kBlockRows) {
+      const Rows features{std::min(kBlockRows, count - first), width, block.data()};
+      ReadFeatures(x, first * width, features);
+      Predict(features, {features.count, num_scores_, all_scores[first].data()}, &classes[first]);
+      for (int64_t row = first; row < first + features.count; ++row) {
+        const absl::Span<double> values = all_scores[row];
+        if (classes[row] < 0) classes[row] = std::ranges::max_element(values) - values.begin();
+        Apply(transform_, values);
+      }
+    }
+  };
+  ABSL_RETURN_IF_ERROR(c.ParallelFor((count + kBlockRows - 1) / kBlockRows,
+                                     count * (cycles_per_row_ + width * num_scores_),
+                                     score_blocks));
   if (labels_.present())
     ABSL_RETURN_IF_ERROR(SetTensorOutput(c, 0, TakePositions(labels_, 0, classes)));
   return SetTensorOutput(c, labels_.present() ? 1 : 0,

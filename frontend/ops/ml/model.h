@@ -17,6 +17,9 @@ inline constexpr char kDomain[] = "ai.onnx.ml";
 // Numbered as TreeEnsemble's attribute `post_transform` is.
 enum class Transform : uint8_t { kNone, kSoftmax, kLogistic, kSoftmaxZero, kProbit };
 
+// Rows are scored in blocks, whose features stay in the cache. Each is a task for a thread.
+inline constexpr int64_t kBlockRows = 128;
+
 struct Rows {
   int64_t count = 0;
   int64_t width = 0;
@@ -45,6 +48,7 @@ class Model {
   int64_t num_features_ = 0;
   bool allows_more_features_ = false;
   int64_t num_scores_ = 0;
+  int64_t cycles_per_row_ = 0;  // Roughly, beyond one for each pair of a feature and a score.
   Transform transform_ = Transform::kNone;
   Tensor labels_;
 };

@@ -160,6 +160,7 @@ class TreeEnsemble final : public Model {
     ABSL_ASSIGN_OR_RETURN(forest_, Forest::Build(description));
     num_features_ = forest_.num_features();
     allows_more_features_ = true;
+    cycles_per_row_ = 8 * forest_.num_trees();
     num_scores_ = description.num_targets;
     CLUSTERJIT_REQUIRE(base_.empty() || std::ssize(base_) == num_scores_, "expected ", num_scores_,
                        " base_values");
