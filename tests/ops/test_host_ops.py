@@ -177,6 +177,35 @@ def test_a_seed_repeats_a_stream_of_the_right_distribution(op, mean, deviation):
     assert first.astype(float).std() == pytest.approx(deviation, rel=0.03)
 
 
+@pytest.mark.parametrize("name", ["Normal", "Uniform"])
+def test_float32_draws_are_independent_and_the_same_on_any_threads(name):
+    from scipy import stats
+
+    op = Op(f"Random{name}", shape=[1_000_003], seed=5.0)
+    (x,), (again,) = op.run(threads=1), op.run(threads=3)
+    np.testing.assert_array_equal(x, again)
+    assert (
+        stats.kstest(x.astype(float), {"Normal": "norm", "Uniform": "uniform"}[name]).pvalue > 1e-3
+    )
+    for y in (x, x * x):
+        assert max(abs(np.corrcoef(y[:-lag], y[lag:])[0, 1]) for lag in (1, 2, 128, 256)) < 5e-3
+
+
+def test_inserting_leaves_a_sequence_that_is_used_again():
+    model = parse(
+        """(float[1] x, int64 n) => (a, b, c) <bool go = {1}> {
+          s = SequenceConstruct(x)  kept = Optional(s)  t = SequenceInsert(s, x)  u = SequenceInsert(t, x)
+          v = Loop(n, go, u) <body = b (int64 i, bool c, seq(float[1]) p) => (bool d, seq(float[1]) q) {
+            d = Identity(c)  q = SequenceInsert(p, x) }>
+          w = OptionalGetElement(kept)  e = SequenceErase(t)
+          a = SequenceLength(w)  b = SequenceLength(e)  l = SequenceLength(u)  m = SequenceLength(v)  c = Sub(m, l)
+        }"""
+    )
+    session = clusterjit.InferenceSession(model)
+    for _ in range(2):
+        assert session.run(None, {"x": floats(1), "n": np.array(50)}) == [1, 1, 50]
+
+
 def test_equal_random_nodes_draw_apart():
     model = parse(
         "() => (float[9] a, float[9] b) { a = RandomNormal<shape=[9]>() b = RandomNormal<shape=[9]>() }"

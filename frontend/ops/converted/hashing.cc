@@ -11,13 +11,17 @@ namespace {
 
 uint32_t Murmur3(std::string_view bytes, uint32_t seed) {
   uint32_t hash = seed;
-  for (size_t at = 0; at < bytes.size(); at += 4) {
-    const std::string_view part = bytes.substr(at, 4);
+  const auto mix = [&](size_t at, size_t size) {
     uint32_t word = 0;
-    std::memcpy(&word, part.data(), part.size());
+    std::memcpy(&word, &bytes[at], size);
     hash ^= std::rotl(word * 0xCC9E2D51U, 15) * 0x1B873593U;
-    if (part.size() == 4) hash = std::rotl(hash, 13) * 5 + 0xE6546B64U;
+  };
+  size_t at = 0;
+  for (; at + 4 <= bytes.size(); at += 4) {
+    mix(at, 4);
+    hash = std::rotl(hash, 13) * 5 + 0xE6546B64U;
   }
+  if (at < bytes.size()) mix(at, bytes.size() - at);
   hash ^= static_cast<uint32_t>(bytes.size());
   hash = (hash ^ hash >> 16) * 0x85EBCA6BU;
   hash = (hash ^ hash >> 13) * 0xC2B2AE35U;

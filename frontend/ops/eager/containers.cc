@@ -24,6 +24,13 @@ absl::StatusOr<const Elements*> FirstSequence(const EagerContext& c) {
   return elements;
 }
 
+// The elements of the first input, a sequence: a copy, unless nothing else can see them again.
+Elements TakeElements(const EagerContext& c) {
+  const auto& sequence = std::get<std::shared_ptr<const Sequence>>(c.input(0));
+  if (!c.IsLastUse(0) || sequence.use_count() > 1) return sequence->elements;
+  return std::move(std::const_pointer_cast<Sequence>(sequence)->elements);
+}
+
 // Input `i` as a position no later than `last` in a sequence of `length`. It defaults to `last`.
 absl::StatusOr<int64_t> ReadPosition(const EagerContext& c, int i, int64_t length, int64_t last) {
   int64_t position = last;
@@ -72,7 +79,7 @@ absl::Status RunSequenceInsert(EagerContext& c) {
   ABSL_ASSIGN_OR_RETURN(const Elements* elements, FirstSequence(c));
   const int64_t length = std::ssize(*elements);
   ABSL_ASSIGN_OR_RETURN(const int64_t position, ReadPosition(c, 2, length, length));
-  Elements result = *elements;
+  Elements result = TakeElements(c);
   ABSL_RETURN_IF_ERROR(Insert(result, position, c.input(1)));
   return Return(c, MakeSequence(std::move(result)));
 }
@@ -81,7 +88,7 @@ absl::Status RunSequenceErase(EagerContext& c) {
   ABSL_ASSIGN_OR_RETURN(const Elements* elements, FirstSequence(c));
   const int64_t length = std::ssize(*elements);
   ABSL_ASSIGN_OR_RETURN(const int64_t position, ReadPosition(c, 1, length, length - 1));
-  Elements result = *elements;
+  Elements result = TakeElements(c);
   result.erase(result.begin() + position);
   return Return(c, MakeSequence(std::move(result)));
 }

@@ -1,8 +1,8 @@
 // TfIdfVectorizer: counts the n-grams of a pool in each row of tokens.
 
 #include <algorithm>
-#include <map>
 
+#include "absl/container/flat_hash_map.h"
 #include "frontend/ops/families.h"
 #include "frontend/ops/op_table.h"
 #include "frontend/ops/shared/eager_tensors.h"
@@ -14,9 +14,9 @@ namespace {
 struct Pool {
   KeyIndex tokens;
   // A trie, whose root is node 0: the child of a node for a token, and the n-gram that ends at
-  // each node, or -1.
-  std::map<std::pair<int64_t, int64_t>, int64_t> children;
-  Extents ngrams = {-1};
+  // each node, or -1. Node 1 + t is the root's child for token t.
+  absl::flat_hash_map<std::pair<int64_t, int64_t>, int64_t> children;
+  Extents ngrams;
   Extents columns;  // By n-gram.
   std::vector<float> weights;
   int64_t width = 0;
@@ -25,8 +25,8 @@ struct Pool {
   int64_t max_skip = 0;
 
   void Add(absl::Span<const int64_t> ngram, int64_t number) {
-    int64_t node = 0;
-    for (int64_t token : ngram) {
+    int64_t node = 1 + ngram[0];
+    for (int64_t token : ngram.subspan(1)) {
       const auto [child, is_new] = children.try_emplace({node, token}, std::ssize(ngrams));
       if (is_new) ngrams.push_back(-1);
       node = child->second;
@@ -35,17 +35,16 @@ struct Pool {
   }
 
   // Calls `found` for each occurrence in `row` of an n-gram whose tokens are `step` apart.
-  void Match(absl::Span<const int64_t> row, int64_t step,
-             const std::function<void(int64_t)>& found) const {
+  template <typename Found>
+  void Match(absl::Span<const int64_t> row, int64_t step, Found found) const {
     const int64_t shortest = std::max<int64_t>(min_length, step > 1 ? 2 : 1);
     for (int64_t start = 0; start < std::ssize(row); ++start) {
-      int64_t node = 0;
-      for (int64_t length = 1, at = start; length <= max_length && at < std::ssize(row);
-           ++length, at += step) {
-        const auto child = children.find({node, row[at]});
-        if (child == children.end()) break;
-        node = child->second;
+      int64_t node = 1 + row[start];
+      for (int64_t length = 1, at = start + step; node > 0; ++length, at += step) {
         if (length >= shortest && ngrams[node] >= 0) found(ngrams[node]);
+        if (length == max_length || at >= std::ssize(row)) break;
+        const auto child = children.find({node, row[at]});
+        node = child == children.end() ? 0 : child->second;
       }
     }
   }
@@ -62,6 +61,7 @@ absl::StatusOr<std::unique_ptr<Pool>> ReadPool(const NodeView& c) {
   const Tensor items = ListAttribute(c, {"pool_strings", "pool_int64s"});
   ABSL_ASSIGN_OR_RETURN(pool->tokens, KeyIndex::Of(items));
   ABSL_ASSIGN_OR_RETURN(const Extents tokens, pool->tokens.Find(items));
+  pool->ngrams.assign(1 + items.size(), -1);
   Extents starts = c.Ints("ngram_counts");
   starts.push_back(items.size());
   CLUSTERJIT_REQUIRE(starts[0] >= 0 && std::ranges::is_sorted(starts),

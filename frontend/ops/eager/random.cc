@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <mutex>
-#include <numbers>
 #include <random>
 
+#include "frontend/ops/eager/random_stream.h"
 #include "frontend/ops/families.h"
 #include "frontend/ops/op_table.h"
 #include "frontend/ops/shared/eager_tensors.h"
@@ -14,32 +13,15 @@
 namespace clusterjit {
 namespace {
 
-// The standard fixes this engine's output but not its distributions', so those are written here.
-using Engine = std::mt19937_64;
-
-// In [0, 1), with few enough bits to stay below 1 in `dtype`.
-double Uniform(Engine& engine, DType dtype = DType::kF64) {
-  const int bits = dtype == DType::kF32    ? 24
-                   : dtype == DType::kF16  ? 11
-                   : dtype == DType::kBF16 ? 8
-                                           : 53;
-  return static_cast<double>(engine() >> (64 - bits)) / static_cast<double>(int64_t{1} << bits);
+absl::StatusOr<std::unique_ptr<RandomStream>> MakeStream(const NodeView& c) {
+  return std::make_unique<RandomStream>(c.Has("seed") ? std::bit_cast<uint32_t>(c.Float("seed", 0))
+                                                      : std::random_device()());
 }
 
-double Normal(Engine& engine) {
-  const double radius = std::sqrt(-2 * std::log(1 - Uniform(engine)));
-  return radius * std::cos(2 * std::numbers::pi * Uniform(engine));
-}
-
-struct Stream {
-  explicit Stream(uint32_t seed) : engine(seed) {}
-  std::mutex mutex;
-  Engine engine;
-};
-
-absl::StatusOr<std::unique_ptr<Stream>> MakeStream(const NodeView& c) {
-  return std::make_unique<Stream>(c.Has("seed") ? std::bit_cast<uint32_t>(c.Float("seed", 0))
-                                                : std::random_device()());
+absl::StatusOr<Draws> TakeDraws(EagerContext& c, const Extents& shape) {
+  ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<RandomStream> stream, NodeState(c, MakeStream));
+  ABSL_ASSIGN_OR_RETURN(const int64_t count, CountElements(shape));
+  return stream->Take(count);
 }
 
 DType OutputType(const NodeView& c, DType fallback) {
@@ -48,12 +30,32 @@ DType OutputType(const NodeView& c, DType fallback) {
 }
 
 // Makes the output from one call of `draw` for each element, in order.
-absl::Status Draw(EagerContext& c, DType dtype, Extents shape,
-                  const std::function<double(Engine&)>& draw) {
-  ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<Stream> stream, NodeState(c, MakeStream));
-  const std::scoped_lock lock(stream->mutex);
-  return SetTensorOutput(
-      c, 0, TensorFromDoubles(dtype, std::move(shape), [&] { return draw(stream->engine); }));
+absl::Status Draw(EagerContext& c, DType dtype, const Extents& shape,
+                  absl::FunctionRef<double(const Draws&, int64_t)> draw) {
+  ABSL_ASSIGN_OR_RETURN(const Draws draws, TakeDraws(c, shape));
+  int64_t next = 0;
+  return SetTensorOutput(c, 0,
+                         TensorFromDoubles(dtype, shape, [&] { return draw(draws, next++); }));
+}
+
+absl::Status DrawFloat32(EagerContext& c, const Extents& shape, bool normal, float offset,
+                         float scale) {
+  constexpr int64_t kCyclesPerNumber = 5;
+  ABSL_ASSIGN_OR_RETURN(const Draws draws, TakeDraws(c, shape));
+  ABSL_ASSIGN_OR_RETURN(Tensor result, Tensor::Allocate(DType::kF32, shape));
+  const int64_t count = result.size();
+  auto* numbers = result.mutable_data<float>();
+  const auto fill = [&](int64_t begin, int64_t end) {
+    for (int64_t block = begin; block < end; ++block) {
+      const Draws::Block drawn = normal ? draws.NormalBlock(block) : draws.UniformBlock(block);
+      const int64_t first = block * Draws::kBlockSize;
+      std::transform(drawn.begin(), drawn.begin() + std::min(Draws::kBlockSize, count - first),
+                     numbers + first, [=](float x) { return offset + scale * x; });
+    }
+  };
+  ABSL_RETURN_IF_ERROR(c.ParallelFor((count + Draws::kBlockSize - 1) / Draws::kBlockSize,
+                                     count * kCyclesPerNumber, fill));
+  return SetTensorOutput(c, 0, result);
 }
 
 absl::Status DrawFloats(EagerContext& c, bool normal) {
@@ -67,16 +69,21 @@ absl::Status DrawFloats(EagerContext& c, bool normal) {
   CLUSTERJIT_REQUIRE(IsFloat(dtype), "the output must be of a float type, not ", DTypeName(dtype));
   const double offset = c.Float(normal ? "mean" : "low", 0);
   const double scale = normal ? c.Float("scale", 1) : c.Float("high", 1) - offset;
-  return Draw(c, dtype, shape, [&](Engine& engine) {
-    return offset + scale * (normal ? Normal(engine) : Uniform(engine, dtype));
+  if (dtype == DType::kF32)
+    return DrawFloat32(c, shape, normal, static_cast<float>(offset), static_cast<float>(scale));
+  // Few enough to stay below 1 in `dtype`.
+  const int bits = dtype == DType::kF16 ? 11 : dtype == DType::kBF16 ? 8 : 53;
+  return Draw(c, dtype, shape, [&](const Draws& draws, int64_t i) {
+    return offset + scale * (normal ? draws.Normal(i) : draws.Uniform(i, bits));
   });
 }
 
 absl::Status RunBernoulli(EagerContext& c) {
   ABSL_ASSIGN_OR_RETURN(const Tensor chances, ExpectNumbers(c.input(0), "the input"));
-  int64_t next = 0;
   return Draw(c, OutputType(c, chances.dtype()), chances.shape(),
-              [&](Engine& engine) { return Uniform(engine) < chances.DoubleAt(next++) ? 1 : 0; });
+              [&](const Draws& draws, int64_t i) {
+                return draws.Uniform(i) < chances.DoubleAt(i) ? 1 : 0;
+              });
 }
 
 // The running sums of the exponentials of one row, scaled so that none overflows.
@@ -101,12 +108,10 @@ absl::Status RunMultinomial(EagerContext& c) {
   const DType dtype = OutputType(c, DType::kI32);
   CLUSTERJIT_REQUIRE(dtype == DType::kI32 || dtype == DType::kI64, "dtype must be int32 or int64");
   std::vector<double> sums;
-  int64_t next = 0;
-  return Draw(c, dtype, {logits.shape()[0], samples}, [&](Engine& engine) {
-    if (next % samples == 0) sums = CumulativeWeights(logits, next / samples);
-    ++next;
+  return Draw(c, dtype, {logits.shape()[0], samples}, [&](const Draws& draws, int64_t i) {
+    if (i % samples == 0) sums = CumulativeWeights(logits, i / samples);
     const auto found =
-        std::upper_bound(sums.begin(), sums.end() - 1, Uniform(engine) * sums.back());
+        std::upper_bound(sums.begin(), sums.end() - 1, draws.Uniform(i) * sums.back());
     return static_cast<double>(found - sums.begin());
   });
 }

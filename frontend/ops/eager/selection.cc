@@ -8,6 +8,7 @@
 #include "frontend/ops/families.h"
 #include "frontend/ops/op_table.h"
 #include "frontend/ops/shared/eager_tensors.h"
+#include "frontend/ops/shared/key_index.h"
 
 namespace clusterjit {
 namespace {
@@ -21,8 +22,16 @@ absl::StatusOr<Extents> NonZeroOffsets(const Tensor& x) {
   CLUSTERJIT_REQUIRE(is_string || IsNumeric(x.dtype()), "cannot test ", x.TypeString());
   Extents offsets;
   const auto collect = [&](const auto& is_set) {
-    for (int64_t i = 0; i < x.size(); ++i) {
-      if (is_set(i)) offsets.push_back(i);
+    // No branch depends on an element.
+    constexpr int64_t kBlock = 1024;
+    for (int64_t first = 0; first < x.size(); first += kBlock) {
+      size_t count = offsets.size();
+      offsets.resize(count + kBlock);
+      for (int64_t i = first, end = std::min(first + kBlock, x.size()); i < end; ++i) {
+        offsets[count] = i;
+        count += is_set(i) ? 1 : 0;
+      }
+      offsets.resize(count);
     }
   };
   if (is_string) {
@@ -105,6 +114,15 @@ std::vector<Extents> GroupEqualSlices(const Tensor& x, int64_t axis) {
     }
     return false;
   };
+  // Single elements are grouped by hashing, so that only the distinct ones are sorted.
+  if (extent > 0 && x.size() == extent) {
+    const Extents last_equal = *KeyIndex::Of(x)->Find(x);
+    std::vector<Extents> groups(extent);
+    for (int64_t i = 0; i < extent; ++i) groups[last_equal[i]].push_back(i);
+    std::erase_if(groups, [](const Extents& group) { return group.empty(); });
+    std::ranges::sort(groups, less, [](const Extents& group) { return group[0]; });
+    return groups;
+  }
   Extents order(extent);
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, less);
@@ -118,7 +136,9 @@ std::vector<Extents> GroupEqualSlices(const Tensor& x, int64_t axis) {
 
 absl::Status RunUnique(EagerContext& c) {
   ABSL_ASSIGN_OR_RETURN((const auto [x, axis]), InputAndAxis(c));
-  CLUSTERJIT_REQUIRE(!IsStorageOnly(x.dtype()), "cannot compare ", x.TypeString());
+  CLUSTERJIT_REQUIRE(
+      x.dtype() == DType::kString || (IsNumeric(x.dtype()) && !IsStorageOnly(x.dtype())),
+      "cannot compare ", x.TypeString());
   ABSL_ASSIGN_OR_RETURN(Tensor inverse, Tensor::Allocate(DType::kI64, {x.shape()[axis]}));
   std::vector<Extents> groups = GroupEqualSlices(x, axis);
   if (c.Int("sorted", 1) == 0) std::ranges::sort(groups);
@@ -213,10 +233,16 @@ absl::Status RunNonMaxSuppression(EagerContext& c) {
     for (int64_t i = 0; i < count; ++i) {
       boxes[i] = Box::From(corners.data<float>() + (batch * count + i) * 4, centered);
     }
+    std::vector<Extents> kept(classes);
+    constexpr int64_t kCyclesPerBox = 20;
+    ABSL_RETURN_IF_ERROR(
+        c.ParallelFor(classes, classes * count * kCyclesPerBox, [&](int64_t begin, int64_t end) {
+          for (int64_t label = begin; label < end; ++label)
+            kept[label] =
+                rule.Keep(boxes, scores.data<float>() + (batch * classes + label) * count);
+        }));
     for (int64_t label = 0; label < classes; ++label) {
-      const float* row = scores.data<float>() + (batch * classes + label) * count;
-      for (int64_t box : rule.Keep(boxes, row))
-        selected.insert(selected.end(), {batch, label, box});
+      for (int64_t box : kept[label]) selected.insert(selected.end(), {batch, label, box});
     }
   }
   return SetTensorOutput(c, 0, Tensor::Of<int64_t>({std::ssize(selected) / 3, 3}, selected));

@@ -8,8 +8,8 @@
 #include <cwctype>
 #include <unordered_set>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_split.h"
 #include "frontend/ops/families.h"
 #include "frontend/ops/op_table.h"
 #include "frontend/ops/shared/eager_tensors.h"
@@ -114,10 +114,20 @@ absl::Status RunStringConcat(EagerContext& c) {
   return SetTensorOutput(c, 0, result);
 }
 
+using Pieces = absl::InlinedVector<std::string_view, 4>;
+
 // An empty delimiter splits at runs of white space, and drops those at the ends.
-Strings Split(std::string_view text, const std::string& delimiter, int limit) {
-  if (!delimiter.empty()) return absl::StrSplit(text, absl::MaxSplits(delimiter, limit));
-  Strings pieces;
+Pieces Split(std::string_view text, const std::string& delimiter, int limit) {
+  Pieces pieces;
+  if (!delimiter.empty()) {
+    for (size_t at = 0;
+         std::ssize(pieces) < limit && (at = text.find(delimiter)) != std::string_view::npos;) {
+      pieces.push_back(text.substr(0, at));
+      text.remove_prefix(at + delimiter.size());
+    }
+    pieces.push_back(text);
+    return pieces;
+  }
   for (text = absl::StripAsciiWhitespace(text); !text.empty();) {
     const size_t length = std::ssize(pieces) == limit
                               ? text.size()
@@ -133,7 +143,8 @@ absl::Status RunStringSplit(EagerContext& c) {
   const std::string delimiter = c.String("delimiter", "");
   const int64_t requested = c.Int("maxsplit", -1);
   const int limit = requested < 0 || requested > INT_MAX ? INT_MAX : static_cast<int>(requested);
-  std::vector<Strings> rows;
+  std::vector<Pieces> rows;
+  rows.reserve(x.size());
   Extents counts;
   for (const std::string& text : absl::MakeSpan(x.data<std::string>(), x.size())) {
     counts.push_back(std::ssize(rows.emplace_back(Split(text, delimiter, limit))));
@@ -142,7 +153,7 @@ absl::Status RunStringSplit(EagerContext& c) {
   shape.push_back(counts.empty() ? 0 : std::ranges::max(counts));
   ABSL_ASSIGN_OR_RETURN(Tensor pieces, Tensor::Allocate(DType::kString, shape));
   for (int64_t i = 0; i < x.size(); ++i) {
-    std::ranges::move(rows[i], pieces.mutable_data<std::string>() + i * shape.back());
+    std::ranges::copy(rows[i], pieces.mutable_data<std::string>() + i * shape.back());
   }
   c.SetOutput(1, Tensor::Of(x.shape(), counts));
   return SetTensorOutput(c, 0, pieces);

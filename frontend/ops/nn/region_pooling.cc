@@ -2,6 +2,7 @@
 // primitives would have to read the whole image for each bin, so eager kernels do those cases.
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "absl/strings/ascii.h"
@@ -101,33 +102,79 @@ struct Region {
   Bins rows, columns;
 };
 
-// Pools each channel of each region, which `describe` gives by its number. Empty bins give 0.
+// Pools some planes together, so that their sums overlap. Empty bins give 0.
+template <int kPlanes, typename T>
+void PoolPlanes(const Region& region, bool takes_max, const T* x, int64_t width, int64_t area,
+                T* y) {
+  const auto bins = static_cast<int64_t>(region.rows.size() * region.columns.size());
+  for (const std::vector<BinTap>& rows : region.rows) {
+    for (const std::vector<BinTap>& columns : region.columns) {
+      std::array<double, kPlanes> results{};
+      if (takes_max && !rows.empty() && !columns.empty()) results.fill(-INFINITY);
+      for (const BinTap& row : rows) {
+        for (const BinTap& column : columns) {
+          const T* element = x + row.position * width + column.position;
+          for (int plane = 0; plane < kPlanes; ++plane) {
+            const double term = row.weight * column.weight * element[plane * area];
+            results[plane] = takes_max ? std::max(results[plane], term) : results[plane] + term;
+          }
+        }
+      }
+      for (int plane = 0; plane < kPlanes; ++plane)
+        y[plane * bins] = static_cast<T>(results[plane]);
+      ++y;
+    }
+  }
+}
+
+// Pools each channel of each region. The planes of a task stay in cache for all the regions.
+template <typename T>
+absl::StatusOr<Tensor> PoolAs(EagerContext& c, const Tensor& x, const Extents& shape,
+                              bool takes_max, const std::function<Region(int64_t)>& describe) {
+  constexpr int kPlanes = 8;
+  constexpr int64_t kCyclesPerBin = 32;
+  ABSL_ASSIGN_OR_RETURN(Tensor y, Tensor::Allocate(x.dtype(), shape));
+  if (y.size() == 0) return y;
+  std::vector<Region> regions(shape[0]);
+  for (int64_t i = 0; i < shape[0]; ++i) regions[i] = describe(i);
+  const int64_t channels = shape[1];
+  const int64_t width = x.shape()[3];
+  const int64_t area = x.shape()[2] * width;
+  const int64_t bins = shape[2] * shape[3];
+  T* pooled = y.mutable_data<T>();
+  const auto pool = [&](int64_t begin, int64_t end) {
+    for (int64_t task = begin; task < end; ++task) {
+      const Region& region = regions[task % shape[0]];
+      const int64_t first = task / shape[0] * kPlanes;
+      const T* from = x.data<T>() + (region.image * channels + first) * area;
+      T* to = pooled + (task % shape[0] * channels + first) * bins;
+      if (first + kPlanes <= channels) {
+        PoolPlanes<kPlanes>(region, takes_max, from, width, area, to);
+        continue;
+      }
+      for (int64_t i = 0; first + i < channels; ++i)
+        PoolPlanes<1>(region, takes_max, from + i * area, width, area, to + i * bins);
+    }
+  };
+  ABSL_RETURN_IF_ERROR(
+      c.ParallelFor((channels + kPlanes - 1) / kPlanes * shape[0], y.size() * kCyclesPerBin, pool));
+  return y;
+}
+
+absl::StatusOr<Tensor> ConvertFloats(const Tensor& x, DType dtype) {
+  int64_t next = 0;
+  return TensorFromDoubles(dtype, x.shape(), [&] { return x.DoubleAt(next++); });
+}
+
+// `describe` gives a region by its number.
 absl::Status PoolRegions(EagerContext& c, const Tensor& x, int64_t count, const Extents& bins,
                          bool takes_max, const std::function<Region(int64_t)>& describe) {
   const Extents shape = {count, x.shape()[1], bins[0], bins[1]};
-  const int64_t width = x.shape()[3];
-  const int64_t area = x.shape()[2] * width;
-  Region region;
-  int64_t next = 0;
-  const auto pool = [&] {
-    const int64_t bin = next % (bins[0] * bins[1]);
-    const int64_t plane = next++ / (bins[0] * bins[1]);
-    if (bin == 0 && plane % shape[1] == 0) region = describe(plane / shape[1]);
-    const int64_t base = (region.image * shape[1] + plane % shape[1]) * area;
-    const std::vector<BinTap>& rows = region.rows[bin / bins[1]];
-    const std::vector<BinTap>& columns = region.columns[bin % bins[1]];
-    double result = takes_max && !rows.empty() && !columns.empty() ? -INFINITY : 0;
-    for (const BinTap& row : rows) {
-      for (const BinTap& column : columns) {
-        const int64_t at = base + row.position * width + column.position;
-        const double element = x.dtype() == DType::kF32 ? x.data<float>()[at] : x.DoubleAt(at);
-        const double term = row.weight * column.weight * element;
-        result = takes_max ? std::max(result, term) : result + term;
-      }
-    }
-    return result;
-  };
-  return SetTensorOutput(c, 0, TensorFromDoubles(x.dtype(), shape, pool));
+  if (x.dtype() == DType::kF32)
+    return SetTensorOutput(c, 0, PoolAs<float>(c, x, shape, takes_max, describe));
+  ABSL_ASSIGN_OR_RETURN(const Tensor wide, ConvertFloats(x, DType::kF64));
+  ABSL_ASSIGN_OR_RETURN(const Tensor y, PoolAs<double>(c, wide, shape, takes_max, describe));
+  return SetTensorOutput(c, 0, ConvertFloats(y, x.dtype()));
 }
 
 // The image and the regions, each of which is a row of `columns` numbers.
@@ -149,6 +196,18 @@ absl::Status CheckImage(int64_t image, const Tensor& x) {
   CLUSTERJIT_REQUIRE(image >= 0 && image < x.shape()[0], "batch index ", image,
                      " is out of range for ", x.TypeString());
   return absl::OkStatus();
+}
+
+// Adds up the weights of each position.
+void MergeTaps(std::vector<BinTap>& taps) {
+  std::ranges::sort(taps, {}, &BinTap::position);
+  std::vector<BinTap> merged;
+  for (const BinTap& tap : taps) {
+    if (merged.empty() || merged.back().position != tap.position)
+      merged.push_back({tap.position, 0});
+    merged.back().weight += tap.weight;
+  }
+  taps = std::move(merged);
 }
 
 // Bins with about one sample for each element that they cover.
@@ -180,6 +239,7 @@ Bins AdaptiveBins(const Alignment& alignment, int axis, double from, double to, 
     }
     // Samples outside the image count as 0.
     if (static_cast<double>(bins[bin].size()) < 2 * samples) bins[bin].push_back({0, 0});
+    if (!alignment.takes_max) MergeTaps(bins[bin]);
   }
   return bins;
 }

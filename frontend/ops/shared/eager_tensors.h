@@ -45,7 +45,7 @@ inline bool HasInput(const EagerContext& c, int i) {
   return i < c.num_inputs() && !std::holds_alternative<std::monostate>(c.input(i));
 }
 inline Datum MakeSequence(std::vector<Datum> elements) {
-  return std::make_shared<const Sequence>(Sequence{std::move(elements)});
+  return std::make_shared<Sequence>(std::move(elements));
 }
 // Sets output `i`, or passes the error on.
 absl::Status SetTensorOutput(EagerContext& c, int i, absl::StatusOr<Tensor> tensor);

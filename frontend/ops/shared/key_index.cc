@@ -1,5 +1,6 @@
 #include "frontend/ops/shared/key_index.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 
@@ -63,6 +64,11 @@ absl::StatusOr<Extents> KeyIndex::Find(const Tensor& x) const {
   CLUSTERJIT_REQUIRE(is_string ? x.dtype() == dtype_ : IsNumeric(x.dtype()), "cannot look up ",
                      x.TypeString(), " among keys of type ", DTypeName(dtype_));
   Extents positions(x.size());
+  if (x.dtype() == DType::kI64 && !IsFloat(dtype_)) {
+    std::transform(x.data<int64_t>(), x.data<int64_t>() + x.size(), positions.begin(),
+                   [&](int64_t key) { return PositionIn(numbers_, key); });
+    return positions;
+  }
   for (int64_t i = 0; i < x.size(); ++i) {
     positions[i] = is_string ? PositionIn(strings_, x.data<std::string>()[i])
                              : PositionIn(numbers_, NumberKey(x, i));

@@ -4,8 +4,8 @@
 #include <initializer_list>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 
+#include "absl/container/flat_hash_map.h"
 #include "frontend/ops/op_context.h"
 
 namespace clusterjit {
@@ -29,8 +29,8 @@ class KeyIndex {
 
   DType dtype_ = DType::kUnknown;
   int64_t size_ = 0;
-  std::unordered_map<std::string, int64_t> strings_;
-  std::unordered_map<int64_t, int64_t> numbers_;
+  absl::flat_hash_map<std::string, int64_t> strings_;
+  absl::flat_hash_map<int64_t, int64_t> numbers_;
 };
 
 }  // namespace clusterjit
