@@ -85,6 +85,23 @@ def _speech() -> Feeds:
     }
 
 
+def _uniform(*shape: int) -> Feeds:
+    return {"x": np.random.default_rng(0).random(shape, np.float32) - 0.5}
+
+
+def _page() -> Feeds:
+    """Lines of dark strokes, so that a text detector has something to find."""
+    image, rng = np.ones((1, 3, 480, 640), np.float32), np.random.default_rng(0)
+    for top in range(40, 440, 50):
+        strokes = np.sign(rng.random((4, 130)) - 0.4)
+        image[..., top : top + 20, 60:580] = np.kron(strokes, np.ones((5, 4)))
+    return {"x": image}
+
+
+def _file_bytes() -> Feeds:
+    return {"bytes": np.random.default_rng(0).integers(0, 256, (1, 2048), np.int32)}
+
+
 def _causal_attention(length: int) -> tuple[onnx.ModelProto, Feeds]:
     heads = f"float[1,4,{length},64]"
     model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["" : 23]>
@@ -115,6 +132,17 @@ CASES = [
     _model("whisper_encoder", "whisper-encoder", lambda: {"input_features": _normal(1, 80, 3000)}),
     _model("resnet50", "resnet50", _image),
     Case("mobilenet_v2", "models", lambda: (mobilenet.build(), _image())),
+    _model("minilm_1x512", "minilm", lambda: sentences(1, 512), "float"),
+    _model("minilm_fused", "minilm-fused", lambda: sentences(1, 128), "float"),
+    _model("ocr_detector", "ocr-detector", _page, "float", 1e-3),
+    _model("ocr_recogniser", "ocr-recogniser", lambda: _uniform(2, 3, 48, 320), "float"),
+    _model("ocr_classifier", "ocr-classifier", lambda: _uniform(6, 3, 48, 192), "float"),
+    _model("magika", "magika", _file_bytes, "float"),
+    # It takes the phase of nearly empty bins of an STFT, so any rounding changes its waveform.
+    _model("kokoro", "kokoro", _speech, "float", math.inf),
+    _model("lightgbm_row", "lightgbm", lambda: {"x": 3 * _normal(1, 40)}, "trees"),
+    _model("lightgbm_batch", "lightgbm", lambda: {"x": 3 * _normal(2000, 40)}, "trees"),
+    _model("xgboost_batch", "xgboost", lambda: {"x": 3 * _normal(2000, 40)}, "trees"),
     # A last-bit difference moves an activation to the next quantisation step, and that spreads.
     _model("resnet50_qdq", "resnet50-qdq", _image, "int8", 0.1),
     _model("resnet50_qdq_signed", "resnet50-qdq-signed", _image, "int8", 0.1),
@@ -127,7 +155,6 @@ CASES = [
     ),
     _model("minilm_int8", "minilm-int8", lambda: sentences(1, 128), "int8", 0.1),
     _model("minilm_dynamic", "minilm-published-int8", lambda: sentences(1, 128), "int8", 0.3),
-    # It takes the phase of nearly empty bins of an STFT, so any rounding changes its waveform.
     _model("kokoro_dynamic", "kokoro-int8", _speech, "int8", math.inf),
     _model("minilm_q4", "minilm-4bit", lambda: sentences(1, 128), "4bit", 1e-3),
     _model("minilm_q4_level4", "minilm-4bit-level4", lambda: sentences(1, 128), "4bit", 0.1),
@@ -142,5 +169,5 @@ CASES = [
         }.items()
     ),
 ]
-MODEL_SUITES = ("models", "int8", "4bit")
+MODEL_SUITES = ("models", "float", "trees", "int8", "4bit")
 QUANTIZED_SUITES = ("int8", "4bit", "blocks")

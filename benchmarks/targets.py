@@ -76,6 +76,8 @@ def figures(rows: list[Row]) -> str:
     for title, suites, peers in [
         ("Float32 models, against ONNX Runtime", ["models"], ORT),
         ("The same, against it and OpenVINO", ["models"], ORT_AND_OPENVINO),
+        ("Published float32 files, against both", ["float"], ORT_AND_OPENVINO),
+        ("Tree ensembles, against ONNX Runtime", ["trees"], ORT),
         ("int8 models, against both", ["int8"], ORT_AND_OPENVINO),
         ("4-bit models, against both", ["4bit"], ORT_AND_OPENVINO),
         ("Elementwise work and reductions, against it and XLA", ["fusion"], ORT_AND_XLA),
@@ -107,6 +109,8 @@ def table(cpu: str, rows: list[Row]) -> str:
         ("All workloads, against all peers", workloads, ALL_PEERS, 1.3),
         ("Float32 models, against ONNX Runtime", models, ORT, 1.2),
         ("Float32 models, against it and OpenVINO", models, ORT_AND_OPENVINO, 1.05),
+        ("`float`, against both", _suites("float"), ORT_AND_OPENVINO, 1.3),
+        ("`trees`, against ONNX Runtime", _suites("trees"), ORT, 2.5),
         ("int8 models, against both", _suites("int8"), ORT_AND_OPENVINO, 1.2 if has_vnni else 1.0),
         (
             "4-bit models, against both",

@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import pytest
 
+import clusterjit
 from benchmarks import einsum_report, measure, page, roofline, targets
 from helpers import parse, random, run_command
 
@@ -64,6 +65,20 @@ def test_counts_contractions_and_only_the_rows_that_are_looked_up(tmp_path):
         "read_bytes": 3 * 8 + 4 * (144 + 15 + 35 + 63 + 18 + 108),
         "written_bytes": 4 * (6 + 96),
     }
+
+
+def test_every_single_op_case_is_a_valid_model():
+    from benchmarks.single_ops import other_domains, spec, standard
+
+    tables = {
+        "": standard.OPS,
+        "ai.onnx.ml": other_domains.ML,
+        "com.microsoft": other_domains.MICROSOFT,
+    }
+    for domain, table in tables.items():
+        for name, make in spec.expand(table):
+            model, feeds = make(1).build(domain, name.partition("/")[0])
+            assert [x.name for x in clusterjit.InferenceSession(model).get_inputs()] == list(feeds)
 
 
 def test_counts_quantised_products_apart(tmp_path):

@@ -1,0 +1,1 @@
+"""Every op alone, at a usual size and at ten times that."""
