@@ -161,7 +161,7 @@ def compare(name, got, want):
         )
 
 
-def run_in_place(session, feeds, wanted):
+def run_in_place(session, graph, feeds, wanted):
     """Gives each output the memory of an input of its type and shape, while there is one."""
     arrays = {name: x.copy() for name, x in feeds.items()}
     free = {name: x for name, x in arrays.items() if x.dtype.isbuiltin == 1}
@@ -169,18 +169,28 @@ def run_in_place(session, feeds, wanted):
     binding = session.io_binding()
     for name, value in values.items():
         binding.bind_ortvalue_input(name, value)
+    caches = {y for n in graph.node if n.op_type == "GroupQueryAttention" for y in n.output[1:]}
+    read_caches = caches & {x for node in graph.node for x in node.input}
+    given = {}
     for output, want in zip(session.get_outputs(), wanted, strict=True):
         fits = (n for n, x in free.items() if (x.dtype, x.shape) == (want.dtype, want.center.shape))
-        if (name := next(fits, None)) is None:
+        if (name := next(fits, None)) is None or output.name in read_caches:
             binding.bind_output(output.name)
         else:
             binding.bind_ortvalue_output(output.name, values[name])
             del free[name]
+            given[output.name] = feeds[name]
     session.run_with_iobinding(binding)
     for name, x in free.items():
         if x.tobytes() != feeds[name].tobytes():
             raise Mismatch(f"{name} was not given up, but has changed")
-    return binding.copy_outputs_to_cpu()
+    results = binding.copy_outputs_to_cpu()
+    # Past its length, a cache in place keeps what it had, where a copy has zeros.
+    for output, got, want in zip(session.get_outputs(), results, wanted, strict=True):
+        if output.name in caches and output.name in given:
+            is_unused = (want.center == 0).all(-1, keepdims=True)
+            got[is_unused & (oracle.distance(got, given[output.name]) == 0)] = 0
+    return results
 
 
 def run(trial):
@@ -200,7 +210,9 @@ def run(trial):
         outputs = trial.model.graph.output
         wanted = [values[output.name] for output in outputs]
         results = (
-            run_in_place(session, feeds, wanted) if trial.in_place else session.run(None, feeds)
+            run_in_place(session, trial.model.graph, feeds, wanted)
+            if trial.in_place
+            else session.run(None, feeds)
         )
         for output, got, want in zip(outputs, results, wanted, strict=True):
             compare(output.name, got, want)
