@@ -160,7 +160,10 @@ def compare(cases, group, variant):
         yield from compare(cases[len(cases) // 2 :], group, variant)
     else:
         for values, tensors, result in zip(group.values, inputs, results, strict=True):
-            for case, got, want in zip(cases, result, function_of(cases)(**tensors), strict=True):
+            # With AVX-512, oneDNN's gelu of infinity is NaN, and PyTorch's own is infinity.
+            with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
+                wanted = function_of(cases)(**tensors)
+            for case, got, want in zip(cases, result, wanted, strict=True):
                 for pair in zip(got, want, strict=True):
                     if found := difference(*pair, group.may_cancel, variant.dtype):
                         yield case, "wrong", f"on {values} values: {found}"

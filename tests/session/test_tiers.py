@@ -70,7 +70,7 @@ def test_one_compile_serves_every_shape_and_the_next_process():
 def test_more_layers_need_hardly_more_code():
     small, large = (
         Network(network(layers=n), general_code="always").run(5).events.compilations[0]
-        for n in (20, 60)
+        for n in (60, 180)  # The first already has a layer as wide as any CPU's widest panel.
     )
     assert large.kernel_count > 2.5 * small.kernel_count
     assert large.code_bytes < 1.3 * small.code_bytes
