@@ -100,6 +100,8 @@ absl::StatusOr<ExecutableProto> RunSteps(prim::Program program, const CompileOpt
   ExecutableDraft draft = BuildExecutable(program, std::move(calls), context);
   ABSL_RETURN_IF_ERROR(check.After("kernels", draft));
 
+  if (options.part != CompileOptions::Part::kWhole)
+    DropSteps(draft, /*of_prologue=*/options.part == CompileOptions::Part::kSteps);
   draft = Generalize(std::move(draft), context);
   ABSL_RETURN_IF_ERROR(check.After("routines", Routines{draft}));
 

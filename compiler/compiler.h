@@ -31,6 +31,12 @@ class ObjectStore {
 struct CompileOptions {
   CodegenOptions codegen;
 
+  // An exported library has code for the steps alone, named by its contents, with an object for
+  // each function. Its prologue runs beforehand, and gets code for this machine. Either part has
+  // all the buffers.
+  enum class Part : uint8_t { kWhole, kSteps, kPrologue };
+  Part part = Part::kWhole;
+
   // No step sees the options below, so they cannot change the code.
   int threads = 1;
   // Checks the loop IR after each step, and fails with Internal if it is broken.

@@ -24,6 +24,8 @@ namespace {
 // the number of threads, so neither does the executable.
 constexpr size_t kKernelsPerObject = 6;
 
+using Part = CompileOptions::Part;
+
 struct Function {
   const KernelCode* code;
   std::string symbol;
@@ -38,13 +40,13 @@ struct Object {
 };
 
 // Each routine has an object of its own, which other executables can use too.
-std::vector<Object> GroupFunctions(const ExecutableDraft& draft) {
+std::vector<Object> GroupFunctions(const ExecutableDraft& draft, size_t kernels_per_object) {
   std::vector<Function> kernels;
   for (int i = 0; i < draft.executable.kernels_size(); ++i) {
     const ExecutableProto::Kernel& kernel = draft.executable.kernels(i);
     if (kernel.driver().empty()) kernels.push_back({&draft.kernels[i], kernel.symbol()});
   }
-  std::vector<Object> objects((kernels.size() + kKernelsPerObject - 1) / kKernelsPerObject);
+  std::vector<Object> objects((kernels.size() + kernels_per_object - 1) / kernels_per_object);
   for (size_t i = 0; i < kernels.size(); ++i)
     objects[i % objects.size()].functions.push_back(kernels[i]);
   for (int i = 0; i < draft.executable.routines_size(); ++i)
@@ -59,15 +61,29 @@ uint64_t KeyOf(const Object& object, const Target& target) {
   return XXH3_64bits(text.data(), text.size());
 }
 
+// Lets the functions of many executables and targets be linked together, and each be kept once.
+void NameByContents(ExecutableDraft& draft, const Target& target) {
+  const auto name = [&](const KernelCode& code, std::string_view kind) {
+    const uint64_t key = KeyOf({{{&code, std::string(kind)}}}, target);
+    return absl::StrCat(NamePrefixOf(code), absl::Hex(key, absl::kZeroPad16));
+  };
+  for (int i = 0; i < draft.executable.kernels_size(); ++i)
+    draft.executable.mutable_kernels(i)->set_symbol(name(draft.kernels[i], "kernel"));
+  for (int i = 0; i < draft.executable.routines_size(); ++i)
+    draft.executable.set_routines(i, name(draft.routines[i], "routine"));
+}
+
 // One thread's share of the objects.
 class ObjectCompiler {
  public:
-  explicit ObjectCompiler(const CompileOptions& options) : options_(options) {}
+  explicit ObjectCompiler(const CompileOptions& options)
+      : options_(options),
+        target_(options.part == Part::kPrologue ? RunnableHere(options.codegen.target)
+                                                : options.codegen.target) {}
 
   absl::Status Compile(Object& object) {
     if (IsCancelled()) return CompileCancelled();
-    const Target& target = options_.codegen.target;
-    const uint64_t key = options_.objects != nullptr ? KeyOf(object, target) : 0;
+    const uint64_t key = options_.objects != nullptr ? KeyOf(object, target_) : 0;
     if (options_.objects != nullptr && !options_.dump) {
       if (std::optional<std::string> found = options_.objects->Find(key)) {
         object.code = *std::move(found);
@@ -75,8 +91,8 @@ class ObjectCompiler {
       }
     }
     if (!emitter_) {
-      emitter_.emplace(target);
-      backend_.emplace(target, [this] { return IsCancelled(); });
+      emitter_.emplace(target_);
+      backend_.emplace(target_, [this] { return IsCancelled(); });
     }
     emitter_->StartModule();
     for (const auto& [code, symbol, write] : object.functions) {
@@ -98,13 +114,15 @@ class ObjectCompiler {
   }
 
   const CompileOptions& options_;
+  const Target target_;
   bool is_cancelled_ = false;
   std::optional<emit::Emitter> emitter_;
   std::optional<emit::Backend> backend_;
 };
 
 std::vector<Object> CompileObjects(const ExecutableDraft& draft, const CompileOptions& options) {
-  std::vector<Object> objects = GroupFunctions(draft);
+  std::vector<Object> objects =
+      GroupFunctions(draft, options.part == Part::kSteps ? 1 : kKernelsPerObject);
   std::atomic<size_t> next = 0;
   const auto work = [&] {
     ObjectCompiler compiler(options);
@@ -131,6 +149,7 @@ absl::Status CompileCancelled() { return absl::CancelledError("the compile was c
 
 absl::StatusOr<ExecutableProto> GenerateMachineCode(ExecutableDraft draft,
                                                     const CompileOptions& options) {
+  if (options.part == Part::kSteps) NameByContents(draft, options.codegen.target);
   std::vector<Object> objects = CompileObjects(draft, options);
   for (Object& object : objects) {
     ABSL_RETURN_IF_ERROR(object.status);

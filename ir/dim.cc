@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "ir/floor_quotient.h"
 
 namespace clusterjit {
 namespace {

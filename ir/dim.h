@@ -118,11 +118,6 @@ struct DimOrder {
 };
 
 // These round towards negative infinity. Division by zero gives zero.
-inline int64_t FloorQuotient(int64_t a, int64_t b) {
-  if (b == 0) return 0;
-  if (b == -1) return static_cast<int64_t>(-static_cast<uint64_t>(a));
-  return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
-}
 Dim FloorDiv(const Dim& a, const Dim& b);
 inline Dim CeilDiv(const Dim& a, const Dim& b) { return FloorDiv(a + b - 1, b); }
 inline Dim Mod(const Dim& a, const Dim& b) { return a - b * FloorDiv(a, b); }

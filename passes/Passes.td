@@ -51,6 +51,9 @@ def MarkForCompilation : GraphPass<"mark-for-compilation"> {
 
 def DeclusterShapes : GraphPass<"decluster-shapes"> {
   let summary = "Takes out of clusters the shape computations that gain nothing there";
+  let options = [
+    Option<"compile_all", "compile-all", "bool", "false", "Gives each a cluster of its own instead">,
+  ];
 }
 
 def OutlineClusters : GraphPass<"outline-clusters"> {

@@ -62,31 +62,40 @@ bool NarrowsSignature(NodeOp node, const ShapeFlow& flow) {
 }
 
 // Only nodes that nothing in the cluster feeds may leave alone, since they cannot form a cycle.
-void Decluster(const std::vector<NodeOp>& cluster, const ShapeFlow& flow) {
+void Decluster(const std::vector<NodeOp>& cluster, const ShapeFlow& flow, bool compile_all) {
+  int taken = 0;
+  const auto take_out = [&](NodeOp node, const char* reason) {
+    if (!compile_all) return LeaveUnclustered(node, reason);
+    node.setClusterAttr(mlir::StringAttr::get(
+        node.getContext(), ClusterOf(node).getValue() + "." + llvm::Twine(taken++)));
+  };
   const auto is_shape = [&](NodeOp node) { return IsShapeComputation(node, flow); };
   const auto feeds_outside = [](NodeOp node) { return FeedsANode(node) && !FeedsItsCluster(node); };
   if (llvm::all_of(cluster, is_shape) && llvm::any_of(cluster, feeds_outside)) {
+    if (compile_all) return;
     for (NodeOp node : cluster) {
-      LeaveUnclustered(node, "its cluster would only compute shapes for other nodes");
+      take_out(node, "its cluster would only compute shapes for other nodes");
     }
     return;
   }
   for (NodeOp node : cluster) {
     if (IsFedByItsCluster(node)) continue;
     if (OnlyReadsShapes(node) && is_shape(node) && feeds_outside(node)) {
-      LeaveUnclustered(node, "it reads a shape from outside its cluster, for nodes outside it");
+      take_out(node, "it reads a shape from outside its cluster, for nodes outside it");
     } else if (NarrowsSignature(node, flow)) {
-      LeaveUnclustered(node,
-                       "it computes a constant that its cluster needs from that one's inputs");
+      take_out(node, "it computes a constant that its cluster needs from that one's inputs");
     }
   }
 }
 
 struct DeclusterShapes : impl::DeclusterShapesBase<DeclusterShapes> {
+  using DeclusterShapesBase::DeclusterShapesBase;
+
   void runOnOperation() override {
     const ShapeFlow flow(getOperation());
     for (mlir::Block* block : GraphsOf(getOperation())) {
-      for (const std::vector<NodeOp>& cluster : ClustersIn(*block)) Decluster(cluster, flow);
+      for (const std::vector<NodeOp>& cluster : ClustersIn(*block))
+        Decluster(cluster, flow, compile_all);
     }
     NumberClusters(getOperation());
   }

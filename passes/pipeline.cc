@@ -41,7 +41,7 @@ std::vector<std::unique_ptr<mlir::Pass>> CreateClusteringPasses(const Clustering
                                              .exclude_ops = list(options.exclude_ops),
                                              .exclude_nodes = list(options.exclude_nodes),
                                              .clustering_fuel = options.clustering_fuel}));
-  passes.push_back(createDeclusterShapes());
+  passes.push_back(createDeclusterShapes({.compile_all = options.compile_all}));
   return passes;
 }
 

@@ -24,7 +24,8 @@ struct ClusteringOptions {
   int64_t clustering_fuel = std::numeric_limits<int64_t>::max();
   std::string dump_dir;           // If set, the IR is written here after each pass.
   bool round_every_node = false;  // Leaves 16-bit floats as they are declared.
-  bool keep_nodes = false;  // Skips simplification, so that the clusters are of the given nodes.
+  bool keep_nodes = false;   // Skips simplification, so that the clusters are of the given nodes.
+  bool compile_all = false;  // Clusters shape computations too, for where there is no evaluator.
 };
 
 // The net change that a pass made. Clusters do not count as nodes; the nodes in them do.

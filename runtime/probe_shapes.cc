@@ -136,6 +136,25 @@ class Prober {
     return AskForInputs();
   }
 
+  absl::Status RunLong() {
+    constexpr double kMostElements = 1 << 20;  // In the inputs' open extents.
+    for (const int64_t batch : {2, 1}) {
+      for (int64_t extent = 48; extent <= 1024; extent += extent < 128 ? 16 : 32) {
+        DimValues shape;
+        for (const auto& [name, dim] : free_) shape[name] = dim.leads ? batch : extent;
+        double total = 0;
+        for (const ValueSpec& input : inputs_) {
+          double elements = 1;
+          for (const DeclaredDim& dim : input.type.shape.value_or(std::vector<DeclaredDim>()))
+            elements *= shape.contains(dim.name) ? static_cast<double>(shape[dim.name]) : 1;
+          total += elements;
+        }
+        if (total <= kMostElements) ABSL_RETURN_IF_ERROR(TryOnce(shape).status());
+      }
+    }
+    return absl::OkStatus();
+  }
+
   absl::StatusOr<Feeds> RunFirst(const DimValues& dims, uint64_t seed) {
     DimValues ones = dims, twos = dims;
     for (const auto& [name, dim] : free_) {
@@ -248,6 +267,10 @@ class Prober {
 absl::Status RunOnProbeShapes(const Session& session, const Feeds& given,
                               absl::Span<const DimValues> named, const RunConfig& config) {
   return Prober(session, given, config).RunAll(named);
+}
+
+absl::Status RunOnLongShapes(const Session& session, const Feeds& given, const RunConfig& config) {
+  return Prober(session, given, config).RunLong();
 }
 
 absl::StatusOr<Feeds> RunOnFirstValidShape(const Session& session, const Feeds& given,

@@ -17,6 +17,10 @@ namespace clusterjit {
 absl::Status RunOnProbeShapes(const Session& session, const Feeds& given,
                               absl::Span<const DimValues> named, const RunConfig& config = {});
 
+// Runs it on extents from 48 to 1,024, in batches of two and one. A model may take only those, or
+// choose a branch by them. Shapes that it rejects are skipped.
+absl::Status RunOnLongShapes(const Session& session, const Feeds& given, const RunConfig& config);
+
 // See Session::FindRunnableFeeds().
 absl::StatusOr<Feeds> RunOnFirstValidShape(const Session& session, const Feeds& given,
                                            const DimValues& dims, uint64_t seed,

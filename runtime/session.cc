@@ -25,6 +25,7 @@
 #include "runtime/graph/clustering_options.h"
 #include "runtime/graph/feeds.h"
 #include "runtime/graph/graph_runner.h"
+#include "runtime/graph/graph_watcher.h"
 #include "runtime/graph/op_runner.h"
 #include "runtime/graph/op_set.h"
 #include "runtime/graph/reports.h"
@@ -98,7 +99,9 @@ class Session::Impl {
       inputs[graph_positions_[i]] = value;
     }
     const int64_t run = runs_.fetch_add(1, std::memory_order_relaxed) + 1;
-    return RunForCaller(*graph_runner_, *environment_, inputs, config, run);
+    auto outputs = RunForCaller(*graph_runner_, *environment_, inputs, config, run);
+    if (watcher_ != nullptr) watcher_->EndRun(outputs.ok());
+    return outputs;
   }
 
  private:
@@ -115,9 +118,13 @@ class Session::Impl {
     const auto opset = model.opsets.find("");
     ABSL_RETURN_IF_ERROR(KeepLastPositions(model.graph, options.last_position,
                                            opset == model.opsets.end() ? 0 : opset->second));
-    ABSL_ASSIGN_OR_RETURN(PipelineResult result,
-                          RunPipeline(model.graph, table, ToClusteringOptions(options)));
+    watcher_ = config.watcher;
+    ClusteringOptions clustering = ToClusteringOptions(options);
+    clustering.compile_all = watcher_ != nullptr;
+    ABSL_ASSIGN_OR_RETURN(PipelineResult result, RunPipeline(model.graph, table, clustering));
     graph_ = std::move(result.graph);
+    if (watcher_ != nullptr)
+      ABSL_RETURN_IF_ERROR(watcher_->Start(graph_, result.unclustered, *environment_));
     DescribeModel(model);
     ABSL_ASSIGN_OR_RETURN(graph_runner_,
                           GraphRunner::Create(graph_, std::bind_front(&Impl::MakeRunner, this)));
@@ -145,12 +152,16 @@ class Session::Impl {
   }
 
   absl::StatusOr<std::unique_ptr<NodeRunner>> MakeRunner(const NodeSite& site) {
-    if (site.node.domain != kClusterDomain) {
-      return MakeOpRunner(site, *environment_, std::bind_front(&Impl::MakeRunner, this));
+    std::unique_ptr<NodeRunner> runner;
+    if (site.node.domain == kClusterDomain) {
+      auto cluster = std::make_unique<ClusterRunner>(site, *environment_);
+      clusters_[cluster->name()] = cluster.get();
+      runner = std::move(cluster);
+    } else {
+      ABSL_ASSIGN_OR_RETURN(
+          runner, MakeOpRunner(site, *environment_, std::bind_front(&Impl::MakeRunner, this)));
     }
-    auto cluster = std::make_unique<ClusterRunner>(site, *environment_);
-    clusters_[cluster->name()] = cluster.get();
-    return cluster;
+    return watcher_ != nullptr ? watcher_->Wrap(site, std::move(runner)) : std::move(runner);
   }
 
   void DescribeModel(const Model& model) {
@@ -204,6 +215,7 @@ class Session::Impl {
   Graph graph_;
   std::unique_ptr<GraphRunner> graph_runner_;
   absl::flat_hash_map<std::string, ClusterRunner*> clusters_;
+  GraphWatcher* watcher_ = nullptr;
   const Datum nothing_;
   std::atomic<int64_t> runs_ = 0;
 };

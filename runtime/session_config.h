@@ -19,6 +19,7 @@
 namespace clusterjit {
 
 class CacheExport;
+class GraphWatcher;
 
 // One of a model's inputs or outputs.
 struct ValueSpec {
@@ -50,6 +51,7 @@ struct SessionConfig {
   // Inputs of the model that become constants. Their elements are borrowed, and must not change.
   std::map<std::string, Tensor> constants;
   CacheExport* cache_export = nullptr;  // For Precompile() alone.
+  GraphWatcher* watcher = nullptr;      // For ExportModel() alone.
 };
 
 using Feeds = std::map<std::string, Datum, std::less<>>;

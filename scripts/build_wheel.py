@@ -18,7 +18,7 @@ from checkout import ROOT, bazel
 
 # What sets it is libgcc_s, which must be GCC 12's or later.
 PLATFORM = "manylinux_2_35_x86_64"
-MAX_BYTES = 60_000_000
+MAX_BYTES = 70_000_000
 SITE = "//hosts/python:site"
 TOOLS = ["clusterjit-run", "clusterjit-opt"]
 
@@ -65,8 +65,9 @@ def entry_points(metadata: StandardMetadata) -> str:
 
 
 def is_binary(file: Path) -> bool:
+    """Whether it runs in the package. What exported models are linked with does not."""
     with open(file, "rb") as opened:
-        return opened.read(4) == b"\x7fELF"
+        return opened.read(4) == b"\x7fELF" and file.parent.parent.name != "standalone"
 
 
 def write_wheel(files: dict[Path, Path], python: str, folder: Path) -> Path:

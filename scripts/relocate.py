@@ -21,7 +21,7 @@ from checkout import TOOLCHAIN
 SDK = TOOLCHAIN / "sdk"
 SYSTEM_LIBRARY = re.compile(r"(ld-linux-x86-64|lib(c|m|dl|rt|pthread|gcc_s))\.so\.\d+")
 # Their code is inside our binaries, where no dependency shows it.
-STATIC_PACKAGES = ("mlir", "llvmdev", "xxhash")
+STATIC_PACKAGES = ("mlir", "llvmdev", "lld", "xxhash")
 
 
 def gather(binaries: Mapping[Path, Path], lib_dir: Path) -> None:

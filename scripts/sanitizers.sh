@@ -60,6 +60,7 @@ run_fuzzers() {
   local settings
   build_product
   if [[ ${1:-} == graphs ]]; then
+    [[ " $* " != *[=\ ]"arm "* ]] || install_qemu
     PYTHONPATH="$root/tests:$root/tests/support" in_environment exec python -m differential "${@:2}"
   fi
   run_bazel build --config=asan --show_result=0 //tests/fuzz:all >&2

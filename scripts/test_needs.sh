@@ -17,11 +17,13 @@ build_for_tests() {
   for need in $(needs_of "${@:2}"); do
     case $need in
       commands) targets+=(//tools:all) ;;
+      exporter) targets+=(//hosts/python:exporter) ;;
       frameworks) install_requirements "$root/third_party" host ;;
       fuzzers) targets+=(//tests/fuzz:all) ;;
       libraries) install_tools "$root/third_party" && targets+=(//hosts/python:libraries) ;;
       onnx) install_newest_onnx "$root/third_party" ;;
       peaks) targets+=(//benchmarks:peaks) ;;
+      qemu) install_qemu ;;
       tools) install_tools "$root/third_party" ;;
       viewers) install_tools "$root/third_party" && install_viewers "$root/third_party" ;;
       *) fail "a test needs '$need', which scripts/test_needs.sh does not know" ;;

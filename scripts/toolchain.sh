@@ -155,18 +155,26 @@ has_viewers() {
     [[ -n $("$CLUSTERJIT_TOOLCHAIN/tools/bin/fc-list" :lang=zh-cn) ]]
 }
 
-# install_viewers PIN_FOLDER: they come from Debian, so this alone needs root. Without them,
-# the tests that open a page or a workbook fail, and the others still run.
-install_viewers() {
-  local packages
-  has_viewers && return
-  mapfile -t packages < <(grep -v '^#' "$1/viewer_packages.txt")
+# debian_install WHAT_NEEDS_THEM PACKAGE...: this alone needs root. Without the packages, the tests
+# that use them fail, and the others still run.
+debian_install() {
   if [[ $(id -u) == 0 ]] && command -v apt-get >/dev/null; then
-    echo "dev: installing ${packages[*]} with apt-get" >&2
+    echo "dev: installing ${*:2} with apt-get" >&2
     apt-get update -qq >&2 </dev/null || true
     DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends \
-      -o DPkg::Lock::Timeout=300 "${packages[@]}" >/dev/null </dev/null && return
+      -o DPkg::Lock::Timeout=300 "${@:2}" >/dev/null </dev/null && return
   fi
-  echo "dev: the tests of reports need Chromium, LibreOffice Calc and a font for Chinese. On Debian:" \
-    "sudo apt-get install --no-install-recommends ${packages[*]}" >&2
+  echo "dev: $1. On Debian: sudo apt-get install --no-install-recommends ${*:2}" >&2
+}
+
+# install_viewers PIN_FOLDER
+install_viewers() {
+  local packages
+  mapfile -t packages < <(grep -v '^#' "$1/viewer_packages.txt")
+  has_viewers || debian_install \
+    "the tests of reports need Chromium, LibreOffice Calc and a font for Chinese" "${packages[@]}"
+}
+
+install_qemu() {
+  command -v qemu-aarch64 >/dev/null || debian_install "the tests of Arm code need qemu" qemu-user
 }

@@ -294,7 +294,8 @@ Val Apply(Op op, Arg a, Arg b) { return (a.value ? a.value : b.value).emitter->B
 Val Emitter::Fma(Arg a, Arg b, Arg c) {
   State& s = *state_;
   const Vals v = s.Unify({a, b, c});
-  if (!target().has_fma() || !HasFloatArithmetic(v[0].dtype)) return v[0] * v[1] + v[2];
+  if (!target().capabilities().has_fma || !HasFloatArithmetic(v[0].dtype))
+    return v[0] * v[1] + v[2];
   // Not vector.fma, which only permits fusing.
   const mlir::Value result = s.Make<mlir::math::FmaOp>(Raw(v[0]), Raw(v[1]), Raw(v[2]));
   return s.Wrap(result, v[0].dtype, v[0].lanes);

@@ -81,14 +81,15 @@ class Emitter {
   // a * b + c, rounded once if the target has FMA and twice if not.
   Val Fma(Arg a, Arg b, Arg c);
   Val Select(Val condition, Arg if_true, Arg if_false);
-  // Among bool, integers, float32 and float64, and float16 if the target has FMA. A float out of
-  // an integer's range gives an undefined value.
+  // Among bool, integers, float32 and float64, and float16 if the target converts it. A float out
+  // of an integer's range gives an undefined value.
   Val Cast(Val x, DType dtype);
   // The same bits, in as many lanes as they fill.
   Val Bitcast(Val x, DType dtype);
 
   Val Splat(Val x, int lanes);
   Val Lane(Val x, int lane);
+  Val RepeatLane(Val x, int lane) { return Shuffle(x, x, std::vector<int64_t>(x.lanes, lane)); }
   Val FromLanes(const Vals& scalars);
   // Picks from the lanes of `a` followed by those of `b`.
   Val Shuffle(Val a, Val b, const std::vector<int64_t>& picks);
@@ -120,7 +121,7 @@ class Emitter {
 
   // Calls a libm function on each lane. `name` is that of the double version.
   Val CallLibm(std::string_view name, const Vals& arguments);
-  // Calls an LLVM intrinsic, such as "llvm.x86.avx512.rcp14.ps.512".
+  // Calls an LLVM intrinsic, by its full name.
   Val CallIntrinsic(std::string_view name, DType dtype, int lanes, const Vals& arguments);
 
  private:

@@ -6,9 +6,11 @@
 #include "absl/log/check.h"
 #include "absl/status/status_macros.h"
 #include "compiler/codegen/lower_to_llvm.h"
+#include "compiler/target/kernel_abi.h"
 #include "llvm/Analysis/TargetLibraryInfo.h"
 #include "llvm/Analysis/TargetTransformInfo.h"
 #include "llvm/CodeGen/Passes.h"
+#include "llvm/IR/Constants.h"
 #include "llvm/IR/Instructions.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
@@ -26,26 +28,25 @@
 namespace clusterjit::emit {
 namespace {
 
-constexpr char kTriple[] = "x86_64-unknown-linux-gnu";
-
 std::unique_ptr<llvm::TargetMachine> MakeMachine(const Target& target) {
+  // Both at once, since LLVM's registry has no lock.
   static std::once_flag once;
   std::call_once(once, [] {
     llvm::InitializeNativeTarget();
     llvm::InitializeNativeTargetAsmPrinter();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
   });
-  std::string features;
-  for (const std::string& feature : target.features) {
-    if (feature != kEmulatedVnni) features += (features.empty() ? "+" : ",+") + feature;
-  }
+  const auto [triple, cpu, features] = ToLlvm(target);
   std::string error;
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
   return std::unique_ptr<llvm::TargetMachine>(
-      llvm::TargetRegistry::lookupTarget(kTriple, error)
-          ->createTargetMachine(llvm::Triple(kTriple), target.level, features, options,
-                                llvm::Reloc::PIC_, llvm::CodeModel::Small,
-                                llvm::CodeGenOptLevel::Default));
+      llvm::TargetRegistry::lookupTarget(triple, error)
+          ->createTargetMachine(llvm::Triple(triple), cpu, features, options, llvm::Reloc::PIC_,
+                                llvm::CodeModel::Small, llvm::CodeGenOptLevel::Default));
 }
 
 // LLVM cannot be stopped, but it is soon done with empty functions.
@@ -168,6 +169,31 @@ absl::StatusOr<std::string> Backend::Compile(mlir::Operation* source, bool verif
                              .Write(*llvm::CloneModule(*module));
   }
   return s.objects.Write(*module);
+}
+
+std::string Backend::Define(const DataSymbols& data) {
+  State& s = *state_;
+  llvm::Module module("data", s.context);
+  module.setTargetTriple(s.machine->getTargetTriple());
+  module.setDataLayout(s.machine->createDataLayout());
+  const auto define = [&](const std::string& name, llvm::Constant* value) {
+    auto* global = new llvm::GlobalVariable(module, value->getType(), /*isConstant=*/true,
+                                            llvm::GlobalValue::ExternalLinkage, value, name);
+    global->setAlignment(llvm::Align(kBufferAlignment));
+  };
+  for (const auto& [name, bytes] : data.bytes)
+    define(name, llvm::ConstantDataArray::getString(s.context, bytes, /*AddNull=*/false));
+  llvm::PointerType* pointer = llvm::PointerType::getUnqual(s.context);
+  for (const auto& [name, functions] : data.tables) {
+    std::vector<llvm::Constant*> entries(functions.size(), llvm::ConstantPointerNull::get(pointer));
+    for (size_t i = 0; i < entries.size(); ++i) {
+      if (functions[i].empty()) continue;
+      entries[i] = llvm::cast<llvm::Constant>(
+          module.getOrInsertFunction(functions[i], llvm::Type::getVoidTy(s.context)).getCallee());
+    }
+    define(name, llvm::ConstantArray::get(llvm::ArrayType::get(pointer, entries.size()), entries));
+  }
+  return s.objects.Write(module);
 }
 
 }  // namespace clusterjit::emit

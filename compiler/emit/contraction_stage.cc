@@ -26,6 +26,8 @@ class ContractionEmitter {
         e_(frame.emitter),
         stage_(stage),
         c_(*stage.contraction),
+        can_(e_.target().capabilities()),
+        prefetches_(c_.prefetches && can_.gains_from_prefetches),
         lhs_(stage.exprs[c_.lhs]),
         rhs_(stage.exprs[c_.rhs]),
         sum_type_(stage.exprs[stage.reduced_value].dtype),
@@ -144,9 +146,9 @@ class ContractionEmitter {
   void EmitStrip(const Strip& strip) {
     if (c_.copies_panels) c_.decoded >= 0 ? DecodePanel(strip) : CopyPanel(strip);
     const Dim groups = CeilDiv(rows_.extent, c_.rows);
-    if (c_.prefetches) ChoosePrefetches(strip, groups);
+    if (prefetches_) ChoosePrefetches(strip, groups);
     const std::optional<std::vector<int64_t>> remainders = PossibleRemainders(rows_, c_.rows);
-    const Vals cursor = c_.prefetches ? Vals{next_block_} : Vals();
+    const Vals cursor = prefetches_ ? Vals{next_block_} : Vals();
     frame_.Loop(groups, cursor, [&](const Dim& group, const Vals& ahead) {
       const Dim first = group * c_.rows;
       const Dim count =
@@ -263,7 +265,7 @@ class ContractionEmitter {
 
   Val Load(Val address, const Expr& operand, int lanes, Val mask) {
     const DType dtype = c_.in_groups ? DType::kI32 : operand.dtype;
-    const Val loaded = lanes == 1 || mask ? e_.Load(address, dtype, lanes, mask)
+    const Val loaded = lanes == 1 || mask ? frame_.Load(address, dtype, lanes, mask)
                                           : e_.LoadInOrder(address, dtype, lanes);
     return c_.in_groups ? loaded : Elementwise(prim::Op::kConvert, sum_type_, {loaded});
   }
@@ -276,31 +278,50 @@ class ContractionEmitter {
     for (int j = 0; j < strip.vectors; ++j)
       rhs.push_back(Cursor(rhs_, c_.column, strip.column + int64_t{j} * c_.lanes));
 
+    // A packed panel has room for whole vectors.
+    const bool is_unmasked =
+        c_.in_groups || (c_.is_packed && can_.masked_memory == Capabilities::MaskedMemory::kNone);
+    const auto column = [&](Point& point, int j) {
+      const Val mask = j + 1 == strip.vectors && !is_unmasked ? strip.mask : Val();
+      return reads_copy        ? e_.LoadInOrder(Copied(strip, point, j), sum_type_, c_.lanes)
+             : c_.decoded >= 0 ? Decode(strip, point, j)
+                               : Load(rhs[j](point), rhs_, c_.lanes, mask);
+    };
+    const auto add = [&](DotProduct form, Val& sum, Val a, Val b) {
+      sum = c_.in_groups ? AddProducts(form, sum, a, b, lhs_.dtype) : e_.Fma(a, b, sum);
+    };
     // Adds one step's products. `form` makes its two factors of what is loaded.
     const auto add_products = [&](Point& point, Vals sums, DotProduct form) {
       Vals columns;
-      for (int j = 0; j < strip.vectors; ++j) {
-        const Val mask = j + 1 == strip.vectors && !c_.in_groups ? strip.mask : Val();
-        const Val loaded = reads_copy ? e_.LoadInOrder(Copied(strip, point, j), sum_type_, c_.lanes)
-                           : c_.decoded >= 0 ? Decode(strip, point, j)
-                                             : Load(rhs[j](point), rhs_, c_.lanes, mask);
-        columns.push_back(FactorOf(form, loaded, rhs_.dtype));
-      }
+      for (int j = 0; j < strip.vectors; ++j)
+        columns.push_back(FactorOf(form, column(point, j), rhs_.dtype));
       for (int i = 0; i < rows; ++i) {
         // Each half loads for itself, since the registers cannot keep the rows.
         const Val loaded = form == DotProduct::kWhole
                                ? Load(lhs[i](point), lhs_, 1, {})
                                : e_.LoadInOrder(lhs[i](point), DType::kI32, 1);
         const Val repeated = FactorOf(form, e_.Splat(loaded, c_.lanes), lhs_.dtype);
+        for (int j = 0; j < strip.vectors; ++j)
+          add(form, sums[i * strip.vectors + j], repeated, columns[j]);
+      }
+      return sums;
+    };
+    // Loads each row's factors for as many steps as there are lanes.
+    const auto steps_by_lane = [&](std::vector<Point> points, Vals sums) {
+      Vals factors;
+      for (int i = 0; i < rows; ++i) factors.push_back(Load(lhs[i](points[0]), lhs_, c_.lanes, {}));
+      for (int k = 0; k < c_.lanes; ++k) {
         for (int j = 0; j < strip.vectors; ++j) {
-          Val& sum = sums[i * strip.vectors + j];
-          sum = c_.in_groups ? AddProducts(form, sum, repeated, columns[j], lhs_.dtype)
-                             : e_.Fma(repeated, columns[j], sum);
+          const Val loaded = column(points[k], j);
+          for (int i = 0; i < rows; ++i)
+            add(DotProduct::kWhole, sums[i * strip.vectors + j], e_.RepeatLane(factors[i], k),
+                loaded);
         }
       }
       return sums;
     };
-    const bool needs_care = c_.in_groups && ByteSize(lhs_.dtype) == 1 && !e_.target().has_vnni();
+    const bool needs_care = c_.in_groups && ByteSize(lhs_.dtype) == 1 &&
+                            can_.byte_products == Capabilities::ByteProducts::kMixedPairs;
     const auto saturates =
         c_.saturates < 0 ? nullptr : Cursor(stage_.exprs[c_.saturates], c_.column, strip.column);
     const auto step = [&](Point point, Vals sums) {
@@ -322,13 +343,35 @@ class ContractionEmitter {
       }
       return sums;
     };
-    Vals sums(static_cast<size_t>(rows) * strip.vectors, e_.Constant(sum_type_, 0, c_.lanes));
+    Vals sums(static_cast<size_t>(rows) * strip.vectors,
+              c_.in_groups ? StartProducts(e_, sum_type_, c_.lanes)
+                           : e_.Constant(sum_type_, 0, c_.lanes));
     sums.insert(sums.end(), ahead.begin(), ahead.end());
     const bool is_main = rows == c_.rows && strip.vectors == c_.vectors;
     const bool unrolls = !needs_care && (is_main || (c_.decoded >= 0 && !reads_copy));
-    sums = SumOver(batch_, 0, unrolls ? kUnroll : 1, sums, step);
+    sums = SumOver(batch_, 0, unrolls ? kUnroll : 1, sums, step, steps_by_lane);
     sums.resize(sums.size() - ahead.size());
+    for (Val& sum : sums) sum = FinishProducts(sum, c_.lanes);
     return sums;
+  }
+
+  // The level of the sum along which a row's factors for the next steps fill a register, or -1. A
+  // short innermost level may lie within it.
+  int LevelByLane() const {
+    if (c_.in_groups ? !HasProductsByLane(e_.target()) || lhs_.dtype != DType::kI8
+                     : !can_.multiplies_by_lane)
+      return -1;
+    const auto stride = [&](int level) {
+      return lhs_.access.index[0].StrideOf(stage_.reduced[level].id);
+    };
+    const int last = static_cast<int>(stage_.reduced.size()) - 1;
+    const Dim& extent = stage_.reduced[last].extent;
+    const int64_t in_lane = c_.in_groups ? 4 : 1;
+    if (stride(last) != in_lane) return -1;
+    if (!ProvablyAtMost(extent, c_.lanes - 1)) return last;
+    const bool folds = last > 0 && extent.is_constant() && extent.constant() > 0 &&
+                       c_.lanes % extent.constant() == 0 && stride(last - 1) == extent * in_lane;
+    return folds ? last - 1 : -1;
   }
 
   // A point for each of a register tile's sums.
@@ -389,15 +432,35 @@ class ContractionEmitter {
     }
   }
 
+  // If `steps` is given, it takes the points of one register at LevelByLane().
   Vals SumOver(const Point& point, size_t level, int unroll, const Vals& sums,
-               const std::function<Vals(Point, Vals)>& step) {
+               const std::function<Vals(Point, Vals)>& step,
+               const std::function<Vals(std::vector<Point>, Vals)>& steps = nullptr) {
     const Var& var = stage_.reduced[level];
     const Dim origin = level == 0 ? block_ * c_.block : 0;
-    if (level + 1 < stage_.reduced.size()) {
-      return frame_.Loop(Extent(level), sums, [&](const Dim& i, const Vals& values) {
-        return SumOver(point.At(var.id, origin + i), level + 1, unroll, values, step);
+    const bool is_last = level + 1 == stage_.reduced.size();
+    const auto one = [&](const Dim& position, const Vals& values) {
+      const Point at = point.At(var.id, origin + position);
+      return is_last ? step(at, values) : SumOver(at, level + 1, unroll, values, step, steps);
+    };
+    if (steps && static_cast<int>(level) == LevelByLane()) {
+      const Var& inner = stage_.reduced.back();
+      const int64_t within = is_last ? 1 : inner.extent.constant();
+      const int64_t count = c_.lanes / within;
+      const Dim whole = FloorDiv(Extent(level), count);
+      const Vals most = frame_.Loop(whole, sums, [&](const Dim& i, const Vals& values) {
+        std::vector<Point> points;
+        for (int k = 0; k < c_.lanes; ++k)
+          points.push_back(
+              point.At(inner.id, k % within).At(var.id, origin + i * count + k / within));
+        return steps(std::move(points), values);
       });
+      if (Mod(var.extent, count) == 0 && (level > 0 || c_.block % count == 0)) return most;
+      return frame_.Loop(
+          Extent(level) - whole * count, most,
+          [&](const Dim& i, const Vals& values) { return one(whole * count + i, values); });
     }
+    if (!is_last) return frame_.Loop(Extent(level), sums, one);
     const bool is_short =
         unroll > 1 && Extent(level).is_constant() && Extent(level).constant() < 2 * unroll;
     if (is_short) unroll = static_cast<int>(Extent(level).constant());
@@ -450,6 +513,8 @@ class ContractionEmitter {
   Emitter& e_;
   const Stage& stage_;
   const Contraction& c_;
+  const Capabilities can_;
+  const bool prefetches_;
   const Expr& lhs_;
   const Expr& rhs_;
   const DType sum_type_;

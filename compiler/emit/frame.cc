@@ -7,6 +7,8 @@
 
 namespace clusterjit::emit {
 
+using MaskedMemory = Capabilities::MaskedMemory;
+
 Dim Frame::Name(Val value, std::optional<Dim> bound) {
   symbols_.push_back(value);
   const int id = static_cast<int>(symbols_.size()) - 1;
@@ -66,12 +68,35 @@ Val Frame::Mask(const Dim& count, int lanes) {
   return mask;
 }
 
-// Before AVX-512, a masked store takes dozens of cycles on AMD's CPUs, and for narrow types on any.
-// So the lanes are stored in parts, one for each bit of their number.
+// With no instruction for it, the lanes are loaded in parts, one for each bit of their number.
+Val Frame::Load(Val pointer, DType dtype, int lanes, Val mask) {
+  Emitter& e = emitter;
+  if (!mask || lanes == 1 || e.target().capabilities().masked_memory != MaskedMemory::kNone)
+    return e.Load(pointer, dtype, lanes, mask);
+  if (dtype == DType::kBool) return Ne(Load(pointer, DType::kU8, lanes, mask), 0);
+  const Val count = Greatest(counts_.at(mask.handle), 0);
+  const auto in_parts = [&] {
+    Val value = e.Bits(dtype, 0);
+    for (int part = 1; part < lanes; part *= 2) {
+      const auto with_part = [&] {
+        const Val start = e.Advance(pointer, count & (-2 * part), dtype);
+        return Vals{e.Concat({e.Load(start, dtype, part), value})};
+      };
+      value = e.If(Ne(count & part, 0), with_part,
+                   [&] { return Vals{e.Concat({value, e.Bits(dtype, 0, part)})}; })[0];
+    }
+    return Vals{value};
+  };
+  return e.If(Eq(count, lanes), [&] { return Vals{e.Load(pointer, dtype, lanes)}; }, in_parts)[0];
+}
+
+// The same, and also where a masked store may take dozens of cycles.
 void Frame::Store(Val pointer, Val value, Val mask) {
   Emitter& e = emitter;
-  const bool has_instruction = e.target().has_fma() && ByteSize(value.dtype) >= 4;
-  if (!mask || value.lanes == 1 || e.target().has_avx512() || (is_routine && has_instruction))
+  const MaskedMemory masked = e.target().capabilities().masked_memory;
+  const bool has_slow_instruction = masked == MaskedMemory::kWide && ByteSize(value.dtype) >= 4;
+  if (!mask || value.lanes == 1 || masked == MaskedMemory::kAll ||
+      (is_routine && has_slow_instruction))
     return e.Store(pointer, value, mask);
   const Val count = Greatest(counts_.at(mask.handle), 0);
   e.If(Eq(count, value.lanes), [&] { e.Store(pointer, value); });

@@ -29,7 +29,8 @@ class Frame {
   Val Lanes(DType dtype, int lanes);
   // The first `count` of `lanes`; absent if that is all of them.
   Val Mask(const Dim& count, int lanes);
-  // Stores to consecutive addresses. `mask` is absent, or from Mask().
+  // At consecutive addresses. `mask` is absent, or from Mask().
+  Val Load(Val pointer, DType dtype, int lanes, Val mask);
   void Store(Val pointer, Val value, Val mask);
 
   // Loops over [0, count).

@@ -136,10 +136,10 @@ Val Point::ComputeOp(const Expr& expr) {
   Vals operands;
   for (ExprId operand : expr.operands) operands.push_back(Evaluate(operand));
   if (expr.op == Op::kDiv && expr.dtype == DType::kF32 && operands[0].lanes > operands[1].lanes &&
-      e.target().has_fma() && WaitsForDivider(*stage_)) {
-    // Checking the dividend's range pays only with AVX-512, whose divider is no wider than AVX2's.
+      e.target().capabilities().has_fma && WaitsForDivider(*stage_)) {
+    // Checking the dividend's range pays only if the divider is narrower than a register.
     const bool is_from_integer = IsFromInteger(*stage_, expr.operands[0]);
-    if (is_from_integer || e.target().has_avx512())
+    if (is_from_integer || e.target().capabilities().has_narrow_divider)
       return DivideByScalar(operands[0], operands[1], is_from_integer);
   }
   if (expr.op != Op::kCheckIndex) return Elementwise(expr.op, expr.dtype, operands);
@@ -197,7 +197,7 @@ Val Point::Load(const Access& access, DType dtype) {
     return frame_->Address(frame_->buffers[access.buffer], spread.first + shift, dtype);
   };
   if (spread.stride == 0) return e.Load(address(0), dtype);
-  if (spread.stride == 1) return e.Load(address(0), dtype, lanes_, mask_);
+  if (spread.stride == 1) return frame_->Load(address(0), dtype, lanes_, mask_);
   if (!mask_ && spread.stride && spread.stride->is_constant()) {
     const int64_t stride = spread.stride->constant();
     if (stride > 1 && stride <= std::min(kMaxInterleave, lanes_))

@@ -177,6 +177,23 @@ std::string Print(const ExecutableDraft& draft, const Context& context) {
   return text;
 }
 
+void DropSteps(ExecutableDraft& draft, bool of_prologue) {
+  ExecutableProto& executable = draft.executable;
+  of_prologue ? executable.clear_prologue() : executable.clear_steps();
+  std::vector<KernelCode> codes = std::exchange(draft.kernels, {});
+  const auto kernels = std::exchange(*executable.mutable_kernels(), {});
+  std::map<int, int> numbers;
+  for (Step& step : of_prologue ? *executable.mutable_steps() : *executable.mutable_prologue()) {
+    if (step.kind() != Step::CALL) continue;
+    const auto [entry, is_new] = numbers.try_emplace(step.kernel(), executable.kernels_size());
+    if (is_new) {
+      *executable.add_kernels() = kernels[step.kernel()];
+      draft.kernels.push_back(std::move(codes[step.kernel()]));
+    }
+    step.set_kernel(entry->second);
+  }
+}
+
 ExecutableDraft BuildExecutable(const prim::Program& program, Phases<TiledKernel> calls,
                                 Context& context) {
   return ExecutableBuilder(context).Run(program, std::move(calls));

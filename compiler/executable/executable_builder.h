@@ -24,6 +24,9 @@ struct ExecutableDraft {
 ExecutableDraft BuildExecutable(const prim::Program& program, Phases<TiledKernel> calls,
                                 Context& context);
 
+// Removes the prologue's steps or the others, with the kernels that only they call.
+void DropSteps(ExecutableDraft& draft, bool of_prologue);
+
 std::string Print(const ExecutableDraft& draft, const Context& context);
 
 }  // namespace clusterjit::compiler

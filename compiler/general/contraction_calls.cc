@@ -251,7 +251,7 @@ class ContractionCaller {
     const int start = ids++;
     Stage stage{.parallel = {row, lane}};
 
-    const int in_lane = c_.in_groups ? GroupSize(stage_) : 1;
+    const int in_lane = c_.in_groups ? GroupSize(stage_, frame_.context.target()) : 1;
     Dim lhs = Dim::Symbol(start);
     Dim rhs = Dim::Symbol(lane.id) * in_lane;
     Dim mark = 0;
@@ -261,10 +261,14 @@ class ContractionCaller {
     std::vector<Var> reduced = stage_.reduced;
     if (c_.block != 0) reduced[0].extent = Min(c_.block, reduced[0].extent - block * c_.block);
     reduced.insert(reduced.begin(), kSumLoops - reduced.size(), {-1, 1});
+    const Capabilities can = frame_.context.target().capabilities();
     for (const Var& var : reduced) {
       const Dim step = Dim::Symbol(ids);
       stage.reduced.push_back({ids++, arguments.Pass(var.extent, true)});
-      lhs += step * stride(*lhs_.access.index[0].StrideOf(var.id));
+      const Dim lhs_stride = *lhs_.access.index[0].StrideOf(var.id);
+      const bool is_by_lane =
+          can.multiplies_by_lane && &var == &reduced.back() && lhs_stride == in_lane;
+      lhs += step * (is_by_lane ? lhs_stride : stride(lhs_stride));
       rhs += step * stride(*rhs_.access.index[0].StrideOf(var.id));
       // The steps of a packed panel follow one another.
       mark = mark * stage.reduced.back().extent + step;

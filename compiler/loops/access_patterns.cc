@@ -172,21 +172,30 @@ int RegisterLanes(const Stage& stage, const Context& context) {
   return context.geometry().vector_bytes / (has_wide_data ? 8 : 4);
 }
 
-int GroupSize(const Stage& stage) {
+int GroupSize(const Stage& stage, const Target& target) {
   const DType a = stage.exprs[stage.contraction->lhs].dtype;
   const DType b = stage.exprs[stage.contraction->rhs].dtype;
   if (ByteSize(stage.exprs[stage.reduced_value].dtype) != 4) return 1;
-  if (a == b) return a == DType::kI16 || a == DType::kBF16 ? 2 : 1;
-  return ByteSize(a) == 1 && ByteSize(b) == 1 ? 4 : 1;
+  const Capabilities can = target.capabilities();
+  if (ByteSize(a) == 1 && ByteSize(b) == 1)
+    return (can.multiplies_signed_bytes() ? a == DType::kI8 && b == a : a != b) ? 4 : 1;
+  return a == b && (a == DType::kBF16 || (a == DType::kI16 && can.multiplies_word_pairs)) ? 2 : 1;
 }
 
 int RegisterTileRows(int vectors, DType sum_type, const Target& target) {
   constexpr int kMaxRows = 12;
+  constexpr int kMaxRowsByLane = 8;
   constexpr int kRegistersForProducts = 2;
+  const Capabilities can = target.capabilities();
+  const int registers = target.geometry.vector_registers;
   // Three quarters of the registers accumulate, and the rest hold operands.
-  int accumulators = target.geometry.vector_registers * 3 / 4;
-  const bool has_fma = target.has_fma() && IsFloat(sum_type);
-  if (!has_fma && !target.geometry.has_many_registers()) accumulators -= kRegistersForProducts;
+  int accumulators = registers * 3 / 4;
+  if (IsInteger(sum_type) && can.byte_products == Capabilities::ByteProducts::kSignedWords)
+    return std::min(accumulators / 2 / vectors, kMaxRowsByLane);  // Each sum takes two.
+  // Each row keeps its next factors in a register, and the columns pass through two.
+  if (can.multiplies_by_lane) return std::min((registers - 2) / (vectors + 1), kMaxRowsByLane);
+  if (!(can.has_fma && IsFloat(sum_type)) && !target.geometry.has_many_registers())
+    accumulators -= kRegistersForProducts;
   return std::min(accumulators / vectors, kMaxRows);
 }
 

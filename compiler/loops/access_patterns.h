@@ -36,7 +36,7 @@ bool IsWorthRepacking(const Access& load, const Stage& stage, const Context& con
 // The lanes of a register for the widest type that varies in the stage.
 int RegisterLanes(const Stage& stage, const Context& context);
 // How many of a contraction's factors one instruction multiplies and adds in each lane.
-int GroupSize(const Stage& stage);
+int GroupSize(const Stage& stage, const Target& target);
 // The rows of a micro-kernel that is `vectors` wide.
 int RegisterTileRows(int vectors, DType sum_type, const Target& target);
 // Roughly the instructions for one point of the stage.

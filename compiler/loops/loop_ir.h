@@ -116,7 +116,8 @@ struct Contraction {
   // 4 or 8 for a product of blocks. Each step of the second reduced variable then takes an int32 of
   // `rhs` that holds unsigned codes of so many bits, and a signed byte of `lhs` for each. Low
   // nibbles go with the first four bytes. For each step of the first, `reduced_value` has the sum
-  // of those products as a kReduced of type int32.
+  // of those products as a kReduced of type int32. Codes of 8 bits are signed, if the target
+  // multiplies signed bytes.
   int code_bits = 0;
   // If not 0, the outermost reduced variable advances in blocks of this many.
   int64_t block = 0;

@@ -162,7 +162,8 @@ class StageVerifier {
                                             stage_.exprs[c.lhs].dtype == DType::kI8 &&
                                             stage_.exprs[c.rhs].dtype == DType::kI32),
                        "a product of blocks has the wrong loops or types");
-    CLUSTERJIT_REQUIRE(!c.in_groups || GroupSize(stage_) > 1, "the factors have no dot product");
+    CLUSTERJIT_REQUIRE(!c.in_groups || GroupSize(stage_, context_.target()) > 1,
+                       "the factors have no dot product");
     CLUSTERJIT_REQUIRE(c.saturates == -1 || (IsExpr(c.saturates) && c.in_groups &&
                                              stage_.exprs[c.rhs].dtype == DType::kI8 &&
                                              stage_.exprs[c.saturates].kind == Expr::Kind::kLoad),

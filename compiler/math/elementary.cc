@@ -36,7 +36,8 @@ Val ScaledExp(Val r, Val scale, Val last) {
   Emitter& e = *r.emitter;
   const Val tail = Polynomial(r, polynomials::kExp);
   // Horner's rule is shorter, but without FMA it rounds too often for Logistic.
-  const Val near = e.target().has_fma() ? e.Fma(e.Fma(tail, r, 1), r, 1) : r * r * tail + r + 1;
+  const Val near =
+      e.target().capabilities().has_fma ? e.Fma(e.Fma(tail, r, 1), r, 1) : r * r * tail + r + 1;
   return near * scale * last;
 }
 

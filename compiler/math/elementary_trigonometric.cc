@@ -15,7 +15,7 @@ using std::numbers::pi;
 // keeps the sign of a zero.
 Val SubtractTurns(Val x, Val turns) {
   Emitter& e = *x.emitter;
-  if (e.target().has_fma()) {
+  if (e.target().capabilities().has_fma) {
     for (double part : {0x1.921fb4p+1, 0x1.4442d0p-23, 0x1.84698ap-47}) x = e.Fma(turns, -part, x);
     return x;
   }

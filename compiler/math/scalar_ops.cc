@@ -76,7 +76,8 @@ Val FloatToInteger(Val x, DType dtype) {
 
 Val WidenHalf(Val x) {
   Emitter& e = *x.emitter;
-  if (x.dtype == DType::kF16 && e.target().has_fma()) return e.Cast(x, DType::kF32);
+  if (x.dtype == DType::kF16 && e.target().capabilities().converts_float16)
+    return e.Cast(x, DType::kF32);
   const Val bits = e.Cast(e.Bitcast(x, DType::kU16), DType::kU32);
   if (x.dtype == DType::kBF16) return e.Bitcast(bits << 16, DType::kF32);
   // Scaling moves the exponent's bias, and normalises denormals on the way.
@@ -88,7 +89,7 @@ Val WidenHalf(Val x) {
 
 Val RoundToHalf(Val x, DType dtype) {
   Emitter& e = *x.emitter;
-  if (dtype == DType::kF16 && e.target().has_fma()) return e.Cast(x, dtype);
+  if (dtype == DType::kF16 && e.target().capabilities().converts_float16) return e.Cast(x, dtype);
   const Val bits = e.Bitcast(x, DType::kU32);
   const auto round_off = [](Val v, int dropped) {
     return (v + ((1 << (dropped - 1)) - 1) + ((v >> dropped) & 1)) >> dropped;

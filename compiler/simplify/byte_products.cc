@@ -87,6 +87,9 @@ std::optional<Id> ByteProducts::Multiply(Instruction product, const Centered& lh
   if (has_small_groups) {
     context_.Decline(product.origin, "no byte dot product: the groups are too small");
     b = {Widened(product, 1, b, DType::kI16), {}};
+  } else if (context_.target().capabilities().multiplies_signed_bytes()) {
+    ChangeSign(a, DType::kI8);
+    ChangeSign(b, DType::kI8);
   } else {
     // The weight is the signed one, whose size the prologue can judge.
     const bool weight_is_left = !convolves && out_.IsConstant(a.bytes) && !out_.IsConstant(b.bytes);

@@ -13,8 +13,8 @@ namespace clusterjit::compiler {
 
 inline constexpr int64_t kMaxByteTerms = 32768;  // So many times 255 squared fit in int32.
 
-// Rewrites contractions and convolutions of quantised values as those of unsigned by signed bytes,
-// which CPUs multiply four to a lane. Zero points and scales come off afterwards:
+// Rewrites contractions and convolutions of quantised values as those of bytes with the signs
+// that the CPU multiplies four to a lane. Zero points and scales come off afterwards:
 // sum((a - p) * (b - q)) = sum(a * b) - p * sum(b) - q * sum(a - p).
 class ByteProducts {
  public:

@@ -16,7 +16,7 @@ constexpr int64_t kMinWeights = 4096;
 constexpr int64_t kMinTermsToQuantize = 64;
 constexpr int kByteSteps = 127;
 // Two such weights times unsigned bytes fit in int16.
-constexpr int kStepsWithoutVnni = 64;
+constexpr int kStepsWithoutSaturating = 64;
 
 }  // namespace
 
@@ -39,12 +39,13 @@ bool ProductQuantizer::Apply(prim::Instruction& product) {
   }
   if (!ProvablyAtMost(terms, kMaxByteTerms)) return decline("so long a sum might overflow");
   for (const int side : {0, 1}) {
-    const bool is_narrower = side == weight && !context_.target().has_vnni();
+    const bool is_narrower = side == weight && context_.target().capabilities().byte_products ==
+                                                   Capabilities::ByteProducts::kMixedPairs;
     const std::vector<int64_t> summed = AxesOf(product, side).summed;
     const auto [entry, is_new] = quantized_.try_emplace({product.operands[side], summed});
     if (is_new)
-      entry->second =
-          Quantize(product.operands[side], summed, is_narrower ? kStepsWithoutVnni : kByteSteps);
+      entry->second = Quantize(product.operands[side], summed,
+                               is_narrower ? kStepsWithoutSaturating : kByteSteps);
     product.operands[side] = entry->second;
   }
   context_.AddRemark(

@@ -99,7 +99,7 @@ class Simplifier {
     const Instruction& rhs = out_[out_.SkipReshapes(instruction.operands[1])];
     if (context_.Estimate(Product(rhs.type.shape)) < kMinElements)
       return decline("the product is small");
-    if (context_.target().has_bf16()) return true;
+    if (context_.target().capabilities().multiplies_bfloat16_pairs) return true;
     Dim rows = 1;
     for (int64_t axis = 0; axis < instruction.type.rank(); ++axis) {
       if (std::ranges::count(instruction.rhs_axes, axis) == 0) rows *= instruction.type.shape[axis];

@@ -45,9 +45,9 @@ Stage CopyStage(const Stage& reader, const Expr& load, std::vector<Var> vars, Ac
 int ChooseVectors(int widest, int64_t needed, bool has_fma) {
   // From this many vectors on, the narrow strip that threes leave over costs less than they gain.
   const int64_t enough_for_a_remainder = needed % 2 == 0 ? 32 : 5;
-  // Beside a width of four, three must divide better. Beside two it also takes fewer loads.
+  // Beside a width of four, three must pad less. Beside two it also takes fewer loads.
   const bool prefers_three = widest == 4
-                                 ? needed % 4 != 0 && needed % 3 == 0
+                                 ? needed % 4 != 0 && (needed % 3 == 0 || needed == 5)
                                  : has_fma && (needed % 3 == 0 || needed >= enough_for_a_remainder);
   return static_cast<int>(std::min<int64_t>(prefers_three ? 3 : widest, needed));
 }
@@ -55,7 +55,7 @@ int ChooseVectors(int widest, int64_t needed, bool has_fma) {
 // Splits the innermost reduced variable, if narrow numbers can be multiplied 32 bits at a time.
 std::optional<Var> SplitGroups(Stage& stage, Context& context) {
   const Expr& lhs = stage.exprs[stage.contraction->lhs];
-  const int size = GroupSize(stage);
+  const int size = GroupSize(stage, context.target());
   const Var inner = stage.reduced.back();
   if (size == 1 || Mod(inner.extent, size) != 0 ||
       context.Offset(lhs.access).StrideOf(inner.id) != 1)
@@ -66,7 +66,7 @@ std::optional<Var> SplitGroups(Stage& stage, Context& context) {
   return group;
 }
 
-// Without VNNI, pairs of products are first added in int16. That is exact for any unsigned bytes
+// On some CPUs, pairs of products are first added in int16. That is exact for any unsigned bytes
 // unless a pair of the signed ones totals over 128, which this marks for each step of each panel.
 void FindSaturatingSteps(Stage& stage, Context& context, std::vector<Stage>& stages) {
   constexpr int kMaxPairTotal = 128;
@@ -196,7 +196,7 @@ void ChooseRegisterTile(Contraction& contraction, const Dim& columns, DType sum_
                         const Context& context) {
   constexpr int64_t kMinLanes = 4;
   const CpuGeometry& geometry = context.geometry();
-  const bool has_fma = context.target().has_fma() && IsFloat(sum_type);
+  const bool has_fma = context.target().capabilities().has_fma && IsFloat(sum_type);
   contraction.lanes = geometry.vector_bytes / ByteSize(sum_type);
   contraction.vectors = geometry.has_many_registers() ? 4 : 2;
   if (columns.is_constant()) {
@@ -303,11 +303,12 @@ std::string UseMicroKernel(Stage& stage, ExprId a, ExprId b, const std::vector<V
     PackPanels(stage, b, group, context, stages);
   if (group) stage.ReplaceVar(group->id, 0, {});
   contraction.in_groups = group.has_value();
-  if (group && stage.exprs[b].dtype == DType::kI8 && !context.target().has_vnni())
+  if (group && stage.exprs[b].dtype == DType::kI8 &&
+      context.target().capabilities().byte_products == Capabilities::ByteProducts::kMixedPairs)
     FindSaturatingSteps(stage, context, stages);
-  if (group || GroupSize(stage) == 1) return "";
+  if (group || GroupSize(stage, context.target()) == 1) return "";
   return absl::StrCat("narrow numbers are multiplied one at a time: the summed axis is not known ",
-                      "to be a contiguous multiple of ", GroupSize(stage));
+                      "to be a contiguous multiple of ", GroupSize(stage, context.target()));
 }
 
 int RepackSmallOperands(Stage& stage, Context& context, std::vector<Stage>& stages) {

@@ -1,6 +1,7 @@
 #include "compiler/stages/packed_weights.h"
 
 #include <algorithm>
+#include <bit>
 #include <optional>
 #include <utility>
 
@@ -112,6 +113,11 @@ class BlockRewriter {
       return AddOp(stage_, op, DType::kF32, std::move(operands));
     };
     const ExprId sum = stage_.Add({.kind = Expr::Kind::kReduced, .dtype = DType::kI32});
+    if (HasSignedCodes()) {
+      const uint32_t shift = std::bit_cast<uint32_t>(128.0F);
+      parts_.zero_point =
+          apply(Op::kSub, {parts_.zero_point, stage_.Add({.dtype = DType::kF32, .bits = shift})});
+    }
     const ExprId centered =
         apply(Op::kSub, {apply(Op::kConvert, {sum}),
                          AddOp(stage_, Op::kMul, DType::kF32, {parts_.zero_point, totals}, true)});
@@ -122,13 +128,22 @@ class BlockRewriter {
     Contraction& contraction = stage_.contraction.emplace(Contraction{
         .lhs = parts_.bytes, .rhs = words, .column = column.id, .code_bits = parts_.code_bits});
     ChooseRegisterTile(contraction, column.extent, DType::kI32, context_);
-    contraction.rows = std::min(contraction.rows, kMaxNibbleRows);
+    if (const Capabilities can = context_.target().capabilities(); can.multiplies_signed_bytes()) {
+      // Many rows repay the splitting of the nibbles. Earlier blocks' totals wait in memory.
+      contraction.vectors = std::min(contraction.vectors, 2);
+      contraction.rows = can.byte_products == Capabilities::ByteProducts::kSignedQuads ? 8 : 4;
+    } else {
+      contraction.rows = std::min(contraction.rows, kMaxNibbleRows);
+    }
     PackLoads(stage_, {words, parts_.zero_point, parts_.scale}, context_, stages_);
     return "";
   }
 
  private:
   int CodesPerWord() const { return 32 / parts_.code_bits; }
+  bool HasSignedCodes() const {
+    return parts_.code_bits == 8 && context_.target().capabilities().multiplies_signed_bytes();
+  }
 
   // `index` for the element at `place` among those of a step.
   Dim AtPlace(Dim index, int place) const {
@@ -185,6 +200,10 @@ class BlockRewriter {
       word = AddOp(pack, Op::kOr, DType::kI32,
                    {word, AddOp(pack, Op::kShiftLeft, DType::kI32, {code, shift})});
     }
+    if (HasSignedCodes()) {
+      const ExprId top_bits = pack.Add({.dtype = DType::kI32, .bits = 0x80808080});
+      word = AddOp(pack, Op::kXor, DType::kI32, {word, top_bits});
+    }
     return Produce(std::move(pack), word);
   }
 
@@ -198,7 +217,7 @@ class BlockRewriter {
   }
 
   Stage& stage_;
-  const BlockProduct parts_;
+  BlockProduct parts_;
   Context& context_;
   std::vector<Stage>& stages_;
   std::vector<Var> within_;  // The variables of one block, outermost first.

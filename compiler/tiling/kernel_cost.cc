@@ -30,7 +30,7 @@ KernelCost EstimateCost(const Kernel& kernel, const Context& context) {
     }
     if (stage.contraction) {
       const int group = stage.contraction->code_bits != 0 ? 32 / stage.contraction->code_bits
-                        : stage.contraction->in_groups    ? GroupSize(stage)
+                        : stage.contraction->in_groups    ? GroupSize(stage, context.target())
                                                           : 1;
       cost.flops += points * 2 * group;
     } else if (stage.reduced_value >= 0) {

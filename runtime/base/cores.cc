@@ -5,29 +5,13 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdint>
-#include <fstream>
-#include <set>
 #include <thread>
 #include <vector>
 
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
+#include "runtime/core/core_count.h"
 
 namespace clusterjit {
 namespace {
-
-// Version 2 writes "max" for no quota, which does not parse, and version 1 writes -1.
-std::optional<int> QuotaOf(const std::string& folder) {
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (!(std::ifstream(folder + "/cpu.max") >> quota >> period)) {
-    std::ifstream(folder + "/cpu.cfs_quota_us") >> quota;
-    std::ifstream(folder + "/cpu.cfs_period_us") >> period;
-  }
-  if (quota <= 0 || period <= 0) return std::nullopt;
-  return static_cast<int>((quota + period - 1) / period);
-}
 
 // With OMP_PROC_BIND, merely loading an OpenMP runtime pins the thread to one of its places. They
 // are all within what the process was started with, so `taskset` still holds.
@@ -52,6 +36,8 @@ std::optional<cpu_set_t> CoresOf(pid_t thread) {
                                                                : std::nullopt;
 }
 
+}  // namespace
+
 std::optional<cpu_set_t> CoresOfProcess() {
   static const auto online = static_cast<int>(std::thread::hardware_concurrency());
   std::optional<cpu_set_t> cores = CoresOf(0);
@@ -61,46 +47,13 @@ std::optional<cpu_set_t> CoresOfProcess() {
   return cores;
 }
 
-}  // namespace
-
-std::optional<int> CoreQuota(const std::string& groups, const std::string& root) {
-  std::optional<int> tightest;
-  std::ifstream lines(groups);
-  for (std::string line; std::getline(lines, line);) {
-    // "id:controllers:path", with no controllers in version 2.
-    const std::vector<std::string> fields = absl::StrSplit(line, absl::MaxSplits(':', 2));
-    if (fields.size() != 3 || !fields[2].starts_with('/')) continue;
-    const std::vector<std::string> controllers = absl::StrSplit(fields[1], ',');
-    if (!fields[1].empty() && std::ranges::count(controllers, "cpu") == 0) continue;
-    const std::string mount = fields[1].empty() ? root : root + "/cpu";
-    for (std::string path = fields[2];; path.resize(path.rfind('/'))) {
-      if (const std::optional<int> quota = QuotaOf(mount + path)) {
-        tightest = std::min(*quota, tightest.value_or(*quota));
-      }
-      if (path.empty()) break;
-    }
-  }
-  return tightest;
-}
-
-int CountPhysicalCores(const cpu_set_t& cpus, const std::string& root) {
-  std::set<std::string> cores;
-  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-    if (!CPU_ISSET(cpu, &cpus)) continue;
-    std::string siblings = absl::StrCat(cpu);
-    std::ifstream(absl::StrCat(root, "/cpu", cpu, "/topology/thread_siblings_list")) >> siblings;
-    cores.insert(siblings);
-  }
-  return static_cast<int>(cores.size());
-}
-
 int UsableCores() {
-  static const std::optional<int> quota = CoreQuota();
+  static const std::optional<int> quota = core::CoreQuota();
   // The topology takes a file for each CPU, so it is read again only for another mask.
   thread_local cpu_set_t counted{};
   thread_local int cores = static_cast<int>(std::thread::hardware_concurrency());
   const std::optional<cpu_set_t> mask = CoresOfProcess();
-  if (mask && !CPU_EQUAL(&*mask, &counted)) cores = CountPhysicalCores(counted = *mask);
+  if (mask && !CPU_EQUAL(&*mask, &counted)) cores = core::CountPhysicalCores(counted = *mask);
   return std::max(1, std::min(cores, quota.value_or(cores)));
 }
 

@@ -4,13 +4,14 @@
 #include <sched.h>
 
 #include <optional>
-#include <string>
 
 namespace clusterjit {
 
 // The physical cores that this process may use, within its CPU quota. They are those of this
 // thread, those of the main thread, and the places among which an OpenMP runtime has pinned them.
 int UsableCores();
+// Those cores, with their hyperthreads and whatever the quota.
+std::optional<cpu_set_t> CoresOfProcess();
 
 // Lets this thread use all of those while it lives, and so the threads that it starts meanwhile.
 class AllCoresScope {
@@ -23,14 +24,6 @@ class AllCoresScope {
  private:
   std::optional<cpu_set_t> pinned_;
 };
-
-// Hyperthreads that the kernel's folder `root` lists as siblings count once.
-int CountPhysicalCores(const cpu_set_t& cpus, const std::string& root = "/sys/devices/system/cpu");
-
-// The tightest CPU quota, in cores rounded up, of the control groups listed in the file `groups`
-// and of their parents under the mount point `root`. Reads both versions of the interface.
-std::optional<int> CoreQuota(const std::string& groups = "/proc/self/cgroup",
-                             const std::string& root = "/sys/fs/cgroup");
 
 }  // namespace clusterjit
 

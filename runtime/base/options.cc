@@ -14,6 +14,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "compiler/target/target.h"
 #include "runtime/base/files.h"
 #include "runtime/base/names.h"
 
@@ -184,8 +185,7 @@ std::vector<Definition> Define() {
       {"Compiling", "memory_limit", Integer(&Options::memory_limit, 0),
        "The most bytes that the session may hold in packed weights and in the tensors of its runs. "
        "A run that needs more fails. 0 means no limit."},
-      {"Compiling", "cpu",
-       Choice(&Options::cpu, {"native", "x86-64-v2", "x86-64-v3", "x86-64-v4", "emulated-vnni"}),
+      {"Compiling", "cpu", Choice(&Options::cpu, JitCpuNames()),
        "The instruction set of generated code. This machine must be able to run it. emulated-vnni "
        "slowly computes what a CPU with VNNI would."},
       {"Compiling", "precision",

@@ -3,6 +3,7 @@
 
 #include "absl/types/span.h"
 #include "ir/tensor.h"
+#include "runtime/core/steps.h"
 
 namespace clusterjit {
 
@@ -14,6 +15,11 @@ struct Argument {
 };
 
 using Arguments = absl::Span<const Argument>;
+
+// An argument of which only the shape was kept has no elements.
+inline core::Operands::Argument MemoryOf(const Tensor& tensor) {
+  return {tensor.data(), tensor.data() == nullptr ? 0 : tensor.bytes()};
+}
 
 }  // namespace clusterjit
 

@@ -9,11 +9,12 @@
 #include "absl/types/span.h"
 #include "ir/datum.h"
 #include "ir/graph.h"
+#include "runtime/core/binding.h"
 #include "runtime/exec/argument.h"
-#include "runtime/exec/binding.h"
+#include "runtime/exec/flatten.h"
 #include "runtime/exec/machine.h"
 #include "runtime/exec/object_loader.h"
-#include "runtime/exec/step_runner.h"
+#include "runtime/exec/step_caller.h"
 
 namespace clusterjit {
 
@@ -32,35 +33,30 @@ class Executable {
   // Without its objects.
   const ExecutableProto& proto() const { return *proto_; }
 
-  const SymbolsOfSteps& symbols_of_steps() const { return symbols_of_steps_; }
+  // Whether it serves `arguments`, which match its signature.
+  bool GuardsHold(Arguments arguments) const { return steps_.GuardsHold(arguments); }
+  // The guards must hold. Fails if a size overflows.
+  absl::StatusOr<core::Binding> Bind(Arguments arguments, int threads) const;
 
   // Runs the prologue. Reads only the weights among `arguments`.
   absl::Status Prepare(Arguments arguments, PreparedWeights& weights);
+  // Then, by buffer, the memory of literals and prepared weights.
+  const std::vector<void*>& constants() const { return pointers_; }
 
   // Writes into those of `results` that are tensors already, and allocates the others. One may have
   // the memory of the argument that is its alias. `observer` may be empty.
-  absl::Status Run(const Binding& binding, Arguments arguments, Machine& machine,
+  absl::Status Run(const core::Binding& binding, Arguments arguments, Machine& machine,
                    absl::Span<Datum> results, const StepObserver& observer) const;
 
  private:
-  // A buffer whose address changes from run to run.
-  struct Patch {
-    int buffer;
-    int index;
-  };
-
   Executable(std::unique_ptr<ExecutableProto> proto, LoadedObjects code, const Graph& cluster);
-  absl::Status RunGuarded(const Binding& binding, Arguments arguments, const Machine& machine,
-                          absl::Span<Datum> results, const StepObserver& observer) const;
 
   std::unique_ptr<ExecutableProto> proto_;
   LoadedObjects code_;
   const Graph& cluster_;
-  StepRunner step_runner_;
-  SymbolsOfSteps symbols_of_steps_;
+  FlatCode steps_;
   std::vector<std::shared_ptr<void>> memories_;
   std::vector<void*> pointers_;  // To `memories_`.
-  std::vector<Patch> parameters_, results_, slots_;
 };
 
 }  // namespace clusterjit

@@ -55,8 +55,10 @@ TEST(Binding, ChecksGuardsAndSizesForOverflow) {
   EXPECT_TRUE(GuardsHold(proto, with(1)));
   EXPECT_FALSE(GuardsHold(proto, with(0)));
   EXPECT_FALSE(GuardsHold(proto, with((int64_t{1} << 62) + 1)));
-  EXPECT_THAT(Bind(proto, with(9), ThreadPool::Shared(1))->slot_offsets, ElementsAre(0, 128));
-  EXPECT_FALSE(Bind(proto, with(int64_t{1} << 32), ThreadPool::Shared(1)).ok());
+  const Graph cluster;
+  const auto executable = Executable::Load(proto, cluster).value();
+  EXPECT_EQ(executable->Bind(with(9), 1)->slot_offsets[1], 128);
+  EXPECT_FALSE(executable->Bind(with(int64_t{1} << 32), 1).ok());
 }
 
 int kernel_calls = 0;
@@ -77,6 +79,7 @@ struct RecordingStore : WeightStore {
 // Prepares weight 0 plus 2 under key 7, and weight 1, which the steps read too, plus 1.
 ExecutableProto TwoPreparedBuffers(uint64_t second_key) {
   ExecutableProto proto = Parse(R"pb(
+    kernels {}
     buffers { kind: PARAMETER }
     buffers { kind: PARAMETER index: 1 }
     buffers { kind: STAGING bytes: 4 }
@@ -113,7 +116,8 @@ TEST(PreparedWeights, AreSharedByContentWhileInUse) {
   const auto prepare = [&](uint64_t second_key) {
     const ExecutableProto proto = TwoPreparedBuffers(second_key);
     kernel_calls = 0;
-    return *weights.Prepare(proto, StepRunner(proto, StepRunner::Part::kPrologue, {Increment}),
+    const KernelFunction kernel = Increment;
+    return *weights.Prepare(proto, FlatCode(proto, FlatPart::kPrologue, &kernel).linked(),
                             {{&a, true}, {&b, true}});
   };
   const auto value = [](const auto& memory) { return *static_cast<int32_t*>(memory.get()); };

@@ -5,7 +5,6 @@
 
 #include "ir/memory_budget.h"
 #include "runtime/exec/memory.h"
-#include "runtime/options.h"
 
 namespace clusterjit {
 
@@ -15,8 +14,9 @@ class ThreadPool;
 struct Machine {
   ThreadPool& pool;
   MemoryBudget budget{0};
-  Options::GuardPages guard_pages = Options::GuardPages::kOff;
-  WorkspacePool workspaces;
+  core::GuardPages guard_pages = core::GuardPages::kOff;
+  bool clears_padding = false;  // Of prepared weights, which are then the same bytes each time.
+  core::WorkspacePool workspaces;
   std::shared_ptr<ResultPool> results = std::make_shared<ResultPool>();
 };
 

@@ -15,7 +15,7 @@
 #include "runtime/base/background.h"
 #include "runtime/base/cores.h"
 #include "runtime/base/files.h"
-#include "runtime/exec/memory.h"
+#include "runtime/core/core_count.h"
 #include "runtime/exec/thread_pool.h"
 
 namespace clusterjit {
@@ -32,7 +32,7 @@ int64_t CountTasks(void* const* buffers, const int64_t* symbols, void* scratch, 
   return end > symbols[0] ? std::max(begin, symbols[0]) + 1 : 0;
 }
 
-bool RunsEachTaskOnce(ThreadPool& pool, int64_t tasks, int threads) {
+bool RunsEachTaskOnce(core::ThreadPool& pool, int64_t tasks, int threads) {
   std::vector<int> counts(tasks);
   void* buffer = counts.data();
   int64_t scratch = 0;
@@ -86,6 +86,13 @@ TEST(ThreadPool, Has64ThreadsForSeveralCallers) {
         for (int i = 0; i < 300; ++i) EXPECT_TRUE(RunsEachTaskOnce(pool, 1 + i * 7, 64 - i % 64));
       });
     }
+  }
+}
+
+TEST(ThreadPool, EndsItsWorkersWhetherTheySpinOrSleep) {
+  for (int i = 0; i < 100; ++i) {
+    core::ThreadPool pool({.threads = 4, .allow_spinning = i % 2 == 0});
+    EXPECT_TRUE(RunsEachTaskOnce(pool, 1 + i, 4));
   }
 }
 
@@ -188,14 +195,14 @@ TEST(Cores, TakesTheTightestQuotaOfEitherVersion) {
   };
   write("/a/b/cpu.max", "max 100000\n");
   write("/version2", "0::/a/b\n");
-  EXPECT_EQ(CoreQuota(root + "/version2", root), std::nullopt);
+  EXPECT_EQ(core::CoreQuota((root + "/version2").c_str(), root.c_str()), std::nullopt);
   write("/a/cpu.max", "250000 100000\n");
-  EXPECT_EQ(CoreQuota(root + "/version2", root), 3);
+  EXPECT_EQ(core::CoreQuota((root + "/version2").c_str(), root.c_str()), 3);
 
   write("/cpu/cpu.cfs_quota_us", "200000\n");
   write("/cpu/cpu.cfs_period_us", "100000\n");
   write("/version1", "5:memory:/a\n4:cpu,cpuacct:/not/mounted\n");
-  EXPECT_EQ(CoreQuota(root + "/version1", root), 2);
+  EXPECT_EQ(core::CoreQuota((root + "/version1").c_str(), root.c_str()), 2);
 }
 
 TEST(Cores, CountsHyperthreadsOfOneCoreOnce) {
@@ -208,47 +215,8 @@ TEST(Cores, CountsHyperthreadsOfOneCoreOnce) {
     ASSERT_TRUE(WriteFileAtomically(folder + "/thread_siblings_list", siblings).ok());
     CPU_SET(cpu, &cpus);
   }
-  EXPECT_EQ(CountPhysicalCores(cpus, root), 3);
-  EXPECT_EQ(CountPhysicalCores(cpus, root + "/absent"), 4);
-}
-
-TEST(Allocation, IsAlignedOrRefused) {
-  EXPECT_EQ(reinterpret_cast<uintptr_t>(Allocation::Allocate(1)->data()) % 64, 0);
-  EXPECT_EQ(reinterpret_cast<uintptr_t>(Allocation::Allocate(5'000'001)->data()) % (2 << 20), 0);
-  EXPECT_TRUE(absl::IsResourceExhausted(Allocation().Reserve(INT64_MAX)));
-}
-
-TEST(Allocation, KeepsItsPagesAsItGrows) {
-  Allocation block = *Allocation::Allocate(3 << 20);
-  block.data()[12345] = std::byte{7};
-  for (const int64_t bytes : {5'000'001, 9'000'001}) {
-    ASSERT_TRUE(block.Reserve(bytes).ok());
-    EXPECT_EQ(reinterpret_cast<uintptr_t>(block.data()) % (2 << 20), 0);
-    EXPECT_EQ(block.data()[12345], std::byte{7});
-    block.data()[block.bytes() - 1] = std::byte{1};
-  }
-  EXPECT_TRUE(absl::IsResourceExhausted(block.Reserve(INT64_MAX)));
-}
-
-TEST(ResultPool, RecyclesWithinBoundsAndIsOutlivedByItsTensors) {
-  constexpr int64_t kBytes = 100'000;
-  auto pool = std::make_shared<ResultPool>();
-  const auto allocate = [&] { return *pool->Allocate(DType::kU8, {kBytes}, kBytes); };
-  const void* first = allocate().data();
-  EXPECT_GE(pool->idle_bytes(), kBytes);
-  Tensor kept = allocate();
-  EXPECT_EQ(kept.data(), first);
-  EXPECT_NE(allocate().data(), first);
-
-  const int64_t block_bytes = pool->idle_bytes();
-  std::vector<Tensor> many(3 * ResultPool::kMaxIdleBlocks);
-  std::ranges::generate(many, allocate);
-  many.clear();
-  EXPECT_EQ(pool->idle_bytes(), ResultPool::kMaxIdleBlocks * block_bytes);
-
-  kept.mutable_data<uint8_t>()[kBytes - 1] = 7;
-  pool.reset();
-  EXPECT_EQ(kept.IntAt(kBytes - 1), 7);
+  EXPECT_EQ(core::CountPhysicalCores(cpus, root.c_str()), 3);
+  EXPECT_EQ(core::CountPhysicalCores(cpus, (root + "/absent").c_str()), 4);
 }
 
 TEST(Background, RunsJobsInOrderAndStops) {

@@ -7,10 +7,9 @@
 #include "absl/status/status_macros.h"
 #include "ir/weight_store.h"
 #include "proto/executable.pb.h"
-#include "runtime/exec/binding.h"
-#include "runtime/exec/guard_pages.h"
 #include "runtime/exec/machine.h"
-#include "runtime/exec/step_runner.h"
+#include "runtime/exec/step_caller.h"
+#include "runtime/exec/thread_pool.h"
 
 namespace clusterjit {
 namespace {
@@ -47,14 +46,9 @@ std::vector<bool> ChooseSteps(const ExecutableProto& executable, Memories& memor
 
 absl::StatusOr<std::shared_ptr<void>> Allocate(int64_t bytes, const Machine& machine) {
   ABSL_ASSIGN_OR_RETURN(MemoryBudget::Charge charge, machine.budget.Take(bytes));
-  std::shared_ptr<void> memory;
-  if (machine.guard_pages != Options::GuardPages::kOff) {
-    ABSL_ASSIGN_OR_RETURN(memory, AllocateGuarded(AlignUp(bytes), machine.guard_pages));
-  } else {
-    ABSL_ASSIGN_OR_RETURN(Allocation block, Allocation::Allocate(bytes));
-    const auto owner = std::make_shared<Allocation>(std::move(block));
-    memory = std::shared_ptr<void>(owner, owner->data());
-  }
+  const int64_t whole = core::AlignUp(bytes);
+  ABSL_ASSIGN_OR_RETURN(std::shared_ptr<void> memory, AllocateShared(whole, machine.guard_pages));
+  if (machine.clears_padding) std::memset(memory.get(), 0, whole);
   return std::const_pointer_cast<void>(WithCharge(std::move(memory), std::move(charge)));
 }
 
@@ -81,22 +75,29 @@ absl::StatusOr<std::vector<PreparedWeights::Slab>> AllocateBuffers(
     if (buffer.kind() != kind || memories[b]) continue;
     offsets.emplace_back(b, total);
     const int64_t bytes = std::max<int64_t>(buffer.bytes(), std::ssize(buffer.data()));
-    if (__builtin_add_overflow(total, AlignUp(bytes), &total)) {
+    if (__builtin_add_overflow(total, core::AlignUp(bytes), &total)) {
       return absl::ResourceExhaustedError("the prepared weights are too large to address");
     }
-    if (machine.guard_pages != Options::GuardPages::kOff) ABSL_RETURN_IF_ERROR(place());
+    if (machine.guard_pages != core::GuardPages::kOff) ABSL_RETURN_IF_ERROR(place());
   }
   if (!offsets.empty()) ABSL_RETURN_IF_ERROR(place());
   return slabs;
 }
 
+absl::StatusOr<Tensor> CopyGuarded(const Tensor& tensor, core::GuardPages side) {
+  const int64_t bytes = MemoryOf(tensor).bytes;
+  ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<void> memory, AllocateShared(bytes, side));
+  std::copy_n(tensor.data<std::byte>(), bytes, static_cast<std::byte*>(memory.get()));
+  return Tensor::Borrow(tensor.dtype(), tensor.shape(), memory.get(), memory);
+}
+
 // One run of the chosen steps of a prologue.
 class PrologueRun {
  public:
-  PrologueRun(const ExecutableProto& executable, const StepRunner& step_runner, Arguments arguments,
-              const Memories& memories, std::vector<bool> chosen)
+  PrologueRun(const ExecutableProto& executable, const core::LinkedExecutable& prologue,
+              Arguments arguments, const Memories& memories, std::vector<bool> chosen)
       : executable_(executable),
-        step_runner_(step_runner),
+        prologue_(prologue),
         arguments_(arguments),
         chosen_(std::move(chosen)),
         pointers_(memories.size()),
@@ -113,12 +114,16 @@ class PrologueRun {
   }
 
   absl::Status Run(const Graph& cluster, const WeightStore* store, const Machine& machine) {
-    ABSL_ASSIGN_OR_RETURN(Binding binding, BindPrologue(executable_, machine.pool));
+    const std::vector<int64_t> unused_symbols(executable_.symbols_size());
+    core::Binding binding;
+    ABSL_RETURN_IF_ERROR(
+        ToStatus(core::Bind(prologue_, unused_symbols.data(), machine.pool.threads(), binding)));
     ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<void> scratch,
                           Allocate(binding.workspace_bytes, machine));
-    const std::vector<StepRunner::Step>& steps = step_runner_.steps();
+    const std::span steps = prologue_.image[prologue_.flat->steps];
+    InterruptibleCaller caller(machine.pool);
     for (int s = 0; s < steps.size(); ++s) {
-      if (steps[s].kernel != nullptr && !chosen_[s]) binding.steps[s].tasks = 0;
+      if (steps[s].kernel >= 0 && !chosen_[s]) binding.steps[s].tasks = 0;
     }
     for (int begin = 0; begin < steps.size(); begin = steps[begin].next) {
       const int end = steps[begin].next;
@@ -126,8 +131,9 @@ class PrologueRun {
       ForEachUse(begin, end,
                  [&](int /*s*/, int b) { status.Update(AllocateIfTransient(b, machine)); });
       ABSL_RETURN_IF_ERROR(status);
-      ABSL_RETURN_IF_ERROR(
-          step_runner_.Run({cluster, binding, pointers_, scratch.get(), machine.pool}, begin, end));
+      ABSL_RETURN_IF_ERROR(caller.ToStatus(
+          core::RunSteps(prologue_, binding, pointers_.data(), scratch.get(), caller, begin, end),
+          cluster));
       ForEachUse(begin, end, [&](int s, int b) {
         if (last_use_[b] != s) return;
         transient_[b] = nullptr;
@@ -142,7 +148,7 @@ class PrologueRun {
   void ForEachUse(int begin, int end, Visit visit) const {
     for (int s = begin; s < end; ++s) {
       if (!chosen_[s]) continue;
-      for (const int b : step_runner_.steps()[s].buffers) visit(s, b);
+      for (const int b : executable_.prologue(s).buffers()) visit(s, b);
     }
   }
 
@@ -162,7 +168,7 @@ class PrologueRun {
   }
 
   const ExecutableProto& executable_;
-  const StepRunner& step_runner_;
+  const core::LinkedExecutable& prologue_;
   Arguments arguments_;
   std::vector<bool> chosen_;
   std::vector<void*> pointers_;
@@ -173,7 +179,8 @@ class PrologueRun {
 }  // namespace
 
 absl::StatusOr<Memories> PreparedWeights::Prepare(const ExecutableProto& executable,
-                                                  const StepRunner& prologue, Arguments arguments) {
+                                                  const core::LinkedExecutable& prologue,
+                                                  Arguments arguments) {
   const std::scoped_lock lock(prologue_mutex_);
   std::erase_if(by_content_, [](const auto& entry) { return entry.second.expired(); });
   const auto is_shared = [&](int b) {
@@ -189,10 +196,15 @@ absl::StatusOr<Memories> PreparedWeights::Prepare(const ExecutableProto& executa
   ABSL_RETURN_IF_ERROR(AllocateBuffers(executable, Buffer::LITERAL, machine_, memories).status());
   ABSL_ASSIGN_OR_RETURN(const std::vector<Slab> slabs,
                         AllocateBuffers(executable, Buffer::PREPARED, machine_, memories));
-  GuardedArguments guarded;
-  if (machine_.guard_pages != Options::GuardPages::kOff) {
-    ABSL_ASSIGN_OR_RETURN(guarded, GuardedArguments::Copy(arguments, machine_.guard_pages));
-    arguments = guarded.arguments();
+  std::vector<Tensor> copies(arguments.size());
+  std::vector<Argument> guarded(arguments.begin(), arguments.end());
+  if (machine_.guard_pages != core::GuardPages::kOff) {
+    for (size_t i = 0; i < guarded.size(); ++i) {
+      if (!guarded[i].is_weight) continue;
+      ABSL_ASSIGN_OR_RETURN(copies[i], CopyGuarded(*guarded[i].tensor, machine_.guard_pages));
+      guarded[i].tensor = &copies[i];
+    }
+    arguments = guarded;
   }
   ABSL_RETURN_IF_ERROR(PrologueRun(executable, prologue, arguments, memories, std::move(chosen))
                            .Run(cluster_, store_, machine_));

@@ -9,12 +9,12 @@
 
 #include "absl/status/statusor.h"
 #include "ir/graph.h"
+#include "runtime/core/flat_executable.h"
 #include "runtime/exec/argument.h"
 
 namespace clusterjit {
 
 class ExecutableProto;
-class StepRunner;
 class WeightStore;
 struct Machine;
 
@@ -35,7 +35,7 @@ class PreparedWeights {
   // Runs only the steps whose outputs no living executable has. Releases the pages of each weight
   // that the main steps do not read as soon as the prologue is done with it.
   absl::StatusOr<std::vector<std::shared_ptr<void>>> Prepare(const ExecutableProto& executable,
-                                                             const StepRunner& prologue,
+                                                             const core::LinkedExecutable& prologue,
                                                              Arguments arguments);
 
   // The prepared bytes that executables now hold.

@@ -177,15 +177,16 @@ absl::Status ClusterRunner::PlaceOutputs(const Route& route, Inputs inputs,
                                          absl::Span<Datum> outputs,
                                          const RunControl& control) const {
   for (int i = 0; i < std::ssize(outputs); ++i) {
-    const Binding::Result& result = route.binding.results[i];
+    const core::Binding::Result& result = route.binding.results[i];
+    const auto shape = [&] { return Extents(result.shape.begin(), result.shape.end()); };
     // Finding a NaN's source takes the inputs as they were.
     const NodeSite::Use use =
         result.alias < 0 || control.check_numerics ? NodeSite::Use::kShared : uses_[result.alias];
     if (control.placement != nullptr) {
       const Datum* expendable = use == NodeSite::Use::kOnlyOfInput ? inputs[result.alias] : nullptr;
-      ABSL_ASSIGN_OR_RETURN(Tensor place,
-                            control.placement->Place(graph_, node_.outputs[i], result.dtype,
-                                                     result.shape, expendable));
+      ABSL_ASSIGN_OR_RETURN(Tensor place, control.placement->Place(graph_, node_.outputs[i],
+                                                                   static_cast<DType>(result.dtype),
+                                                                   shape(), expendable));
       if (place.present()) {
         outputs[i] = std::move(place);
         continue;
@@ -194,7 +195,7 @@ absl::Status ClusterRunner::PlaceOutputs(const Route& route, Inputs inputs,
     if (use != NodeSite::Use::kLast) continue;
     const auto& input = std::get<Tensor>(*inputs[result.alias]);
     if (input.owner().use_count() == 1 && input.bytes() == result.bytes)
-      outputs[i] = input.Reshaped(result.shape);
+      outputs[i] = input.Reshaped(shape());
   }
   return absl::OkStatus();
 }
@@ -205,7 +206,7 @@ StepObserver ClusterRunner::Profiler(const Route& route, int64_t run) {
     const Profile::Clock::time_point end = Profile::Clock::now();
     const ExecutableProto& executable = route.code->executable->proto();
     const ExecutableProto::Step& step = executable.steps(position);
-    const Binding::Step& sizes = route.binding.steps[position];
+    const core::Binding::Step& sizes = route.binding.steps[position];
     Profile::Call call{.run = run,
                        .cluster = node_.name,
                        .step = position,

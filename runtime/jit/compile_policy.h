@@ -48,6 +48,7 @@ class CompilePolicy {
   absl::Status Replay(const XlaJitCompilationActivity& event,
                       absl::Span<const Datum* const> weights);
 
+  const Signatures& signatures() const { return signatures_; }
   CompileHistory::Totals totals() { return history_.totals(); }
   int64_t executables() { return memory_.executables(); }
   int64_t prepared_bytes() { return source_.prepared_bytes(); }

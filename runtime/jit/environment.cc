@@ -31,6 +31,12 @@ absl::StatusOr<std::vector<Target>> ResolveTargets(const std::string& cpu) {
   return targets;
 }
 
+core::GuardPages ToCore(Options::GuardPages side) {
+  return side == Options::GuardPages::kOff     ? core::GuardPages::kOff
+         : side == Options::GuardPages::kAfter ? core::GuardPages::kAfter
+                                               : core::GuardPages::kBefore;
+}
+
 std::unique_ptr<DiskCache> OpenCache(const Options& options) {
   if (options.cache_dir.empty()) return nullptr;
   return std::make_unique<DiskCache>(DiskCache::Config::From(options));
@@ -73,7 +79,7 @@ absl::StatusOr<std::unique_ptr<Environment>> Environment::Create(const SessionCo
       .pool_on_host = pool_on_host,
       .machine = {.pool = pool,
                   .budget = MemoryBudget(options.memory_limit),
-                  .guard_pages = options.guard_pages},
+                  .guard_pages = ToCore(options.guard_pages)},
   });
   if (!options.activity_log.empty()) {
     ABSL_ASSIGN_OR_RETURN(auto log, OpenActivityLog(options.activity_log));

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <mutex>
-#include <optional>
 #include <utility>
 
 #include "absl/status/status_macros.h"
+#include "runtime/exec/thread_pool.h"
 
 namespace clusterjit {
 
@@ -28,7 +28,7 @@ absl::StatusOr<std::shared_ptr<Route>> MemoryCache::Find(Arguments arguments) {
   auto found = std::ranges::find(codes_, key.view(), &Code::key);
   if (found == codes_.end()) {
     found = std::ranges::find_if(codes_, [&](const std::shared_ptr<Code>& code) {
-      return code->key == symbolic.view() && GuardsHold(code->executable->proto(), arguments);
+      return code->key == symbolic.view() && code->executable->GuardsHold(arguments);
     });
   }
   if (found == codes_.end()) return nullptr;
@@ -76,12 +76,7 @@ absl::StatusOr<std::shared_ptr<Route>> MemoryCache::MakeRoute(Arguments argument
                                                               bool may_get_hot) {
   auto route = std::make_shared<Route>();
   if (code) {
-    const std::shared_ptr<Route> latest = latest_.lock();
-    std::optional<EarlierBinding> earlier;
-    if (latest && latest->code == code)
-      earlier.emplace(latest->binding, code->executable->symbols_of_steps());
-    ABSL_ASSIGN_OR_RETURN(route->binding, Bind(code->executable->proto(), arguments, pool_,
-                                               earlier ? &*earlier : nullptr));
+    ABSL_ASSIGN_OR_RETURN(route->binding, code->executable->Bind(arguments, pool_.threads()));
   }
   route->code = std::move(code);
   route->may_get_hot = may_get_hot;
@@ -96,7 +91,6 @@ void MemoryCache::Remember(std::string_view key, const std::shared_ptr<Route>& r
         routes_, {}, [](const auto& entry) { return entry.second->last_used.load(); }));
   }
   routes_.insert_or_assign(key, route);
-  latest_ = route;
 }
 
 bool MemoryCache::HasVariant(std::string_view key, int variant) {

@@ -11,8 +11,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
+#include "runtime/core/binding.h"
 #include "runtime/exec/argument.h"
-#include "runtime/exec/binding.h"
 #include "runtime/exec/executable.h"
 #include "runtime/jit/signature.h"
 
@@ -31,7 +31,7 @@ struct Code {
 // How to run a cluster on one specialised signature.
 struct Route {
   std::shared_ptr<Code> code;  // Null means on the evaluator.
-  Binding binding;
+  core::Binding binding;
   bool may_get_hot = false;  // Whether specialised code could replace it.
   std::atomic<bool> is_being_specialized = false;
   std::atomic<int64_t> runs = 0;
@@ -62,10 +62,9 @@ class MemoryCache {
   int64_t executables();
 
  private:
-  // Needs a shared lock.
   absl::StatusOr<std::shared_ptr<Route>> MakeRoute(Arguments arguments, std::shared_ptr<Code> code,
                                                    bool may_get_hot);
-  // Needs an exclusive one.
+  // Needs an exclusive lock.
   void Remember(std::string_view key, const std::shared_ptr<Route>& route);
   void Touch(Route& route);
 
@@ -77,7 +76,6 @@ class MemoryCache {
   std::shared_mutex mutex_;
   std::vector<std::shared_ptr<Code>> codes_;  // Oldest first.
   absl::flat_hash_map<std::string, std::shared_ptr<Route>> routes_;
-  std::weak_ptr<Route> latest_;  // The next new shapes are likely to be near its.
 };
 
 }  // namespace clusterjit

@@ -44,14 +44,13 @@ class Tilings : public ::testing::TestWithParam<const char*> {
     CompileOptions options{.codegen = {ResolveTarget("native").value()}, .verify = true};
     options.codegen.target.geometry = ResolveTarget(GetParam())->geometry;
     const Graph cluster;
-    Machine machine{.pool = ThreadPool::Shared(2), .guard_pages = Options::GuardPages::kAfter};
+    Machine machine{.pool = ThreadPool::Shared(2), .guard_pages = core::GuardPages::kAfter};
     PreparedWeights weights(cluster, nullptr, machine);
     const auto executable = Executable::Load(Compile(program, options).value(), cluster).value();
     ASSERT_EQ(executable->Prepare(arguments, weights), absl::OkStatus());
     Datum result;
-    const Binding binding = Bind(executable->proto(), arguments, machine.pool).value();
-    ASSERT_EQ(executable->Run(binding, arguments, machine, {&result, 1}, {}),
-              absl::OkStatus());
+    const core::Binding binding = executable->Bind(arguments, machine.pool.threads()).value();
+    ASSERT_EQ(executable->Run(binding, arguments, machine, {&result, 1}, {}), absl::OkStatus());
 
     const Tensor want = Evaluate(program, inputs).value()[0];
     const Tensor& got = std::get<Tensor>(result);

@@ -1,6 +1,6 @@
-"""What an earlier build stored still opens. Each folder of stored/ is one format version's files.
+"""What an earlier build stored still opens. Each folder of stored/ has the formats that were new then.
 
-They are never regenerated: a new format adds a folder. Each has the log and the cache of two
+They are never regenerated: a new format adds a folder. v1 has the log and the cache of two
 sessions on MODEL, run on 3 and 5 elements and then on 3, and the timed plan of one einsum.
 """
 
@@ -15,7 +15,7 @@ from clusterjit import cache
 from helpers import Events, parse
 
 MODEL = "(float[N] x) => (int64[1,?] y) { t = Neg(x) y = NonZero(t) }"
-VERSIONS = sorted((pathlib.Path(__file__).parents[1] / "stored").iterdir())
+VERSIONS = sorted(path.parent for path in pathlib.Path(__file__).parents[1].glob("stored/*/cache"))
 
 pytestmark = pytest.mark.parametrize("stored", VERSIONS, ids=lambda folder: folder.name)
 

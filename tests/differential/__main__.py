@@ -77,7 +77,11 @@ def main():
     parser = argparse.ArgumentParser(prog="./dev fuzz graphs", description=__doc__)
     parser.add_argument("--seeds", type=parse_seeds, default="0:20000", help="FIRST:END, or a list")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--tier", choices=trial.TIERS, help="by default each seed picks its own")
+    parser.add_argument(
+        "--tier",
+        choices=[*trial.TIERS, *trial.EXPORTS],
+        help="by default each seed picks its own; the last two export each graph, and arm runs it under qemu",
+    )
     parser.add_argument("--no-shrink", action="store_true")
     parser.add_argument(
         "--findings",

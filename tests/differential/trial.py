@@ -6,12 +6,14 @@ import dataclasses
 import functools
 import math
 import random
+import tempfile
 
 import numpy as np
 import onnx
 from onnx import helper
 
 import clusterjit
+import exported
 from differential import data, nesting, oracle
 from differential.builder import (
     LONG_EXTENTS,
@@ -22,7 +24,7 @@ from differential.builder import (
     own_inference,
 )
 from differential.generator import random_model
-from helpers import INTEGER_CPUS
+from helpers import HOST_CPU_LEVELS, INTEGER_CPUS
 
 # The share of graphs that may leave nothing to compare.
 MOST_DISCARDED = 0.12
@@ -32,6 +34,8 @@ TIERS = {
     "general": {"compile_mode": "auto", "general_code": "always", "max_hot_shapes": 0},
     "specialised": {"compile_mode": "strict"},
 }
+# These run it as an exported library instead.
+EXPORTS = {"exported": [*HOST_CPU_LEVELS, "native"], "arm": list(exported.ARM_CORES)}
 
 
 class Mismatch(AssertionError):
@@ -45,6 +49,7 @@ class Trial:
     runs: list  # The feeds of each run, which all use one session.
     nesting: str = ""  # One of nesting.KINDS. The oracle sees the flat model.
     in_place: bool = False  # Whether outputs are bound to the memory of inputs.
+    levels: tuple = ()  # If there are any, it is exported for them, and run on each.
 
     @functools.cached_property
     def values(self):
@@ -146,6 +151,11 @@ def random_trial(seed, tier=None):
     scatters = any(
         "Scatter" in node.op_type or "Query" in node.op_type for node in model.graph.node
     )
+    if tier in EXPORTS:
+        levels = EXPORTS[tier] if tier == "arm" else [choose.choice(EXPORTS[tier])]
+        options.pop("exclude_nodes", None)
+        options |= {"cpu": "native", "guard_pages": choose.choice(["after", "after", "before"])}
+        return Trial(model, options, runs, nested.replace("Scan", "Loop"), levels=tuple(levels))
     return Trial(model, options, runs, nested, choose.random() < (0.7 if scatters else 0.05))
 
 
@@ -193,8 +203,58 @@ def run_in_place(session, graph, feeds, wanted):
     return results
 
 
+def count_elements(counts, want):
+    counts["elements"] += want.center.size
+    counts["elements checked"] += int(want.known.sum())
+    counts["elements exact"] += int((want.radius == 0).sum())
+
+
+def run_exported(trial):
+    counts = collections.Counter()
+    model, control = nesting.nest(trial.model, trial.nesting)
+    runs = [run | control for run in trial.runs]
+    valid = [run for run, values in zip(runs, trial.values, strict=True) if values is not None]
+    if not valid:
+        return collections.Counter({"graphs": 1, "graphs discarded": 1})
+    options = trial.options | {"cpu": trial.levels}
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            library = clusterjit.export(model, folder, inputs=valid, probe=False, **options).files[
+                0
+            ]
+        except clusterjit.UnsupportedError as error:
+            if "host kernel" not in str(error):
+                raise
+            return collections.Counter({"graphs with host kernels": 1})
+        inputs = [[run[x.name] for x in model.graph.input] for run in runs]
+        for level in trial.levels:
+            results = exported.run_library(
+                library,
+                inputs,
+                None if level == "native" else level,
+                options.get("guard_pages", "off"),
+                options.get("threads", 1),
+            )
+            # An invalid run may fail, but must not crash.
+            for outputs, values in zip(results, trial.values, strict=True):
+                counts["invalid runs" if values is None else "runs"] += 1
+                if values is None:
+                    continue
+                if isinstance(outputs, str):
+                    raise Mismatch(f"on {level}: {outputs}")
+                for output, got in zip(trial.model.graph.output, outputs, strict=True):
+                    compare(f"on {level}, {output.name}", got, values[output.name])
+                    count_elements(counts, values[output.name])
+    counts.update({f"op {node.op_type}" for node in trial.model.graph.node})
+    counts.update({"graphs": 1, "graphs discarded": int(trial.is_discarded)})
+    counts.update([f"nested in {trial.nesting}"] * bool(trial.nesting))
+    return counts
+
+
 def run(trial):
     """Raises Mismatch or clusterjit.Error on a fault. Returns counts of what was checked."""
+    if trial.levels:
+        return run_exported(trial)
     counts = collections.Counter()
     model, control = nesting.nest(trial.model, trial.nesting)
     session = clusterjit.InferenceSession(model, cache_dir="", profile=True, **trial.options)
@@ -216,9 +276,7 @@ def run(trial):
         )
         for output, got, want in zip(outputs, results, wanted, strict=True):
             compare(output.name, got, want)
-            counts["elements"] += got.size
-            counts["elements checked"] += int(want.known.sum())
-            counts["elements exact"] += int((want.radius == 0).sum())
+            count_elements(counts, want)
 
     statistics = session.stats()
     if any(cluster.failed_compiles for cluster in statistics.clusters):

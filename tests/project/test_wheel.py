@@ -38,7 +38,11 @@ def test_an_installed_package_stands_alone(tmp_path):
     maps = run(venv / "bin/python", "-c", USE_THE_PACKAGE)
     libraries = re.findall(r" (/.*/lib(?:clusterjit|protobuf|absl|onnx|re2).*)", maps)
     assert libraries and all(library.startswith(str(site)) for library in libraries)
-    for binary in [*site.glob("clusterjit/**/*.so"), *site.glob("clusterjit/bin/*")]:
+    for binary in [
+        *site.glob("clusterjit/*.so"),
+        *site.glob("clusterjit/lib/*"),
+        *site.glob("clusterjit/bin/*"),
+    ]:
         found = run("ldd", binary)
         assert "not found" not in found and os.environ["CLUSTERJIT_TOOLCHAIN"] not in found
 
@@ -49,6 +53,9 @@ def test_an_installed_package_stands_alone(tmp_path):
     assert "MatMul" in run(venv / "bin/clusterjit-opt", "model.onnx")
     run(venv / "bin/clusterjit", "report", "model.onnx", "--output", "report.html")
     assert "MatMul" in (tmp_path / "report.html").read_text()
+
+    run(venv / "bin/clusterjit", "export", "model.onnx", "-o", "out")
+    assert "matches" in run(venv / "bin/clusterjit", "check", "model.onnx", "--exported", "out")
 
     find = "import clusterjit as c; print(c.get_include(), c.get_library_dir(), sep='\\n')"
     include, library = map(pathlib.Path, run(venv / "bin/python", "-c", find).splitlines())

@@ -63,6 +63,9 @@ from clusterjit.session import CompileProgress, InferenceSession
 if TYPE_CHECKING:
     from clusterjit._drawing.picture import Picture as Picture
     from clusterjit._drawing.picture import draw as draw
+    from clusterjit._export.exporter import Export as Export
+    from clusterjit._export.exporter import export as export
+    from clusterjit._export.library import ExportedModel as ExportedModel
     from clusterjit._generation.generator import Generator as Generator
     from clusterjit._launch.replacement import Replacement as Replacement
     from clusterjit._launch.replacement import replace_onnxruntime as replace_onnxruntime
@@ -149,6 +152,8 @@ _SUBMODULES = (
     "torch",
 )
 _DEFERRED = {
+    "Export": "_export.exporter",
+    "ExportedModel": "_export.library",
     "Generator": "_generation.generator",
     "Picture": "_drawing.picture",
     "Replacement": "_launch.replacement",
@@ -156,6 +161,7 @@ _DEFERRED = {
     "diff": "_reports.comparison",
     "draw": "_drawing.picture",
     "explain": "_text.inspection",
+    "export": "_export.exporter",
     "replace_onnxruntime": "_launch.replacement",
     "report": "_reports.model_report",
     "show": "_text.inspection",

@@ -9,14 +9,18 @@ from __future__ import annotations
 
 import dataclasses
 import datetime
-import itertools
-import operator
 import pathlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from clusterjit import _native
-from clusterjit._base.arguments import ModelSource, checked_extents, model_content, resolve_options
+from clusterjit._base.arguments import (
+    Dims,
+    ModelSource,
+    model_content,
+    named_shapes,
+    resolve_options,
+)
 from clusterjit.errors import OptionError
 from clusterjit.ops import Op, describe_ops
 from clusterjit.session import CompileProgress, InferenceSession
@@ -39,8 +43,6 @@ __all__ = [
     "verify_model",
 ]
 
-# Several extents for a name stand for one shape each, in every combination.
-_Dims: TypeAlias = Mapping[str, int | Iterable[int]]
 _OnCompile: TypeAlias = Callable[[CompileProgress], object]
 # The arguments that the library's `precompile` and `check_deployment` share.
 _Deployment: TypeAlias = tuple[
@@ -152,7 +154,7 @@ def clear(*, dry_run: bool = False, **options: object) -> Listing:
 def precompile(
     model: ModelSource,
     *,
-    dims: _Dims | Iterable[_Dims] = (),
+    dims: Dims | Iterable[Dims] = (),
     inputs: Mapping[str, Any] | None = None,
     from_log: LogFiles | None = None,
     cpu: str | Iterable[str] | None = None,
@@ -189,7 +191,7 @@ def precompile(
 def verify_model(
     model: ModelSource,
     *,
-    dims: _Dims | Iterable[_Dims] = (),
+    dims: Dims | Iterable[Dims] = (),
     inputs: Mapping[str, Any] | None = None,
     from_log: LogFiles | None = None,
     ops: Iterable[Op] = (),
@@ -212,7 +214,7 @@ def verify_model(
 
 def _deployments(
     model: ModelSource,
-    dims: _Dims | Iterable[_Dims],
+    dims: Dims | Iterable[Dims],
     inputs: Mapping[str, Any] | None,
     from_log: LogFiles | None,
     ops: Iterable[Op],
@@ -221,7 +223,12 @@ def _deployments(
 ) -> Iterator[tuple[_Deployment, list[Problem]]]:
     """One for each set of options that the logs have, with the clusters that they fall short on."""
     content, own_ops = model_content(model), tuple(ops)
-    common = (dict(inputs or {}), _shapes(dims), describe_ops(own_ops), _relay(on_compile))
+    common = (
+        dict(inputs or {}),
+        named_shapes(dims),
+        describe_ops(own_ops),
+        relay_progress(on_compile),
+    )
     if from_log is None:
         yield (content, resolve_options(options), *common, None), []
         return
@@ -238,7 +245,7 @@ def _deployments(
         yield (content, resolved, *common, list(traffic.events)), unlogged
 
 
-def _relay(on_compile: _OnCompile | None) -> Callable[[str, int, int], None]:
+def relay_progress(on_compile: _OnCompile | None) -> Callable[[str, int, int], None]:
     def report(cluster: str, nodes: int, finished: int) -> None:
         if on_compile:
             on_compile(CompileProgress(cluster, nodes, bool(finished), in_background=False))
@@ -254,11 +261,3 @@ def _listing(folder: str, files: list[dict[str, Any]]) -> Listing:
 
 def _problems(problems: list[tuple[str, str, str]]) -> list[Problem]:
     return [Problem(*problem) for problem in problems]
-
-
-def _shapes(dims: _Dims | Iterable[_Dims]) -> list[dict[str, int]]:
-    if not isinstance(dims, Mapping):
-        return [shape for each in dims for shape in _shapes(each)]
-    choices = [e if isinstance(e, Iterable) else [operator.index(e)] for e in dims.values()]
-    combinations = itertools.product(*choices) if dims else ()
-    return [checked_extents(dict(zip(dims, extents, strict=True))) for extents in combinations]

@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 
 from clusterjit._compat.settings import DATA_FOLDER_ENTRY, SessionOptions
+from clusterjit._export.library import ExportedModel
 from clusterjit._variants.fixed_draws import with_fixed_draws
 from clusterjit._variants.float64 import in_float64
 from clusterjit._variants.graphs import read_model
@@ -170,6 +171,20 @@ def _judge(result: CheckResult, got: Values, want: Values, exact: Values) -> Non
         )
 
 
+def _judge_if_wanted(
+    result: CheckResult,
+    got: Values,
+    want: Values,
+    run_exactly: Callable[[], Values],
+    float64: bool | None,
+) -> None:
+    if not result.passed if float64 is None else float64:
+        try:
+            _judge(result, got, want, run_exactly())
+        except Error as error:
+            result.no_float64_run = str(error)
+
+
 class _Checker:
     def __init__(
         self,
@@ -191,11 +206,7 @@ class _Checker:
         result = CheckResult(list(self._compare(got, want).values()), compiled)
         if not result.passed:
             result.first_difference = self._inspect_values(session) or self._bisect(session, want)
-        if not result.passed if float64 is None else float64:
-            try:
-                _judge(result, got, want, run_exactly())
-            except Error as error:
-                result.no_float64_run = str(error)
+        _judge_if_wanted(result, got, want, run_exactly, float64)
         return result
 
     def _compare(self, got: Values, want: Values) -> dict[str, Comparison]:
@@ -236,6 +247,18 @@ class _Checker:
         return None
 
 
+def _check_export(
+    folder: str | os.PathLike[str],
+    feeds: Mapping[str, Any],
+    want: Values,
+    tolerance: float | None,
+    threads: int,
+) -> tuple[CheckResult, Values]:
+    with ExportedModel(folder, threads=threads) as library:
+        got = dict(zip(want, library.run(list(want), feeds), strict=True))
+    return CheckResult([compare(name, got[name], want[name], tolerance) for name in want], 0), got
+
+
 def check_model(
     path: str | os.PathLike[str],
     feeds: Mapping[str, Any],
@@ -244,6 +267,7 @@ def check_model(
     *,
     float64: bool | None = None,
     seed: int = 0,
+    exported: str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> CheckResult:
     """Runs a model with `options`, and on `reference`: "evaluator" or "onnxruntime".
@@ -251,6 +275,7 @@ def check_model(
     Args:
         float64: whether to measure both sides against a float64 run. By default, if they differ.
         seed: of the draws that stand in for the model's random ops, on both sides.
+        exported: an export of the model, which then runs in place of a session.
     """
     if reference not in ("evaluator", "onnxruntime"):
         raise OptionError(f"the reference must be evaluator or onnxruntime, not '{reference}'")
@@ -274,6 +299,13 @@ def check_model(
         wide, wide_feeds = in_float64(fixed, feeds)
         return _run(_Model(model.path, wide).open(auto_jit="off", activity_log=""), wide_feeds)
 
+    if exported is not None:
+        want = run_reference([])
+        result, got = _check_export(
+            exported, feeds, want, tolerance, int(options.get("threads", 0))
+        )
+        _judge_if_wanted(result, got, want, run_exactly, float64)
+        return result
     result = _Checker(open_session, run_reference, feeds, tolerance).check(run_exactly, float64)
     result.random_nodes = random_nodes
     return result

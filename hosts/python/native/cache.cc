@@ -9,6 +9,7 @@
 #include "hosts/python/native/values.h"
 #include "runtime/cache/cache_upkeep.h"
 #include "runtime/deploy/precompile.h"
+#include "runtime/export/export.h"
 
 namespace clusterjit::python {
 namespace {
@@ -57,10 +58,9 @@ nb::list Describe(const std::vector<ClusterProblem>& problems) {
 }
 
 // `model` is a path as str, or a serialized model as bytes. `logged` is None, or serialized compile
-// events. `reader` must outlive the result.
-Deployment ReadDeployment(nb::handle model, const Options& options, const nb::dict& given,
-                          const nb::list& shapes, const nb::list& ops, nb::handle on_compile,
-                          nb::handle logged, InputReader& reader) {
+// events.
+Deployment ReadDeployment(nb::handle model, const Options& options, const nb::list& shapes,
+                          const nb::list& ops, nb::handle on_compile, nb::handle logged) {
   Deployment deployment{.config = {.options = options},
                         .run = {.should_stop = SignalHandlerRaised}};
   deployment.config.ops =
@@ -75,17 +75,6 @@ Deployment ReadDeployment(nb::handle model, const Options& options, const nb::di
     return is_path ? Session::FromFile(source, std::move(config))
                    : Session::FromBytes(source, std::move(config));
   };
-  // A session that does not run says whether the model is at fault, and what its inputs are.
-  const std::unique_ptr<Session> session = ValueOrRaise(
-      Subject::kModel, Unlocked([&] { return deployment.open({.ops = deployment.config.ops}); }));
-  for (const auto [name, value] : given) {
-    const size_t position = ValueOrRaise(Subject::kInput, session->FindInput(FromStr(name)));
-    const size_t required = session->inputs().size();
-    const ValueSpec& input = position < required
-                                 ? session->inputs()[position]
-                                 : session->overridable_initializers()[position - required];
-    deployment.feeds[input.name] = reader.Read(value, input);
-  }
   for (const nb::handle shape : shapes) {
     DimValues& dims = deployment.shapes.emplace_back();
     for (const auto [name, extent] : nb::cast<nb::dict>(shape)) {
@@ -102,12 +91,32 @@ Deployment ReadDeployment(nb::handle model, const Options& options, const nb::di
   return deployment;
 }
 
+// `given` has dicts. `reader` must outlive the result.
+std::vector<Feeds> ReadFeeds(const Deployment& deployment, nb::handle given, InputReader& reader) {
+  // A session that does not run says whether the model is at fault, and what its inputs are.
+  const std::unique_ptr<Session> session = ValueOrRaise(
+      Subject::kModel, Unlocked([&] { return deployment.open({.ops = deployment.config.ops}); }));
+  std::vector<Feeds> all;
+  for (const nb::handle one : given) {
+    Feeds& feeds = all.emplace_back();
+    for (const auto [name, value] : nb::cast<nb::dict>(one)) {
+      const size_t position = ValueOrRaise(Subject::kInput, session->FindInput(FromStr(name)));
+      const size_t required = session->inputs().size();
+      const ValueSpec& input = position < required
+                                   ? session->inputs()[position]
+                                   : session->overridable_initializers()[position - required];
+      feeds[input.name] = reader.Read(value, input);
+    }
+  }
+  return all;
+}
+
 nb::tuple PrecompileModel(nb::handle model, const Options& options, const nb::dict& given,
                           const nb::list& shapes, const nb::list& ops, nb::handle on_compile,
                           nb::handle logged, const nb::list& cpu_names) {
   InputReader reader;
-  const Deployment deployment =
-      ReadDeployment(model, options, given, shapes, ops, on_compile, logged, reader);
+  Deployment deployment = ReadDeployment(model, options, shapes, ops, on_compile, logged);
+  deployment.feeds = ReadFeeds(deployment, nb::make_tuple(given), reader)[0];
   std::vector<std::string> cpus;
   for (const nb::handle cpu : cpu_names) cpus.push_back(FromStr(cpu));
   const PrecompileReport report =
@@ -124,11 +133,39 @@ nb::tuple CheckModel(nb::handle model, const Options& options, const nb::dict& g
                      const nb::list& shapes, const nb::list& ops, nb::handle on_compile,
                      nb::handle logged) {
   InputReader reader;
-  const Deployment deployment =
-      ReadDeployment(model, options, given, shapes, ops, on_compile, logged, reader);
+  Deployment deployment = ReadDeployment(model, options, shapes, ops, on_compile, logged);
+  deployment.feeds = ReadFeeds(deployment, nb::make_tuple(given), reader)[0];
   const DeployCheck check =
       ValueOrRaise(Subject::kInput, Unlocked([&] { return CheckDeployment(deployment); }));
   return nb::make_tuple(check.hits, Describe(check.misses), Describe(check.unchecked));
+}
+
+nb::tuple ExportObjects(nb::handle model, const Options& options, const nb::list& samples,
+                        const nb::list& shapes, const nb::list& ops, nb::handle on_compile,
+                        const nb::list& cpus, bool probes, nb::handle weights_name,
+                        bool embeds_weights, nb::handle folder) {
+  InputReader reader;
+  ExportRequest request{
+      .deployment = ReadDeployment(model, options, shapes, ops, on_compile, nb::none()),
+      .probes = probes,
+      .weights_name = FromStr(weights_name),
+      .embeds_weights = embeds_weights,
+      .folder = FromStr(folder)};
+  request.samples = ReadFeeds(request.deployment, samples, reader);
+  for (const nb::handle cpu : cpus) request.cpus.push_back(FromStr(cpu));
+  const ExportReport report =
+      ValueOrRaise(Subject::kInput, Unlocked([&] { return ExportModel(request); }));
+  nb::list levels, entries, inputs;
+  for (const std::string& cpu : report.cpus) levels.append(ToStr(cpu));
+  for (const auto& [cluster, cpu, signature, symbolic] : report.entries)
+    entries.append(nb::make_tuple(ToStr(cluster), ToStr(cpu), ToStr(signature), symbolic));
+  for (const Extents& shape : report.sample_shapes) {
+    nb::list extents;
+    for (const int64_t extent : shape) extents.append(extent);
+    inputs.append(extents);
+  }
+  return nb::make_tuple(ToStr(report.architecture), levels, entries, Describe(report.gaps), inputs,
+                        report.objects);
 }
 
 nb::tuple Prune(const Options& options, bool keep_other_builds, nb::handle unused_seconds,
@@ -151,6 +188,7 @@ void BindCache(nb::module_& module) {
   });
   module.def("precompile", &PrecompileModel, "model"_a, "options"_a, "inputs"_a, "shapes"_a,
              "ops"_a, "on_compile"_a, "logged"_a.none(), "cpus"_a);
+  module.def("export_objects", &ExportObjects);
   module.def("check_deployment", &CheckModel, "model"_a, "options"_a, "inputs"_a, "shapes"_a,
              "ops"_a, "on_compile"_a, "logged"_a.none());
 }

@@ -5,7 +5,7 @@
 
 namespace clusterjit::python {
 
-// Defines the functions behind clusterjit.cache.
+// Defines the functions behind clusterjit.cache and clusterjit.export.
 void BindCache(nb::module_& module);
 
 }  // namespace clusterjit::python

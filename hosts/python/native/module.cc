@@ -67,6 +67,12 @@ void BindLibrary(nb::module_& module) {
   module.def("host_cpu_level", [] { return ToStr(HostCpuLevel()); });
   module.def("default_threads", &DefaultThreads);
   module.def("measure_thread_overhead", &MeasureThreadOverhead, nb::call_guard<WithoutGil>());
+  module.def("type_names", [] {
+    nb::dict names;
+    for (const DTypeTraits& traits : kDTypes)
+      names[nb::int_(static_cast<int>(traits.type))] = ToStr(traits.name);
+    return names;
+  });
   module.def("supported_ops", [] {
     nb::list list;
     for (const SupportedOp& op : SupportedOps()) {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 import os
 from collections.abc import Iterable, Mapping
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     import onnx
 
 ModelSource: TypeAlias = "str | os.PathLike[str] | bytes | bytearray | memoryview | onnx.ModelProto"
+# Several extents for a name stand for one shape each, in every combination.
+Dims: TypeAlias = Mapping[str, int | Iterable[int]]
 
 
 def resolve_options(options: Mapping[str, object]) -> _native.Options:
@@ -46,6 +49,14 @@ def checked_extents(dims: Mapping[str, int] | None) -> dict[str, int]:
         if not 0 <= extent < 2**63:
             raise InputError(f"dimension '{name}' cannot be {extent}")
     return extents
+
+
+def named_shapes(dims: Dims | Iterable[Dims]) -> list[dict[str, int]]:
+    if not isinstance(dims, Mapping):
+        return [shape for each in dims for shape in named_shapes(each)]
+    choices = [e if isinstance(e, Iterable) else [operator.index(e)] for e in dims.values()]
+    combinations = itertools.product(*choices) if dims else ()
+    return [checked_extents(dict(zip(dims, extents, strict=True))) for extents in combinations]
 
 
 def model_content(model: ModelSource) -> str | bytes:

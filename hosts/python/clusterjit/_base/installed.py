@@ -8,9 +8,13 @@ from typing import NoReturn
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
 
+def path(*parts: str) -> str:
+    return os.path.join(_PACKAGE, *parts)
+
+
 def get_include() -> str:
     """The folder of the C header, clusterjit.h."""
-    return os.path.join(_PACKAGE, "include")
+    return path("include")
 
 
 def get_library_dir() -> str:
@@ -26,7 +30,7 @@ def become(program: str, arguments: list[str]) -> NoReturn:
 
 
 def _become(tool: str) -> NoReturn:
-    become(os.path.join(_PACKAGE, "bin", tool), [tool, *sys.argv[1:]])
+    become(path("bin", tool), [tool, *sys.argv[1:]])
 
 
 def run_runner() -> NoReturn:

@@ -1,6 +1,6 @@
 """Predicts a model's speed on more cores, by simulating the thread pool on measured task times.
 
-It follows the rules of runtime/exec/thread_pool.cc. Memory bandwidth, NUMA and the traffic between
+It follows the rules of runtime/core/thread_pool.cc. Memory bandwidth, NUMA and the traffic between
 caches are not modelled.
 """
 

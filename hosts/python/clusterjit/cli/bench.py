@@ -19,7 +19,7 @@ from clusterjit.cli.engines import ENGINES, Engine, thread_count
 from clusterjit.metadata import describe_value
 from clusterjit.session import resolve_options
 
-PEERS = [name for name in ENGINES if name != "clusterjit"]
+PEERS = [name for name in ENGINES if name not in ("clusterjit", "exported")]
 
 
 def _peers(text: str) -> list[str]:
@@ -55,6 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="ENGINE[,ENGINE...]",
         help=f"time these too: {', '.join(PEERS)}",
     )
+    parser.add_argument("--exported", metavar="FOLDER", help="time this export of the model too")
     add_amount("--seconds", "S", 1, "how long to call each engine")
     parser.add_argument("--no-start", action="store_true", help="do not time cold and warm start")
     add_file("--trace", "write the kernel calls as a Chrome trace")
@@ -80,6 +81,10 @@ def _refuse_overwriting(arguments: argparse.Namespace) -> None:
 def _cpu_name() -> str:
     names = re.findall(r"model name\s*: (.*)", pathlib.Path("/proc/cpuinfo").read_text())
     return str(names[0]) if names else "an unknown CPU"
+
+
+def _model_of(engine: str, arguments: argparse.Namespace) -> str:
+    return str(arguments.exported if engine == "exported" else arguments.model)
 
 
 def _open_peer(
@@ -139,9 +144,9 @@ def _time_calls(
         names = [output.name for output in session.get_outputs()]
         outputs = dict(zip(names, session.run(None, feeds), strict=True))
         calls: dict[str, Any] = {"clusterjit": session.run}
-        for name in dict.fromkeys(arguments.compare):
+        for name in dict.fromkeys(["exported"] * bool(arguments.exported) + arguments.compare):
             peer, engines[name] = _open_peer(
-                ENGINES[name], arguments.model, feeds, options, outputs
+                ENGINES[name], _model_of(name, arguments), feeds, options, outputs
             )
             calls[name] = peer.run
         if run["options"]["precision"] in ("bf16", "int8"):
@@ -176,7 +181,7 @@ def _print_run(run: Run) -> None:
         [ENGINES[name].title, *(cell(key, e[key]) for key in keys)] for name, e in engines.items()
     ]
     display.print_table(["Engine", *(columns[key] for key in keys)], rows, wrap=False)
-    for position, name in enumerate(name for name in engines if name in PEERS):
+    for position, name in enumerate(name for name in engines if name != "clusterjit"):
         ratio = engines[name]["median_seconds"] / engines["clusterjit"]["median_seconds"]
         text = f"{ENGINES[name].title} takes {ratio:.2f} times as long as clusterjit."
         display.print_line(text if position else "\n" + text)
@@ -200,7 +205,7 @@ def main(arguments: argparse.Namespace) -> int:
     run, feeds = _time_calls(arguments, options, old)
     if not arguments.no_start:
         for name, engine in run["engines"].items():
-            engine |= timing.starts(name, arguments.model, feeds, options)
+            engine |= timing.starts(name, _model_of(name, arguments), feeds, options)
     if wants_kernels or arguments.trace:
         options["profile"] = True
         with clusterjit.InferenceSession(arguments.model, **options) as session:

@@ -37,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action=argparse.BooleanOptionalAction,
         help="measure both sides against a float64 run (default: if they differ)",
     )
+    parser.add_argument("--exported", metavar="FOLDER", help="run this export of the model instead")
     shared.add_model_arguments(parser)
 
 
@@ -57,6 +58,7 @@ def main(arguments: argparse.Namespace) -> int:
                 tolerance=arguments.tolerance,
                 float64=arguments.float64,
                 seed=arguments.seed,
+                exported=arguments.exported,
                 on_compile=on_compile,
                 **options,
             )
@@ -68,9 +70,12 @@ def main(arguments: argparse.Namespace) -> int:
         return 0 if result.passed else 1
 
     reference = "ONNX Runtime" if arguments.reference == "onnxruntime" else "the evaluator"
+    verdict = f"{'matches' if result.passed else 'differs from'} {reference}"
+    clusters = display.count(result.compiled_clusters, "cluster")
     display.print_line(
-        f"{arguments.model} {'matches' if result.passed else 'differs from'} {reference}; "
-        f"{display.count(result.compiled_clusters, 'cluster')} ran compiled code"
+        f"{arguments.exported} {verdict}"
+        if arguments.exported
+        else f"{arguments.model} {verdict}; {clusters} ran compiled code"
     )
     if result.random_nodes:
         nodes = display.count(len(result.random_nodes), "random node")

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import clusterjit
 from clusterjit import _native
 from clusterjit._base import optional
+from clusterjit._export.library import ExportedModel
 from clusterjit.session import resolve_options
 
 Values = Mapping[str, Any]
@@ -18,6 +19,10 @@ def thread_count(options: Values) -> int:
 
 def _open_clusterjit(model: str, feeds: Values, options: Values) -> Any:
     return clusterjit.InferenceSession(model, **options)
+
+
+def _open_exported(folder: str, feeds: Values, options: Values) -> Any:
+    return ExportedModel(folder, threads=thread_count(options))
 
 
 def _session_options(options: Values) -> Any:
@@ -81,6 +86,7 @@ class Engine(NamedTuple):
 
 ENGINES = {
     "clusterjit": Engine("clusterjit", "clusterjit", _open_clusterjit, uses_our_cache=True),
+    "exported": Engine("The exported library", "clusterjit", _open_exported),
     "onnxruntime": Engine("ONNX Runtime", "onnxruntime", _open_onnxruntime),
     "provider": Engine(
         "ONNX Runtime + provider", "onnxruntime", _open_provider, uses_our_cache=True

@@ -17,6 +17,7 @@ from clusterjit.cli import (
     draw,
     einsum,
     explain,
+    export,
     generate,
     launch,
     log,
@@ -42,6 +43,7 @@ COMMANDS = {
     "diff": diff,
     "einsum": einsum,
     "precompile": precompile,
+    "export": export,
     "cache": cache,
 }
 

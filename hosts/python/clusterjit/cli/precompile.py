@@ -17,7 +17,7 @@ def _extents(text: str) -> tuple[str, list[int]]:
     return name, [int(extent) for extent in extents.split(",")]
 
 
-def add_shape_arguments(parser: argparse.ArgumentParser) -> None:
+def add_shape_arguments(parser: argparse.ArgumentParser, takes_logs: bool = True) -> None:
     group = parser.add_argument_group("inputs", "Those that are not given are drawn at random.")
     shared.add_input_file_arguments(group)
     group.add_argument(
@@ -27,6 +27,8 @@ def add_shape_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=N[,N...]",
         help="the extents of named shapes, in every combination (default: 1, if any is named)",
     )
+    if not takes_logs:
+        return
     group.add_argument(
         "--from-log",
         nargs="+",
@@ -37,7 +39,7 @@ def add_shape_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def deployment(arguments: argparse.Namespace) -> dict[str, Any]:
-    """The keyword arguments of `precompile` and `verify_model`."""
+    """The keyword arguments of `precompile`, `verify_model` and `export`."""
     inputs = {}
     if arguments.input or arguments.inputs:
         with clusterjit.InferenceSession(arguments.model, compile_mode="auto") as session:
@@ -45,12 +47,8 @@ def deployment(arguments: argparse.Namespace) -> dict[str, Any]:
     dims: dict[str, list[int]] = {}
     for name, extents in arguments.dim or []:
         dims.setdefault(name, []).extend(extents)
-    return {
-        "dims": dims,
-        "inputs": inputs,
-        "from_log": arguments.from_log,
-        **shared.options(arguments),
-    }
+    logs = {"from_log": arguments.from_log} if "from_log" in arguments else {}
+    return {"dims": dims, "inputs": inputs, **logs, **shared.options(arguments)}
 
 
 def print_problems(problems: list[cache.Problem], heading: str) -> None:

@@ -1,18 +1,13 @@
-#include "runtime/exec/driver.h"
+#include "runtime/core/driver.h"
 
 #include <algorithm>
 #include <bit>
 
-#include "absl/container/fixed_array.h"
 #include "compiler/target/driver_abi.h"
-#include "ir/dim.h"
+#include "ir/floor_quotient.h"
 
-namespace clusterjit {
+namespace clusterjit::core {
 namespace {
-
-// As much as nearly every driver needs.
-constexpr size_t kRegistersOnStack = 512;
-constexpr size_t kArgumentsOnStack = 128;
 
 class Interpreter {
  public:
@@ -80,14 +75,14 @@ class Interpreter {
  private:
   int64_t Call(KernelFunction routine, const int64_t* arguments, int64_t num_buffers,
                int64_t num_parameters) const {
-    absl::FixedArray<void*, kArgumentsOnStack> buffers(num_buffers);
-    absl::FixedArray<int64_t, kArgumentsOnStack> parameters(num_parameters);
-    for (void*& buffer : buffers) buffer = std::bit_cast<void*>(r_[*arguments++]);
-    for (int64_t& parameter : parameters) parameter = r_[*arguments++];
-    return routine(buffers.data(), parameters.data(), nullptr, 0, 1);
+    auto* buffers = static_cast<void**>(__builtin_alloca(num_buffers * sizeof(void*)));
+    auto* parameters = static_cast<int64_t*>(__builtin_alloca(num_parameters * sizeof(int64_t)));
+    for (int64_t i = 0; i < num_buffers; ++i) buffers[i] = std::bit_cast<void*>(r_[*arguments++]);
+    for (int64_t i = 0; i < num_parameters; ++i) parameters[i] = r_[*arguments++];
+    return routine(buffers, parameters, nullptr, 0, 1);
   }
 
-  absl::Span<const KernelFunction> routines_;
+  const KernelFunction* routines_;
   void* const* buffers_;
   const int64_t* symbols_;
   int64_t* r_;
@@ -98,12 +93,12 @@ class Interpreter {
 int64_t RunDriver(void* const* buffers, const int64_t* symbols, void* scratch, int64_t begin,
                   int64_t end) {
   const Driver& driver = *static_cast<const Driver*>(buffers[0]);
-  absl::FixedArray<int64_t, kRegistersOnStack> registers(driver.words[0]);
+  auto* registers = static_cast<int64_t*>(__builtin_alloca(driver.words[0] * sizeof(int64_t)));
   registers[driver::kBeginRegister] = begin;
   registers[driver::kEndRegister] = end;
   registers[driver::kScratchRegister] = std::bit_cast<int64_t>(scratch);
-  return Interpreter(driver, buffers + 1, symbols, registers.data())
-      .Run(driver.words.begin() + 1, driver.words.end());
+  return Interpreter(driver, buffers + 1, symbols, registers)
+      .Run(driver.words.data() + 1, driver.words.data() + driver.words.size());
 }
 
-}  // namespace clusterjit
+}  // namespace clusterjit::core
