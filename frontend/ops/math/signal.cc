@@ -177,10 +177,14 @@ absl::Status LowerMelWeightMatrix(OpContext& c) {
     const Value hertz = (Exp((band + offset) * spacing + mel(lowest)) - 1) * kCornerHertz;
     return Floor(hertz * DimLike(band, length + 1) / Convert(rate, DType::kF64));
   };
-  const Value bin = AsReal(Positions(c.builder(), FloorDiv(length, 2) + 1, 0, 2));
-  const Value peak = edge(1);
-  const Value foot = Select(Lt(bin, peak), edge(0), edge(2));
-  const Value slope = Maximum(1 - Abs(bin - peak) / Abs(foot - peak), 0);
+  // The rest is a ratio of whole numbers, which one division rounds.
+  const DType dtype =
+      c.Int("output_datatype", 1) == static_cast<int64_t>(DType::kF64) ? DType::kF64 : DType::kF32;
+  const Value bin = Convert(Positions(c.builder(), FloorDiv(length, 2) + 1, 0, 2), dtype);
+  const Value peak = Convert(edge(1), dtype);
+  const Value reach = Select(Lt(bin, peak), Convert(Abs(edge(1) - edge(0)), dtype),
+                             Convert(Abs(edge(2) - edge(1)), dtype));
+  const Value slope = Maximum(reach - Abs(bin - peak), 0) / Maximum(reach, 1);
   return ReturnAsDeclared(c, Select(Eq(bin, peak), 1, slope));
 }
 

@@ -17,18 +17,21 @@ using Numbers = std::vector<double>;
 
 // The sum of `term` over the pairs of elements, in several lanes so that it vectorises.
 template <typename Term>
-double SumOver(const double* a, const double* b, int64_t count, Term term) {
+[[gnu::always_inline]] inline double SumOver(const double* a, const double* b, int64_t count,
+                                             Term term) {
   constexpr int kLanes = 8;
   std::array<double, kLanes> sums{};
   int64_t i = 0;
   for (; i + kLanes <= count; i += kLanes) {
     for (int lane = 0; lane < kLanes; ++lane) sums[lane] += term(a[i + lane], b[i + lane]);
   }
-  for (; i < count; ++i) sums[0] += term(a[i], b[i]);
-  return ((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7]));
+  double rest = 0;
+  for (; i < count; ++i) rest += term(a[i], b[i]);
+  return rest + (((sums[0] + sums[4]) + (sums[2] + sums[6])) +
+                 ((sums[1] + sums[5]) + (sums[3] + sums[7])));
 }
 
-double Dot(const double* a, const double* b, int64_t count) {
+[[gnu::always_inline]] inline double Dot(const double* a, const double* b, int64_t count) {
   return SumOver(a, b, count, std::multiplies<>());
 }
 
@@ -56,6 +59,15 @@ class LinearModel final : public Model {
   }
 
   void Predict(const Rows& features, const Rows& scores, int64_t*) const override {
+    __builtin_cpu_supports("avx2") ? ScoreAvx2(features, scores) : Score(features, scores);
+  }
+
+ private:
+  [[gnu::target("avx2")]] void ScoreAvx2(const Rows& features, const Rows& scores) const {
+    Score(features, scores);
+  }
+
+  [[gnu::always_inline]] void Score(const Rows& features, const Rows& scores) const {
     for (int64_t row = 0; row < features.count; ++row) {
       const absl::Span<double> out = scores[row];
       for (int64_t i = 0; i < std::ssize(intercepts_); ++i) {
@@ -66,7 +78,6 @@ class LinearModel final : public Model {
     }
   }
 
- private:
   Numbers weights_;
   Numbers intercepts_;
 };

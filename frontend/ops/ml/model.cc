@@ -63,7 +63,11 @@ void ReadFeatures(const Tensor& x, int64_t offset, const Rows& rows) {
 
 absl::StatusOr<Tensor> Narrow(const Tensor& scores, DType dtype) {
   const auto* next = scores.data<double>();
-  return TensorFromDoubles(dtype, scores.shape(), [&] { return *next++; });
+  if (dtype != DType::kF32)
+    return TensorFromDoubles(dtype, scores.shape(), [&] { return *next++; });
+  ABSL_ASSIGN_OR_RETURN(Tensor floats, Tensor::Allocate(dtype, scores.shape()));
+  std::copy_n(next, scores.size(), floats.mutable_data<float>());
+  return floats;
 }
 
 ValueTypes OutputTypes(const Node& node, const ValueTypes& in) {
@@ -111,7 +115,8 @@ absl::Status Model::Run(EagerContext& c) const {
       Predict(features, {features.count, num_scores_, all_scores[first].data()}, &classes[first]);
       for (int64_t row = first; row < first + features.count; ++row) {
         const absl::Span<double> values = all_scores[row];
-        if (classes[row] < 0) classes[row] = std::ranges::max_element(values) - values.begin();
+        if (labels_.present() && classes[row] < 0)
+          classes[row] = std::ranges::max_element(values) - values.begin();
         Apply(transform_, values);
       }
     }
