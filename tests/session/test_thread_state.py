@@ -82,7 +82,7 @@ def test_onnxruntimes_setting_flushes_denormals():
 
 
 WORKERS = """
-import os, pathlib, sys, threading, numpy, clusterjit
+import contextlib, os, pathlib, sys, threading, numpy, clusterjit
 allowed = os.sched_getaffinity(0)
 def run():
     session = clusterjit.InferenceSession(bytes.fromhex(sys.argv[1]), threads=2, compile_mode="strict")
@@ -93,8 +93,11 @@ def pinned():
     os.sched_setaffinity(0, [min(allowed)])
     run()
 %s
+def name(task):
+    with contextlib.suppress(OSError):  # A thread that was joined may be ending.
+        return (task / "comm").read_text()
 tasks = pathlib.Path("/proc/self/task").iterdir()
-(worker,) = (int(task.name) for task in tasks if (task / "comm").read_text() == "clusterjit\\n")
+(worker,) = (int(task.name) for task in tasks if name(task) == "clusterjit\\n")
 print(sorted(os.sched_getaffinity(worker)))
 """
 
