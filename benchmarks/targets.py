@@ -103,8 +103,8 @@ def table(cpu: str, rows: list[Row]) -> str:
     dense = _suites("dense") - {"tiny_mlp"}
     workloads, models = _suites("fusion", "dense", "einsum"), _suites("models")
     for title, names, peers, least in [
-        ("`fusion`, against ONNX Runtime and XLA", _suites("fusion"), ORT_AND_XLA, 2.0),
-        ("`dense` without `tiny_mlp`, against the same", dense, ORT_AND_XLA, 1.2),
+        ("`fusion`, against ONNX Runtime and XLA", _suites("fusion"), ORT_AND_XLA, 3.0),
+        ("`dense` without `tiny_mlp`, against the same", dense, ORT_AND_XLA, 1.35),
         ("`tiny_mlp`, against all peers", {"tiny_mlp"}, ALL_PEERS, 2.0),
         ("All workloads, against all peers", workloads, ALL_PEERS, 1.3),
         ("Float32 models, against ONNX Runtime", models, ORT, 1.2),

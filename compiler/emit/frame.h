@@ -29,6 +29,8 @@ class Frame {
   Val Lanes(DType dtype, int lanes);
   // The first `count` of `lanes`; absent if that is all of them.
   Val Mask(const Dim& count, int lanes);
+  // How many lanes a mask from Mask() has set.
+  Dim Count(Val mask) { return Name(Greatest(counts_.at(mask.handle), 0)); }
   // At consecutive addresses. `mask` is absent, or from Mask().
   Val Load(Val pointer, DType dtype, int lanes, Val mask);
   void Store(Val pointer, Val value, Val mask);

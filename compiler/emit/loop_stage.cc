@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 
 #include "compiler/emit/stages.h"
 #include "compiler/math/scalar_ops.h"
@@ -19,6 +20,8 @@ using Points = std::vector<Point>;
 constexpr int64_t kSumBlock = 256;
 // Reduced loops are unrolled whole while that writes the body at most this often.
 constexpr int64_t kMaxCopies = 40;
+// Only in a row of a window that is unrolled do jammed neighbours share their loads.
+constexpr int64_t kMaxRowCopies = 112;
 constexpr size_t kMaxUnrolledExprs = 6;
 constexpr int64_t kLongWalk = 256;
 constexpr int64_t kRowsAhead = 8;
@@ -59,6 +62,7 @@ class LoopEmitter {
     });
     ForEachPoint(frame_, Point(frame_, stage_), outer, [&](const Point& point) {
       if (stage_.jam > 1 && reduces_lanes_) return ShortRows(point);
+      if (stage_.interleaves()) return Interleaved(point);
       if (stage_.jam > 1) return stage_.reduced.empty() ? Squares(point) : Jammed(point);
       if (stage_.vector_var < 0 || reduces_lanes_) return Finish({point});
       WholeVectors({point});
@@ -114,6 +118,42 @@ class LoopEmitter {
     } else {
       e_.If(frame_.Value(Min(rows.extent, columns.extent)) >= side, squares, row_by_row);
     }
+  }
+
+  // The neighbours' vectors are shuffled into the order in which they lie, and stored whole.
+  void Interleaved(const Point& point) {
+    const int lanes = stage_.lanes;
+    const int count = stage_.jam;
+    Points starts;
+    for (int i = 0; i < count; ++i)
+      starts.emplace_back(point.At(stage_.jam_var, i)).Hoist(hoistable_);
+    const auto step = [&](const Dim& first, const Dim& width) {
+      const Val mask = frame_.Mask(width, lanes);
+      Points vectors;
+      for (const Point& start : starts)
+        vectors.push_back(start.AtLanes(stage_.vector_var, first, lanes, mask));
+      EvaluateAll(absl::MakeSpan(vectors), stage_.stores);
+      for (const compiler::Store& store : stage_.stores) {
+        Vals values;
+        for (Point& vector : vectors)
+          values.push_back(e_.Splat(vector.Evaluate(store.value), lanes));
+        values.resize(std::bit_ceil(values.size()), values.back());
+        const Val all = e_.Concat(values);
+        const Val address = vectors[0].Address(store.access, all.dtype);
+        for (int64_t part = 0; part < int64_t{count} * lanes; part += lanes) {
+          std::vector<int64_t> picks;
+          for (int64_t i = part; i < part + lanes; ++i)
+            picks.push_back(i % count * lanes + i / count);
+          frame_.Store(frame_.Address(address, part, all.dtype), e_.Shuffle(all, all, picks),
+                       frame_.Mask(width * count - part, lanes));
+        }
+      }
+    };
+    const Dim& extent = vector_var().extent;
+    const Dim rest = Mod(extent, lanes);
+    frame_.Loop(FloorDiv(extent, lanes), [&](const Dim& i) { step(i * lanes, lanes); });
+    if (PossibleRemainders(vector_var(), lanes) == std::vector<int64_t>()) return;
+    frame_.Loop(CeilDiv(rest, lanes), [&](const Dim&) { step(extent - rest, rest); });
   }
 
   // Folds the lanes of as many rows as there are lanes, into one vector of their results. Past the
@@ -295,10 +335,13 @@ class LoopEmitter {
   }
 
   // All loads come first, so that no store can stand between two equal ones.
-  static void StoreAll(absl::Span<Point> points, const std::vector<compiler::Store>& stores) {
+  static void EvaluateAll(absl::Span<Point> points, const std::vector<compiler::Store>& stores) {
     for (Point& point : points) {
       for (const compiler::Store& store : stores) point.Evaluate(store.value);
     }
+  }
+  static void StoreAll(absl::Span<Point> points, const std::vector<compiler::Store>& stores) {
+    EvaluateAll(points, stores);
     for (Point& point : points) {
       for (const compiler::Store& store : stores) point.Store(store);
     }
@@ -366,8 +409,9 @@ class LoopEmitter {
                        static_cast<int64_t>(points.size());
     const bool is_simple =
         static_cast<size_t>(std::ranges::count(inside_, true)) <= kMaxUnrolledExprs;
+    const bool shares_row = points.size() > 1 && level + 1 == stage_.reduced.size();
     if (reduces_lanes_ || !is_simple || !copies.is_constant() ||
-        !ProvablyAtMost(copies * stage_.unroll, kMaxCopies))
+        !ProvablyAtMost(copies * stage_.unroll, shares_row ? kMaxRowCopies : kMaxCopies))
       return BlockedLoop(var.extent, sums, step);
     for (int64_t position = 0; position < var.extent.constant(); ++position)
       sums = step(position, sums);

@@ -136,11 +136,9 @@ Val Point::ComputeOp(const Expr& expr) {
   Vals operands;
   for (ExprId operand : expr.operands) operands.push_back(Evaluate(operand));
   if (expr.op == Op::kDiv && expr.dtype == DType::kF32 && operands[0].lanes > operands[1].lanes &&
-      e.target().capabilities().has_fma && WaitsForDivider(*stage_)) {
-    // Checking the dividend's range pays only if the divider is narrower than a register.
-    const bool is_from_integer = IsFromInteger(*stage_, expr.operands[0]);
-    if (is_from_integer || e.target().capabilities().has_narrow_divider)
-      return DivideByScalar(operands[0], operands[1], is_from_integer);
+      e.target().capabilities().has_fma && IsFromInteger(*stage_, expr.operands[0]) &&
+      WaitsForDivider(*stage_)) {
+    return DivideWholeNumbers(operands[0], operands[1]);
   }
   if (expr.op != Op::kCheckIndex) return Elementwise(expr.op, expr.dtype, operands);
   const Val outside = (operands[0] < 0) | (operands[0] >= frame_->Value(expr.dim));
@@ -173,18 +171,21 @@ Val Point::LanePointers(const Access& access, const Spread& spread, DType dtype)
                    dtype);
 }
 
-// The last part is loaded early, so that nothing past the last lane is touched.
+// Nothing past the last lane is touched: the parts have masks, or the last is loaded early.
 Val Point::LoadInterleaved(Val base, int stride, DType dtype) {
   Emitter& e = frame_->emitter;
+  const int early = mask_ ? 0 : stride - 1;
+  const Dim span = mask_ ? (frame_->Count(mask_) - 1) * stride + 1 : lanes_ * stride;
   Vals parts;
   for (int part = 0; part < stride; ++part) {
-    const int start = part * lanes_ - (part + 1 == stride ? stride - 1 : 0);
-    parts.push_back(e.Load(frame_->Address(base, start, dtype), dtype, lanes_));
+    const int start = part * lanes_ - (part + 1 == stride ? early : 0);
+    parts.push_back(frame_->Load(frame_->Address(base, start, dtype), dtype, lanes_,
+                                 frame_->Mask(span - start, lanes_)));
   }
   parts.resize(std::bit_ceil(parts.size()), parts.back());
   std::vector<int64_t> picks;
   for (int position = 0; position < lanes_ * stride; position += stride) {
-    picks.push_back(position + (position >= (stride - 1) * lanes_ ? stride - 1 : 0));
+    picks.push_back(position + (position >= (stride - 1) * lanes_ ? early : 0));
   }
   const Val all = e.Concat(parts);
   return e.Shuffle(all, all, picks);
@@ -198,11 +199,12 @@ Val Point::Load(const Access& access, DType dtype) {
   };
   if (spread.stride == 0) return e.Load(address(0), dtype);
   if (spread.stride == 1) return frame_->Load(address(0), dtype, lanes_, mask_);
-  if (!mask_ && spread.stride && spread.stride->is_constant()) {
+  if (spread.stride && spread.stride->is_constant()) {
     const int64_t stride = spread.stride->constant();
-    if (stride > 1 && stride <= std::min(kMaxInterleave, lanes_))
+    if (stride > 1 && stride <= std::min(kMaxInterleave, lanes_) &&
+        (!mask_ || e.target().capabilities().HasMaskedMemory(ByteSize(dtype))))
       return LoadInterleaved(address(0), static_cast<int>(stride), dtype);
-    if (stride == -1) {
+    if (stride == -1 && !mask_) {
       const Val backwards = e.Load(address(1 - lanes_), dtype, lanes_);
       std::vector<int64_t> picks;
       for (int lane = lanes_ - 1; lane >= 0; --lane) picks.push_back(lane);

@@ -56,6 +56,9 @@ void DriverFrame::Call(Stage parameterized, const RoutineArguments& arguments) {
 
 void CallLoopStage(DriverFrame& frame, Stage stage) {
   stage.unroll = ChooseUnroll(stage, frame.context);
+  // So that windows of every width share their routine.
+  if (!stage.reduced.empty() && HasVar(stage.parallel, stage.vector_var))
+    stage.jam = std::min(stage.jam, kSharingJam);
   // Stages with fewer loops share the routines of the others.
   while (stage.parallel.size() < FewestInnerVars(stage))
     stage.parallel.insert(stage.parallel.begin(), {*frame.writer.Name(0).symbol(), 1});

@@ -145,8 +145,9 @@ class Parameterizer {
         (is_vector ? stage_.jam > 1 : var.extent.constant() <= kMaxKnownWindowSide)) {
       return var.extent;
     }
-    const bool is_side_of_square =
-        stage_.jam > 1 && stage_.reduced.empty() && (is_vector || var.id == stage_.jam_var);
+    if (stage_.interleaves() && var.id == stage_.jam_var) return var.extent;
+    const bool is_side_of_square = stage_.jam > 1 && stage_.reduced.empty() &&
+                                   !stage_.interleaves() && (is_vector || var.id == stage_.jam_var);
     if (is_side_of_square && is_always([&](const Dim& n) { return ProvablyAtMost(stage_.jam, n); }))
       return arguments_.Pass(var.extent - stage_.jam, true) + stage_.jam;
     const int step = stage_.lanes * stage_.unroll;

@@ -9,6 +9,8 @@ namespace {
 
 constexpr int64_t kNoStride = int64_t{1} << 60;
 constexpr int kMaxSplits = 8;
+constexpr int64_t kMaxShuffledStride = 4;
+constexpr double kShuffleCost = 4;
 
 // A factor of `var`'s extent by which `dim` divides it.
 std::optional<Dim> DividingFactor(const Dim& dim, const Var& var) {
@@ -47,8 +49,8 @@ bool SplitOneVar(Stage& stage, Context& context) {
 double AccessCost(const std::optional<Dim>& stride, bool is_store, bool is_summed, double lanes) {
   if (stride == 0 || stride == 1) return 1;
   if (!is_store && stride && stride->is_constant() && stride->constant() >= -1 &&
-      stride->constant() <= 4)
-    return 4;
+      stride->constant() <= kMaxShuffledStride)
+    return kShuffleCost;
   return is_store ? 3 * lanes : (is_summed ? 3 : 1.5) * lanes;
 }
 
@@ -67,7 +69,9 @@ double VectorCost(const Stage& stage, const Var* var, const Context& context, bo
   const std::vector<bool> inside = stage.NeededInside();
   double inner = stage.reduced.empty() ? 0 : 1;
   double outer = is_reduced ? 12 : 0;
+  const bool interleaves = var != nullptr && InterleavedVar(stage, var->id, context) != nullptr;
   const auto access_cost = [&](const Access& access, bool is_store) {
+    if (is_store && interleaves) return kShuffleCost;
     if (!is_store && may_repack && IsWorthRepacking(access, stage, context)) return 1.0;
     return AccessCost(dependence.Stride(context.Offset(access)), is_store, !stage.reduced.empty(),
                       lanes);
@@ -206,6 +210,27 @@ int64_t PointCost(const Stage& stage) {
     if (stage.reduced.empty() || inside[id]) cost += ExprCost(stage.exprs[id]);
   }
   return cost;
+}
+
+const Var* InterleavedVar(const Stage& stage, int vector_var, const Context& context) {
+  constexpr int64_t kMaxCost = 64;
+  if (!stage.reduced.empty() || stage.stores.empty() ||
+      !context.Enabled(Optimization::kUnrollAndJam))
+    return nullptr;
+  const int64_t lanes = std::min<int64_t>(RegisterLanes(stage, context),
+                                          context.Estimate(stage.FindVar(vector_var)->extent));
+  for (const Var& var : stage.parallel) {
+    const auto alternates = [&](const Store& store) {
+      const Dim offset = context.Offset(store.access);
+      return offset.StrideOf(var.id) == 1 && offset.StrideOf(vector_var) == var.extent;
+    };
+    if (var.id != vector_var && var.extent.is_constant() && var.extent.constant() > 1 &&
+        var.extent.constant() <= std::min(kMaxShuffledStride, lanes - 1) &&
+        PointCost(stage) <= kMaxCost && std::ranges::all_of(stage.stores, alternates)) {
+      return &var;
+    }
+  }
+  return nullptr;
 }
 
 int ChooseVectorVar(const Stage& stage, const Context& context, bool may_repack) {

@@ -39,9 +39,14 @@ int RegisterLanes(const Stage& stage, const Context& context);
 int GroupSize(const Stage& stage, const Target& target);
 // The rows of a micro-kernel that is `vectors` wide.
 int RegisterTileRows(int vectors, DType sum_type, const Target& target);
+// The usual number of neighbours that a reduction takes together to share their loads.
+inline constexpr int kSharingJam = 4;
 // Roughly the instructions for one point of the stage.
 int64_t PointCost(const Stage& stage);
 
+// The variable of a light map whose few values alternate in every store as `vector_var` advances,
+// as in enlarging an image; or null.
+const Var* InterleavedVar(const Stage& stage, int vector_var, const Context& context);
 // The cheapest variable to vectorise, or -1 if scalar code is cheaper than any.
 int ChooseVectorVar(const Stage& stage, const Context& context, bool may_repack);
 

@@ -184,6 +184,8 @@ struct Stage {
   Dim workspace;  // The byte offset of the stage's own part of the scratch.
 
   bool is_loop_marker() const { return kind == Kind::kLoopBegin || kind == Kind::kLoopEnd; }
+  // Whether the jammed neighbours alternate in the map's stores. Else a map's form a square.
+  bool interleaves() const { return reduced.empty() && jam > 1 && jam < lanes; }
   bool steers_kernel() const {
     return kind == Kind::kDefine || kind == Kind::kTileLoopBegin || kind == Kind::kTileLoopEnd;
   }

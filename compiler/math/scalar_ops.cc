@@ -148,14 +148,10 @@ Val Elementwise(Op op, DType dtype, const Vals& operands) {
 
 // One correction of x times the rounded reciprocal gives the rounded quotient (Markstein), provided
 // that nothing overflows or underflows. A positive divisor also keeps the sign of a zero.
-Val DivideByScalar(Val x, Val divisor, bool is_from_integer) {
+Val DivideWholeNumbers(Val x, Val divisor) {
   Emitter& e = *x.emitter;
   const Val reciprocal = 1 / divisor;
   const Val is_moderate = (divisor > 0x1p-30) & (divisor < 0x1p30);
-  const Val limit = e.Select(is_moderate, e.Constant(DType::kF32, 0x1p60), -1);
-  const Val magnitude = e.Unary(Op::kAbs, x);
-  const Val is_extreme =
-      is_from_integer ? ~is_moderate : (magnitude > limit) | (Ne(x, 0) & (magnitude < 0x1p-60));
   const auto corrected = [&] {
     const Val quotient = x * reciprocal;
     return Vals{e.Fma(-e.Fma(quotient, divisor, -x), reciprocal, quotient)};
@@ -164,7 +160,7 @@ Val DivideByScalar(Val x, Val divisor, bool is_from_integer) {
     e.KeepBranch();
     return Vals{x / divisor};
   };
-  return e.If(e.Any(is_extreme), divided, corrected)[0];
+  return e.If(is_moderate, corrected, divided)[0];
 }
 
 Val Combine(Reducer reducer, Val accumulated, Val next) {

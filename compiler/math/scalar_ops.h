@@ -11,8 +11,9 @@ namespace clusterjit::emit {
 Val Elementwise(prim::Op op, DType dtype, const Vals& operands);
 
 // The bits of `x / divisor` for a float32 vector and a scalar, mostly without the slow divider.
-// Needs FMA. If `x` came from an integer of up to 32 bits, its range needs no check.
-Val DivideByScalar(Val x, Val divisor, bool is_from_integer);
+// Needs FMA. `x` must come from an integer of up to 32 bits: checking the range of any other costs
+// more than dividing.
+Val DivideWholeNumbers(Val x, Val divisor);
 
 Val Combine(prim::Reducer reducer, Val accumulated, Val next);
 Val Identity(Emitter& emitter, prim::Reducer reducer, DType dtype, int lanes);

@@ -53,6 +53,7 @@ class Inliner {
   Shape IndirectIndex(const prim::Instruction& instruction, const Shape& index);
 
   ExprId Constant(const Tensor& scalar);
+  ExprId Index(const Dim& dim);
   ExprId Load(BufferId buffer, Shape index);
   ExprId Convert(ExprId x, DType dtype);
 
@@ -68,7 +69,6 @@ class Inliner {
   ExprId Compute(prim::Id value, const Shape& index);
   ExprId Elementwise(prim::Id value, const Shape& index);
   std::optional<Dim> AsIndex(ExprId expr) const;
-  ExprId Index(const Dim& dim);
   std::optional<Piece> FindPiece(const prim::Instruction& instruction, Shape index);
   std::optional<bool> IsBefore(const Dim& position, const Dim& boundary);
 

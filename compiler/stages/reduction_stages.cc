@@ -279,16 +279,15 @@ std::optional<StageBuilder::Halo> StageBuilder::HaloForUsers(Id value) const {
   return all;
 }
 
-// A padded pool of planar rows would have to copy them into a halo. If it takes the maximum, that
-// pass can also pool down the columns, with the nearest row standing in for the padding.
+// A padded pool of planar rows would have to copy them into a halo. That pass
+// can also pool down the columns. In a maximum, the nearest row stands in for the padding.
 std::optional<BufferId> StageBuilder::PoolColumns(const Instruction& window) {
   const Id value = window.operands[0];
   const std::optional<BufferId> image = Find(value);
   std::optional<Halo> halo = HaloFor(window);
   if (!image || !halo || window.type.rank() != 4 ||
       !PoolsAlongRows(window, context_.buffer(*image), context_) ||
-      window.reducer != prim::Reducer::kMax || context_.buffer(*image).has_halo() ||
-      placement_[value].is_constant) {
+      context_.buffer(*image).has_halo() || placement_[value].is_constant) {
     return std::nullopt;
   }
   Shape shape = program_[value].type.shape;
@@ -307,7 +306,19 @@ std::optional<BufferId> StageBuilder::PoolColumns(const Instruction& window) {
   Shape from = index;
   const Dim row = index[2] * window.strides[0] + AddVars(stage.reduced, {taps})[0] - window.dims[0];
   from[2] = Min(Max(row, 0), height - 1);
-  stage.reduced_value = Inliner(program_, placement_, context_, *this, stage).Load(*image, from);
+  Inliner inliner(program_, placement_, context_, *this, stage);
+  stage.reduced_value = inliner.Load(*image, from);
+  if (window.reducer != prim::Reducer::kMax) {
+    const ExprId is_inside = stage.Add({.kind = Expr::Kind::kOp,
+                                        .dtype = DType::kBool,
+                                        .op = Op::kEq,
+                                        .operands = {inliner.Index(row), inliner.Index(from[2])}});
+    stage.reduced_value =
+        stage.Add({.kind = Expr::Kind::kOp,
+                   .dtype = window.type.dtype,
+                   .op = Op::kSelect,
+                   .operands = {is_inside, stage.reduced_value, inliner.Constant(halo->fill)}});
+  }
   stage.stores.push_back(
       {{pooled, index}, stage.Add({.kind = Expr::Kind::kReduced, .dtype = window.type.dtype})});
   Append(std::move(stage));

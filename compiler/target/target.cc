@@ -35,7 +35,6 @@ const std::vector<Level>& Levels() {
             .converts_float16 = register_bytes > 16,
             .masked_memory = masked,
             .multiplies_word_pairs = true,
-            .has_narrow_divider = register_bytes > 32,
             .gains_from_prefetches = true};
   };
   const auto neon = [](ByteProducts products) -> Capabilities {

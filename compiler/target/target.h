@@ -47,11 +47,14 @@ struct Capabilities {
   bool multiplies_bfloat16_pairs = false;  // Added to a float32.
   bool multiplies_by_lane = false;         // A factor may be one lane of a register, at no cost.
   bool shifts_bytes = false;
-  bool has_narrow_divider = false;     // It takes a register in parts.
   bool gains_from_prefetches = false;  // Even of memory that is read in order.
   // Dot products are spelled in plain arithmetic, so that any CPU can run them.
   bool emulates_products = false;
 
+  bool HasMaskedMemory(int element_bytes) const {
+    return masked_memory == MaskedMemory::kAll ||
+           (masked_memory == MaskedMemory::kWide && element_bytes >= 4);
+  }
   bool multiplies_signed_bytes() const {
     return byte_products == ByteProducts::kSignedWords ||
            byte_products == ByteProducts::kSignedQuads;

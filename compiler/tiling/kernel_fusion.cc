@@ -233,6 +233,15 @@ class Fuser {
            rows * kStripBytes >= static_cast<double>(context_.geometry().l2_bytes);
   }
 
+  // Whether a tile of a map would be short runs far apart, as when it writes some planes of an
+  // image.
+  bool WritesPlanes(const Stage& stage, const std::vector<Var>& shared) const {
+    if (!stage.reduced.empty()) return false;
+    std::vector<Var> vars = stage.parallel;
+    SortByStride(vars, stage.stores[0].access, context_);
+    return !vars.empty() && vars.size() > shared.size() && HasVar(shared, vars.back().id);
+  }
+
   Traffic EstimateTraffic(const Group& group) const {
     const Kernel& kernel = group.kernel;
     Traffic traffic;
@@ -263,8 +272,13 @@ class Fuser {
     if (only_copies && !previous.contraction && context_.Estimate(previous.reduced) >= kLongSum) {
       return Objection{"a long sum's loops would be tied to the order of its few results"};
     }
-    if (IsLongStrip(added, kernel.shared))
+    const bool joins_maps_by_columns = kernel.shared.size() == 1 && previous.reduced.empty() &&
+                                       before.stages.size() == 1 &&
+                                       WritesPlanes(added, kernel.shared);
+    if (joins_maps_by_columns || IsLongStrip(added, kernel.shared))
       return Objection{"the map would walk down columns, where alone it streams rows"};
+    if (passed_bytes == 0 && WritesPlanes(added, kernel.shared))
+      return Objection{"nothing passes between them, and alone each writes in one run"};
 
     const double points = context_.Estimate(kernel.shared);
     const double points_before = context_.Estimate(before.shared);

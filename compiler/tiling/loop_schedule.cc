@@ -16,6 +16,7 @@ constexpr double kNoticeableWork = 1 << 16;
 constexpr int64_t kLightCost = 12;
 constexpr int64_t kMediumCost = 48;
 constexpr int64_t kHeavyCost = 160;
+constexpr double kLargeWindow = 25;
 
 bool CanCollapse(Stage& stage, const Var& outer, const Var& inner) {
   if (stage.contraction &&
@@ -106,16 +107,39 @@ bool OnlyStreams(const Stage& stage, int64_t cost, const Context& context) {
          std::ranges::all_of(stage.exprs, streams);
 }
 
+// A large window's neighbours share most of their loads. Those left over take a step each.
+int ChooseSharingJam(const Stage& stage, const Context& context) {
+  constexpr int kMostNeighbours = 8;
+  const auto slides = [&](const Expr& load) {
+    return load.kind == Expr::Kind::kLoad && load.access.index[0].Mentions(stage.jam_var) &&
+           load.access.index[0].StrideOf(stage.jam_var) ==
+               load.access.index[0].StrideOf(stage.reduced.back().id);
+  };
+  if (!context.geometry().has_many_registers() || context.Estimate(stage.reduced) < kLargeWindow ||
+      std::ranges::none_of(stage.exprs, slides))
+    return kSharingJam;
+  const int64_t extent = context.Estimate(stage.FindVar(stage.jam_var)->extent);
+  const auto steps = [&](int jam) { return extent / jam + extent % jam; };
+  int best = kSharingJam;
+  for (int jam = best + 1; jam <= kMostNeighbours; ++jam)
+    best = steps(jam) <= steps(best) ? jam : best;
+  return best;
+}
+
 // Unroll-and-jam: each step handles several neighbours along a parallel variable.
 void ChooseJam(Stage& stage, int64_t cost, Context& context) {
   constexpr int64_t kMaxJammedCost = 24;
-  constexpr int kSharingJam = 4;
   constexpr int kSmallestSquare = 4;
   if (!context.Enabled(Optimization::kUnrollAndJam)) return;
   const auto decline = [&](const std::string& why) {
     context.Decline(stage.origin(), "no unroll-and-jam: " + why);
   };
   if (stage.is_ordered) return decline("the stage runs in order");
+  if (const Var* var = InterleavedVar(stage, stage.vector_var, context)) {
+    stage.jam_var = var->id;
+    stage.jam = static_cast<int>(var->extent.constant());
+    return;
+  }
   if (cost > kMaxJammedCost) return decline("each point is too much code to repeat");
   if (stage.reduced.empty()) {
     // A square of neighbours can be loaded by rows and transposed in registers.
@@ -138,7 +162,7 @@ void ChooseJam(Stage& stage, int64_t cost, Context& context) {
                                [](const auto& along_vector, const auto& along_var) {
                                  return along_vector == 1 && along_var == 0;
                                });
-    if (stage.jam_var >= 0) stage.jam = kSharingJam;
+    if (stage.jam_var >= 0) stage.jam = ChooseSharingJam(stage, context);
   } else if (HasShortRows(stage, cost, context)) {
     stage.jam_var = stage.parallel.back().id;
     stage.jam = stage.lanes;
@@ -150,7 +174,6 @@ void ChooseJam(Stage& stage, int64_t cost, Context& context) {
 // The vectors of one step: enough independent work to hide each operation's latency, in bounded
 // code.
 int ChooseUnroll(const Stage& stage, int64_t cost, const Context& context) {
-  constexpr double kLargeWindow = 25;
   constexpr double kLongColumn = 256;
   const double terms = context.Estimate(stage.reduced);
   const bool has_many_registers = context.geometry().has_many_registers();
@@ -160,7 +183,7 @@ int ChooseUnroll(const Stage& stage, int64_t cost, const Context& context) {
       std::ranges::all_of(stage.exprs, is_byte))
     return 4;
   // Jammed neighbours are independent work already.
-  if (stage.jam > 1) return terms > kLargeWindow ? 2 : 1;
+  if (stage.jam > 1) return terms > kLargeWindow && stage.jam <= kSharingJam ? 2 : 1;
   if (cost > kHeavyCost) return 1;
   if (cost > kLightCost) return has_many_registers && cost > kMediumCost ? 2 : 4;
   if (stage.reduced.empty()) return 2;

@@ -136,12 +136,30 @@ class Tiler {
     }
   }
 
+  // What a kernel of maps reads, if it only moves whole rows about. Its tasks should follow that:
+  // the CPU waits for scattered loads, but not for scattered stores.
+  const Access* LoadOfPermutedRows() const {
+    const Stage& last = kernel_.stages.back();
+    const Access* load = DominantLoad(last, context_);
+    const auto is_map = [](const Stage& stage) { return stage.reduced.empty(); };
+    if (load == nullptr || last.is_constant || !std::ranges::all_of(kernel_.stages, is_map))
+      return nullptr;
+    bool has_rows = false;
+    for (const Var& var : last.parallel) {
+      const std::optional<Dim> stride = load->index[0].StrideOf(var.id);
+      if (!stride || *stride == 0) return nullptr;
+      has_rows |= *stride == 1 && last.stores.back().access.index[0].StrideOf(var.id) == 1;
+    }
+    return has_rows && !IsLocal(*load) ? load : nullptr;
+  }
+
   void OrderSharedVars() {
     if (kernel_.stages.empty() || kernel_.is_group()) return;
     Stage& last = kernel_.stages.back();
     if (kernel_.stages.size() > 1 || !last.contraction) {
       SortByStride(kernel_.shared,
                    (last.stores.empty() ? last.inner_stores : last.stores).back().access, context_);
+      if (const Access* load = LoadOfPermutedRows()) SortByStride(kernel_.shared, *load, context_);
       // A tile should be many rows against one rhs.
       std::ranges::stable_partition(kernel_.shared, [&](const Var& var) {
         return std::ranges::any_of(kernel_.stages, [&](const Stage& stage) {
@@ -250,7 +268,9 @@ class Tiler {
     if (contraction.block != 0) copied[0] = contraction.block;
     const Dim copy = contraction.copies_panels ? Product(copied) * contraction.panel() : 0;
     stage.workspace = AddScratch((copy + sums) * ByteSize(stage.exprs[stage.reduced_value].dtype));
-    contraction.prefetches = contraction.is_packed && contraction.decoded < 0 &&
+    // One row reads its panels in a single stream, which CPUs with wide vectors fetch best unaided.
+    const bool is_one_stream = rows == 1 && context_.geometry().vector_bytes > 32;
+    contraction.prefetches = contraction.is_packed && !is_one_stream && contraction.decoded < 0 &&
                              contraction.code_bits == 0 && kernel_.stages.size() == 1;
   }
 

@@ -197,6 +197,29 @@ def test_a_row_of_any_length_is_stored_and_nothing_past_it(dtype, cpu):
         np.testing.assert_array_equal(session.run(None, {"x": x})[0], np.tile(x, 2), strict=True)
 
 
+@pytest.mark.parametrize("cpu", HOST_CPU_LEVELS)
+@pytest.mark.parametrize("general", ["always", "never"])
+@pytest.mark.parametrize("dtype", ["float", "double", "uint8", "bool"])
+@pytest.mark.parametrize("step", [2, 3, 4])
+def test_rows_of_any_length_are_interleaved_and_thinned(step, dtype, general, cpu):
+    constants = {"last": -1, "zero": 0, "end": 2**40, "step": step}
+    model = parse(
+        f"""({dtype}[R,N] x) => ({dtype}[R,N,?] repeated, {dtype}[R,?] thinned) {{
+            column = Unsqueeze(x, last)  repeated = Expand(column, step)
+            thinned = Slice(x, zero, end, last, step)
+        }}""",
+        weights={n: np.array([v]) for n, v in constants.items()},
+    )
+    session = clusterjit.InferenceSession(
+        model, cpu=cpu, compile_mode="dynamic", general_code=general, guard_pages="after"
+    )
+    for length in range(71, 4, -1):
+        x = np.abs(random(3, length) * 9).round().astype({"float": "float32"}.get(dtype, dtype))
+        repeated, thinned = session.run(None, {"x": x})
+        np.testing.assert_array_equal(repeated, x[..., None].repeat(step, -1), strict=True)
+        np.testing.assert_array_equal(thinned, x[:, ::step], strict=True)
+
+
 @pytest.mark.parametrize("function", ["Exp", "Log", "Erf", "Tanh", "Sin", "Tan", "Softplus"])
 def test_an_epilogue_of_three_vectors_has_the_bits_of_a_map(function):
     body = f"p = MatMul(x, w) y = {function}(p)"

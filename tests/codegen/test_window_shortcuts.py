@@ -1,4 +1,4 @@
-"""Windows that leave out their padding."""
+"""Windows that leave out their padding, or share their loads."""
 
 import pytest
 
@@ -14,6 +14,27 @@ def test_a_padded_maximum_of_planar_rows(strides, pads):
         Op(
             "MaxPool", x, kernel_shape=[3, 3], strides=strides, pads=pads, ceil_mode=ceil
         ).matches_onnxruntime(0)
+
+
+@pytest.mark.parametrize("counts_padding", [0, 1])
+@pytest.mark.parametrize("pads", [[1, 1, 1, 1], [2, 0, 0, 2]])
+@pytest.mark.parametrize("strides", [[1, 1], [3, 2]])
+def test_a_padded_mean_of_planar_rows(strides, pads, counts_padding):
+    x = random(2, 3, 10, 71)
+    Op(
+        "AveragePool",
+        x,
+        kernel_shape=[3, 3],
+        strides=strides,
+        pads=pads,
+        count_include_pad=counts_padding,
+    ).matches_onnxruntime()
+
+
+@pytest.mark.parametrize(("side", "width"), [(5, 5), (5, 19), (7, 14), (7, 33), (13, 12)])
+def test_neighbours_share_the_rows_of_a_large_window(side, width):
+    x, w = random(1, 37, 6, width), random(37, 1, side, side)
+    Op("Conv", x, w, weights=[1], group=37, pads=[side // 2] * 4).matches_onnxruntime()
 
 
 @pytest.mark.parametrize(
