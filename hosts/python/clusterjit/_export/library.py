@@ -163,11 +163,8 @@ class ExportedModel:
             self._handle, library[f"{name}_close"], ctypes.c_void_p(self._handle.value)
         ).atexit = False
         self._run = library[f"{name}_run"]
-        self._run.argtypes = [
-            ctypes.c_void_p,
-            *[ctypes.c_void_p, ctypes.c_size_t] * 2,
-            ctypes.c_void_p,
-        ]
+        pointer, size = ctypes.c_void_p, ctypes.c_size_t
+        self._run.argtypes = [pointer, pointer, size, pointer, size, pointer]
         level = library[f"{name}_cpu"]
         level.restype = ctypes.c_char_p
         self.cpu: str = level(self._handle).decode()
