@@ -44,6 +44,30 @@ void Accumulate(prim::Reducer reducer, const View& values, const View& totals) {
   }
 }
 
+// A float64 sum has no wider type to run in, so a long one is added pairwise.
+absl::StatusOr<View> TotalsOf(const Call& call, const View& operand,
+                              const std::vector<int64_t>& kept) {
+  constexpr int64_t kMaxRun = 128;
+  const prim::Reducer reducer = call.instruction.reducer;
+  int64_t terms = operand.size() == 0 ? 0 : 1;
+  for (const int64_t axis : call.instruction.axes) terms *= operand.shape[axis];
+  if (call.dtype() != DType::kF64 || reducer != prim::Reducer::kSum || terms <= kMaxRun) {
+    ABSL_ASSIGN_OR_RETURN(const View totals, NewTotals(call));
+    Accumulate(reducer, operand, totals.Spread(operand.shape, kept));
+    return totals;
+  }
+  const auto axis = static_cast<int>(*std::ranges::find_if(
+      call.instruction.axes, [&](int64_t i) { return operand.shape[i] > 1; }));
+  const int64_t half = operand.shape[axis] / 2;
+  View first = operand, second = operand;
+  first.Narrow(axis, 0, half);
+  second.Narrow(axis, half, operand.shape[axis] - half);
+  ABSL_ASSIGN_OR_RETURN(const View totals, TotalsOf(call, first, kept));
+  ABSL_ASSIGN_OR_RETURN(const View rest, TotalsOf(call, second, kept));
+  Accumulate(reducer, rest, totals);
+  return totals;
+}
+
 int64_t DivideUp(int64_t a, int64_t b) { return CeilDiv(a, b).constant(); }
 
 // Accumulates, for each position in the window along `axis` and the axes after it, the part of the
@@ -75,13 +99,11 @@ void AccumulateTaps(const Call& call, int axis, const View& input, const View& t
 }  // namespace
 
 absl::StatusOr<View> Reduce(const Call& call) {
-  const View& operand = call.operand(0);
   std::vector<int64_t> kept;
-  for (int axis = 0; axis < operand.rank(); ++axis) {
+  for (int axis = 0; axis < call.operand(0).rank(); ++axis) {
     if (!std::ranges::binary_search(call.instruction.axes, axis)) kept.push_back(axis);
   }
-  ABSL_ASSIGN_OR_RETURN(const View totals, NewTotals(call));
-  Accumulate(call.instruction.reducer, operand, totals.Spread(operand.shape, kept));
+  ABSL_ASSIGN_OR_RETURN(const View totals, TotalsOf(call, call.operand(0), kept));
   return WithType(totals, call.dtype());
 }
 

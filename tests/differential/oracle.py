@@ -264,8 +264,13 @@ class NodeOracle:
         ulp = epsilon(FLOAT32) if "Normalization" in self.op else working_epsilon(dtype)
         softmax = self.op in ("Softmax", "LogSoftmax", "ReduceLogSumExp")
 
+        # Keys that the op itself makes are each rounded beside their bias. No shake shows that,
+        # since it moves them all alike.
+        projects = self.node.domain and self.op in ("Attention", "QAttention", "MultiHeadAttention")
+
         def is_wild(x):
-            huge = np.where(np.isfinite(x.center), np.abs(x.center) > 1e12, not softmax)
+            limit = 1e3 if projects and x.center.ndim == 1 else 1e12
+            huge = np.where(np.isfinite(x.center), np.abs(x.center) > limit, not softmax)
             return huge | (x.radius > 0.1)
 
         def tamed(x):

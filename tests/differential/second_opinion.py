@@ -46,6 +46,15 @@ def is_settled_elsewhere(node, arrays, dtypes):
         # The specification is silent on overflow, where it saturates and NumPy wraps.
         largest = max(np.abs(array.astype(FLOAT64)).max() for array in arrays)
         return largest > (1 if "Prod" in node.op_type else 100)
+    if node.op_type == "Pow" and integers:
+        powers = np.abs(arrays[0].astype(FLOAT64)) ** arrays[1].clip(0, 64)
+        return powers.max() > min(np.iinfo(dtypes[0]).max, 2**53)  # The same.
+    if node.op_type == "Shrink" and integers:
+        return np.abs(arrays[0].astype(FLOAT64)).max() > 2**24  # It computes in float32.
+    if node.op_type == "GroupQueryAttention":
+        # Padded queries have no defined result.
+        last = arrays[sum(map(bool, node.input[:5]))]
+        return last.min() + 1 < arrays[0].shape[1]
     if node.op_type in BYTE_WEIGHTS:
         weights = arrays[BYTE_WEIGHTS[node.op_type]]
         return weights.dtype == np.int8 and not HOST_HAS_VNNI  # Its products then saturate.

@@ -112,6 +112,18 @@ def test_log_sum_exp_of_extremes():
     Op("ReduceLogSumExp", x, [1], weights=[1], keepdims=0).gives(f32(-INF, INF, 1000 + np.log(2)))
 
 
+@pytest.mark.parametrize("axes", [[0], [1], [0, 1]])
+def test_long_float64_sums_keep_their_digits(axes):
+    x = np.full((1500, 1100), 0.1)
+    want = np.ones_like(x).sum(tuple(axes)) * 0.1
+    Op("ReduceSum", x, axes, weights=[1], keepdims=0).gives(want, tolerance=7e-15)
+
+
+def test_shrink_keeps_every_digit_of_an_int64():
+    x = np.array([2**63 - 293, -(2**62) - 1, 0, 7])
+    Op("Shrink", x, bias=2.0).gives(np.array([2**63 - 295, -(2**62) + 1, 0, 5]), tolerance=0)
+
+
 def test_half_sums_accumulate_in_float32():
     Op("ReduceMean", np.full(5000, 100, np.float16), keepdims=0).gives(np.float16(100))
 

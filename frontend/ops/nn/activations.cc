@@ -1,5 +1,6 @@
 #include "frontend/ops/nn/activations.h"
 
+#include <cmath>
 #include <numbers>
 
 #include "absl/strings/match.h"
@@ -83,10 +84,14 @@ absl::Status LowerSelu(OpContext& c) {
 }
 
 absl::Status LowerShrink(OpContext& c) {
-  const Value x = AsReal(c.input(0));
+  const Value real = AsReal(c.input(0));
   const double threshold = c.Float("lambd", 0.5F);
   const double bias = c.Float("bias", 0);
-  const Value y = Select(Lt(x, -threshold), x + bias, Select(Gt(x, threshold), x - bias, 0));
+  // No float holds every int64.
+  const bool stays_whole = IsInteger(c.input(0).dtype()) && ByteSize(c.input(0).dtype()) == 8 &&
+                           bias >= 0 && bias <= INT32_MAX && bias == std::floor(bias);
+  const Value x = stays_whole ? c.input(0) : real;
+  const Value y = Select(Lt(real, -threshold), x + bias, Select(Gt(real, threshold), x - bias, 0));
   return c.Return(Convert(y, c.input(0).dtype()));
 }
 
