@@ -27,7 +27,7 @@ def speech(batch, rate):
 CASES = {
     "minilm": (inputs.minilm, [(1, 17), (1, 1), (3, 40), (1, 512)], 1e-4),
     "resnet50-qdq": (inputs.images, [(1,), (2,), (3,)], 0.1),
-    "ocr-detector": (inputs.text_lines, [(1, 480, 640), (2, 96, 160), (1, 32, 32)], 1e-3),
+    "ocr-detector": (inputs.text_lines, [(1, 480, 640), (2, 96, 160), (1, 64, 64)], 1e-3),
     "silero-vad": (speech, [(1, 16000), (1, 8000), (5, 16000), (2, 8000)], 1e-4),
     "smollm2-4bit": (inputs.smollm2, [(7, 0), (1, 128), (128, 0), (1, 0)], 0.2),
 }
