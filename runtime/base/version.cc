@@ -2,6 +2,6 @@
 
 namespace clusterjit {
 
-std::string_view Version() { return "0.1.0"; }
+std::string_view Version() { return "0.2.0"; }
 
 }  // namespace clusterjit
