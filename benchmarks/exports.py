@@ -7,7 +7,6 @@ and with code for any. The first result's is over ONNX Runtime's, from loading t
 the session, in a new process with the files in memory. The best of the rounds counts.
 """
 
-import argparse
 import concurrent.futures
 import ctypes
 import multiprocessing
@@ -20,7 +19,7 @@ from collections.abc import Callable
 import numpy as np
 
 import clusterjit
-from benchmarks import cases, engines, report
+from benchmarks import arguments, cases, engines, report
 from benchmarks.workloads import Feeds
 from clusterjit._export import library
 from clusterjit.cli import timing
@@ -115,14 +114,7 @@ def row(name: str, threads: int, rounds: int, scratch: pathlib.Path) -> list[str
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="./dev bench export", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="MODEL", help=", ".join(REQUESTS))
-    parser.add_argument("--threads", default="1", help="for example 1,2 (default: 1)")
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
-    if unknown := set(options.names) - set(REQUESTS):
-        parser.error(f"no model is called {', '.join(sorted(unknown))}")
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's workers would spin beside the engine's.
+    options = arguments.parse("export", __doc__, "model", REQUESTS)
     print(f"{report.describe_cpu()}.")
     headings = [
         "Library",
@@ -136,7 +128,7 @@ def main() -> None:
     ]
     for threads in map(int, options.threads.split(",")):
         lines = [[report.on_threads(threads), *headings]]
-        for name in options.names or REQUESTS:
+        for name in options.names:
             with tempfile.TemporaryDirectory() as scratch:
                 lines.append(row(name, threads, options.rounds, pathlib.Path(scratch)))
         print("\n" + report.table(lines), flush=True)

@@ -6,7 +6,6 @@ Their shapes change, and the options are the defaults. Each engine has a new pro
 of the rounds counts. A ratio is clusterjit's time over ONNX Runtime's, so below 1 is a win.
 """
 
-import argparse
 import concurrent.futures
 import multiprocessing
 import os
@@ -17,7 +16,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from benchmarks import cases, engines, report
+from benchmarks import arguments, cases, engines, report
 from benchmarks.workloads import Feeds
 
 SIZES = [4, 8, 1, 6, 3, 9, 2, 7, 5, 8, 4, 1]
@@ -97,17 +96,10 @@ def table(names: list[str], threads: int, rounds: int) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="./dev bench waits", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="CASE", help=", ".join(REQUESTS))
-    parser.add_argument("--threads", default="1", help="for example 1,2 (default: 1)")
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
-    if unknown := set(options.names) - set(REQUESTS):
-        parser.error(f"no case is called {', '.join(sorted(unknown))}")
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's workers would spin beside the engine's.
+    options = arguments.parse("waits", __doc__, "case", REQUESTS)
     print(f"{report.describe_cpu()}.")
     for threads in map(int, options.threads.split(",")):
-        print("\n" + table(options.names or list(REQUESTS), threads, options.rounds), flush=True)
+        print("\n" + table(options.names, threads, options.rounds), flush=True)
 
 
 if __name__ == "__main__":

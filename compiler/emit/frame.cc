@@ -93,10 +93,9 @@ Val Frame::Load(Val pointer, DType dtype, int lanes, Val mask) {
 // The same, and also where a masked store may take dozens of cycles.
 void Frame::Store(Val pointer, Val value, Val mask) {
   Emitter& e = emitter;
-  const MaskedMemory masked = e.target().capabilities().masked_memory;
-  const bool has_slow_instruction = masked == MaskedMemory::kWide && ByteSize(value.dtype) >= 4;
-  if (!mask || value.lanes == 1 || masked == MaskedMemory::kAll ||
-      (is_routine && has_slow_instruction))
+  const Capabilities can = e.target().capabilities();
+  if (!mask || value.lanes == 1 || can.masked_memory == MaskedMemory::kAll ||
+      (is_routine && can.HasMaskedMemory(ByteSize(value.dtype))))
     return e.Store(pointer, value, mask);
   const Val count = Greatest(counts_.at(mask.handle), 0);
   e.If(Eq(count, value.lanes), [&] { e.Store(pointer, value); });
